@@ -1,0 +1,1 @@
+//! The `S3Sink` resource, its validation and its sizing. Nothing here does I/O.
