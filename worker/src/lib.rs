@@ -1,1 +1,4 @@
 //! The sink engine.
+
+pub mod fault;
+pub mod record;

@@ -1,0 +1,143 @@
+//! What a worker says about itself at `/status`.
+//!
+//! The operator and its workers may be of different releases, so every field has a default, unknown fields are
+//! ignored, and reasons travel as text.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The port on which a worker serves `/status`, `/metrics`, `/healthz` and `/readyz`.
+pub const WORKER_PORT: u16 = 8080;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkerReport {
+    pub version: String,
+    /// Every topic of the sink that exists, whoever owns its partitions. `None` until Kafka has answered.
+    pub topics: Option<BTreeMap<String, TopicReport>>,
+    /// The partitions that this worker owns.
+    pub partitions: Vec<PartitionReport>,
+    /// Trouble that the worker is waiting out, at most one for each reason.
+    pub problems: Vec<Problem>,
+    pub totals: Totals,
+    pub memory: MemoryReport,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TopicReport {
+    pub partitions: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PartitionReport {
+    pub topic: String,
+    pub partition: i32,
+    /// Everything before this offset is in the bucket. `None` until the ledger has been read.
+    pub stored: Option<i64>,
+    /// Everything before this offset has been read; `stored..read` waits for a flush.
+    pub read: Option<i64>,
+    pub log_start: Option<i64>,
+    pub log_end: Option<i64>,
+    /// When the oldest record that is not yet stored was read.
+    pub unstored_since: Option<Timestamp>,
+    pub stopped: Option<Stop>,
+}
+
+impl PartitionReport {
+    /// Offsets that Kafka has and the bucket lacks.
+    pub fn lag(&self) -> Option<i64> {
+        Some((self.log_end? - self.stored?.max(self.log_start?)).max(0))
+    }
+}
+
+/// Why a partition does not advance, and where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stop {
+    pub offset: Option<i64>,
+    /// A [`Reason`], by name.
+    pub reason: String,
+    pub message: String,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Problem {
+    /// A [`Reason`], by name.
+    pub reason: String,
+    /// The cause, and what to do about it.
+    pub message: String,
+    pub since: Timestamp,
+}
+
+/// Counts since the worker started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Totals {
+    pub records_read: u64,
+    pub bytes_read: u64,
+    pub records_stored: u64,
+    pub bytes_stored: u64,
+    pub objects_stored: u64,
+    pub records_skipped: u64,
+    pub tombstones_skipped: u64,
+    pub dead_letters: u64,
+    /// Closed batches, by what closed them.
+    pub flushes: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MemoryReport {
+    pub limit_bytes: u64,
+    pub resident_bytes: u64,
+    pub peak_resident_bytes: u64,
+    pub buffered_bytes: u64,
+    pub spooled_bytes: u64,
+}
+
+/// The name of a fault, as it appears in conditions, Events, metrics and the runbook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    // These stop one partition until their cause is gone.
+    BadRecord,
+    Tombstone,
+    OffsetLoss,
+    LogTruncated,
+    NoCommittedOffset,
+    ForeignObject,
+    ForeignLedger,
+    UnreadableLedger,
+    ReplayMismatch,
+    // These are waited out.
+    ForeignGroupMember,
+    UnknownTopic,
+    BrokerUnreachable,
+    KafkaAuthenticationFailed,
+    KafkaAuthorizationFailed,
+    KafkaTlsFailed,
+    KafkaError,
+    DeadLetterTopicFailed,
+    BucketNotFound,
+    StoreAccessDenied,
+    StoreCredentialsFailed,
+    StoreUnavailable,
+    StoreRefused,
+    StoreUnsafe,
+    RegistryUnavailable,
+    SecretUnreadable,
+    EncodingFailed,
+    SpoolFailed,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
