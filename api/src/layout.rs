@@ -1,0 +1,63 @@
+//! The part of a spec that decides each record's verdict, object and bytes.
+//!
+//! Every ledger entry stores its layout, so that a batch is finished as it was declared whatever the spec says by then.
+//! This is therefore a stored format: defaults are written out, unknown fields are refused, and a field that is added
+//! later must be left out when it is unused.
+
+mod folder;
+mod path;
+mod time_pattern;
+mod validate;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::folder::Folder;
+pub use self::path::parse_path;
+pub use self::time_pattern::{TimePattern, time_zone};
+use crate::S3SinkSpec;
+use crate::spec::{Compression, InputFormat, Isolation, OnBadRecord, OnTombstone, OutputFormat};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Layout {
+    pub prefix: String,
+    pub file_delimiter: String,
+    pub isolation: Isolation,
+    pub on_bad_record: OnBadRecord,
+    pub on_tombstone: OnTombstone,
+    pub value_format: InputFormat,
+    pub key_format: InputFormat,
+    pub format: OutputFormat,
+    pub compression: Compression,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compression_level: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub separator: Option<String>,
+    pub folders: Vec<Folder>,
+}
+
+impl Layout {
+    pub fn of(spec: &S3SinkSpec) -> Self {
+        let output = &spec.output;
+        let compression = output.compression.unwrap_or(Compression::None);
+        Self {
+            prefix: spec.s3.prefix.clone(),
+            file_delimiter: output.file_delimiter.clone(),
+            isolation: spec.kafka.isolation,
+            on_bad_record: spec.errors.on_bad_record,
+            on_tombstone: spec.errors.on_tombstone,
+            value_format: spec.input.value.format,
+            key_format: spec.input.key.format,
+            format: output.format,
+            compression,
+            compression_level: output.compression_level.or((compression != Compression::None).then_some(1)),
+            separator: output.separator.clone().or((output.format == OutputFormat::Bytes).then(|| "\n".into())),
+            folders: spec.partition_by.iter().map(Folder::of).collect(),
+        }
+    }
+
+    /// How many folders one batch of one Kafka partition is expected to touch. `None` is unbounded.
+    pub fn folders_per_batch(&self) -> Option<u64> {
+        self.folders.iter().try_fold(1, |product: u64, folder| Some(product.saturating_mul(folder.values_per_batch()?)))
+    }
+}
