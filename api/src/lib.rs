@@ -1,3 +1,13 @@
 //! The `S3Sink` resource, its validation and its sizing. Nothing here does I/O.
 
+pub mod layout;
+mod manifest;
 pub mod report;
+pub mod spec;
+pub mod status;
+pub mod units;
+mod validate;
+
+pub use manifest::ManifestError;
+pub use spec::{S3Sink, S3SinkSpec};
+pub use validate::Invalid;

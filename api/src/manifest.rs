@@ -1,0 +1,168 @@
+//! Reads an `S3Sink` from the text of a manifest.
+
+use serde_json::Value;
+
+use crate::{S3Sink, S3SinkSpec};
+
+const API_VERSION: &str = "s3sink.io/v1alpha1";
+/// More than the API server stores for one object.
+const LONGEST_MANIFEST_BYTES: usize = 4 << 20;
+
+/// Text that does not hold one well-formed `S3Sink`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ManifestError(String);
+
+impl S3Sink {
+    /// Reads YAML or JSON that holds exactly one `S3Sink`, alone or among other resources. Unknown fields are refused.
+    pub fn from_text(text: &str) -> Result<Self, ManifestError> {
+        let mut sinks: Vec<Value> = documents(text)?.into_iter().filter(|item| item["kind"] == "S3Sink").collect();
+        match (sinks.pop(), sinks.len()) {
+            (Some(sink), 0) => Self::from_value(sink),
+            (Some(_), others) => Err(ManifestError(format!("found {} S3Sinks; give one at a time", others + 1))),
+            (None, _) => {
+                Err(ManifestError(format!("found no resource with `kind: S3Sink` and `apiVersion: {API_VERSION}`")))
+            }
+        }
+    }
+
+    /// Reads one resource that is already parsed. Its status is ignored.
+    pub fn from_value(resource: Value) -> Result<Self, ManifestError> {
+        let Value::Object(mut fields) = resource else {
+            return Err(ManifestError("an S3Sink is a map with apiVersion, kind, metadata and spec".to_owned()));
+        };
+        if fields.get("apiVersion").and_then(Value::as_str) != Some(API_VERSION) {
+            return Err(ManifestError(format!("apiVersion: must be {API_VERSION}")));
+        }
+        let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+        if let Some(unknown) = fields.keys().find(|key| !known.contains(&key.as_str())) {
+            return Err(ManifestError(format!("{unknown}: unknown field; check that it is indented under `spec`")));
+        }
+        let mut take = |name: &str| fields.remove(name).ok_or_else(|| ManifestError(format!("{name}: is required")));
+        let metadata = read_field("metadata", take("metadata")?)?;
+        let spec: S3SinkSpec = read_field("spec", take("spec")?)?;
+        Ok(Self { metadata, spec, status: None })
+    }
+
+    /// The namespace, which is `default` for a manifest that names none.
+    pub fn namespace_or_default(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or("default")
+    }
+
+    pub fn group_id(&self) -> String {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        self.spec.kafka.group_id.clone().unwrap_or_else(|| format!("s3sink.{}.{name}", self.namespace_or_default()))
+    }
+}
+
+fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
+    if text.len() > LONGEST_MANIFEST_BYTES {
+        return Err(ManifestError("the manifest is larger than 4Mi; check that this is the right file".to_owned()));
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    let documents = match serde_json::from_str(text) {
+        Ok(document) => vec![document],
+        Err(_) => {
+            serde_saphyr::from_multiple(text).map_err(|error| ManifestError(format!("not YAML or JSON: {error}")))?
+        }
+    };
+    // `kubectl get` wraps its results in a List.
+    let unwrap_list = |mut document: Value| match document.get_mut("items").map(Value::take) {
+        Some(Value::Array(items)) => items,
+        _ => vec![document],
+    };
+    Ok(documents.into_iter().flat_map(unwrap_list).collect())
+}
+
+fn read_field<T: serde::de::DeserializeOwned>(name: &str, mut value: Value) -> Result<T, ManifestError> {
+    drop_nulls(&mut value);
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = error.path().to_string();
+        let field = if path == "." { name.to_owned() } else { format!("{name}.{path}") };
+        ManifestError(format!("{field}: {}", explain(&error.inner().to_string())))
+    })
+}
+
+/// A key with no value counts as absent, as it does for `kubectl apply`.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Adds the likely fix to serde's message.
+fn explain(message: &str) -> String {
+    if message.starts_with("invalid type") && message.ends_with("expected a string") {
+        return format!("{message}; put the value in quotes");
+    }
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let Some(given) = quoted.next().filter(|_| message.starts_with("unknown ")) else {
+        return message.to_owned();
+    };
+    let distance = |known: &str| strsim::damerau_levenshtein(&given.to_lowercase(), &known.to_lowercase());
+    match quoted.min_by_key(|known| distance(known)).filter(|known| distance(known) <= 2) {
+        Some(known) => format!("{}; did you mean `{known}`?", message.split(", expected").next().unwrap_or(message)),
+        None => message.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ORDERS: &str = "\
+apiVersion: s3sink.io/v1alpha1
+kind: S3Sink
+metadata:
+  name: orders
+spec:
+  kafka:
+    bootstrapServers: [\"kafka:9092\"]
+    topics: [orders]
+  s3:
+    bucket: lake
+";
+
+    fn refusal(text: &str) -> String {
+        S3Sink::from_text(text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn the_same_sink_reads_alike_however_it_was_saved() {
+        let plain = S3Sink::from_text(ORDERS).unwrap();
+        assert_eq!(plain.group_id(), "s3sink.default.orders");
+        assert_eq!(plain.spec.s3.state_prefix(), "topics/_s3sink");
+        let json = serde_json::to_string_pretty(&plain).unwrap();
+        for text in [
+            format!("\u{feff}{}", ORDERS.replace('\n', "\r\n")),
+            format!("# orders\n---\nkind: Secret\n---\n{ORDERS}---\n"),
+            format!("{ORDERS}  flush:\n"),
+            format!("{{\"kind\": \"List\", \"items\": [{json}]}}"),
+            json.replace("  ", "\t"),
+        ] {
+            assert_eq!(S3Sink::from_text(&text).as_ref(), Ok(&plain), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_fix() {
+        let cases = [
+            ("  flush: {intervall: 1m}", "spec.flush.intervall: unknown field `intervall`; did you mean `interval`?"),
+            ("  errors: {onBadRecord: skip}", "spec.errors.onBadRecord: unknown variant `skip`; did you mean `Skip`?"),
+            ("    partSize: 25MB", "spec.s3.partSize: \"25MB\" is not a size such as 25Mi, 1.5Gi or 1048576"),
+            ("    region: 1", "spec.s3.region: invalid type: integer `1`, expected a string; put the value in quotes"),
+            ("flush: {}", "flush: unknown field; check that it is indented under `spec`"),
+        ];
+        for (line, message) in cases {
+            assert_eq!(refusal(&format!("{ORDERS}{line}\n")), message);
+        }
+        assert!(refusal("").starts_with("found no resource"));
+        assert!(refusal(&format!("{ORDERS}---\n{ORDERS}")).starts_with("found 2 S3Sinks"));
+        assert!(refusal("a: [").starts_with("not YAML or JSON"));
+    }
+}

@@ -1,0 +1,59 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Errors {
+    /// For a record that cannot be decoded or routed: `Stop` its partition, store it as a `DeadLetter` under
+    /// `<prefix>/_errors/<topic>/`, or `Skip` and count it.
+    pub on_bad_record: OnBadRecord,
+    /// For a record whose value is null: `Stop` its partition, or `Skip` and count it.
+    pub on_tombstone: OnTombstone,
+    /// For records that retention removed before they were stored: `Stop` the partition, or `Continue` from the
+    /// nearest record left, with the gap noted in the ledger.
+    pub on_offset_loss: OnOffsetLoss,
+    /// Single records to store as dead letters, which lets a stopped partition go on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub skip: Vec<SkippedRecord>,
+    /// A topic that also gets each dead letter, at least once, with Connect's `__connect.errors.*` headers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 249), regex(pattern = r"^[-._a-zA-Z0-9]+$"))]
+    pub dead_letter_topic: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnBadRecord {
+    #[default]
+    Stop,
+    DeadLetter,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnTombstone {
+    #[default]
+    Stop,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnOffsetLoss {
+    #[default]
+    Stop,
+    Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SkippedRecord {
+    /// The record's topic.
+    #[schemars(length(min = 1, max = 249))]
+    pub topic: String,
+    /// The record's partition.
+    #[schemars(range(min = 0))]
+    pub partition: i32,
+    /// The record's offset.
+    #[schemars(range(min = 0))]
+    pub offset: i64,
+}

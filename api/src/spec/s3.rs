@@ -1,0 +1,66 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::SecretRef;
+use crate::units::ByteSize;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct S3 {
+    /// The bucket's name. Cannot be changed.
+    #[schemars(length(min = 1, max = 255))]
+    pub bucket: String,
+    /// Objects go under `<prefix>/<topic>/`. May be empty. Cannot be changed.
+    #[serde(default = "default_prefix")]
+    #[schemars(length(max = 512))]
+    pub prefix: String,
+    /// Where the ledger is kept; by default `<prefix>/_s3sink`. Keep it out of lifecycle rules. Cannot be changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub state_prefix: Option<String>,
+    /// The bucket's region; by default the one in the worker's environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub region: Option<String>,
+    /// The URL of a store other than AWS, such as `http://minio:9000`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
+    pub endpoint: Option<String>,
+    /// Whether the bucket goes in the path instead of the host name; by default, only when `endpoint` is set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path_style: Option<bool>,
+    /// Access keys from a Secret. Without them the worker uses the AWS default chain, as for IRSA and Pod Identity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<S3Credentials>,
+    /// The size of each part of a multipart upload, from 5Mi to 5Gi.
+    #[serde(default = "default_part_size")]
+    pub part_size: ByteSize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct S3Credentials {
+    /// The access key's id.
+    pub access_key_id: SecretRef,
+    /// The secret access key.
+    pub secret_access_key: SecretRef,
+}
+
+impl S3 {
+    /// The ledger's folder, with no slash at either end.
+    pub fn state_prefix(&self) -> String {
+        match &self.state_prefix {
+            Some(state_prefix) => state_prefix.clone(),
+            None if self.prefix.is_empty() => "_s3sink".to_owned(),
+            None => format!("{}/_s3sink", self.prefix),
+        }
+    }
+}
+
+fn default_prefix() -> String {
+    "topics".to_owned()
+}
+
+fn default_part_size() -> ByteSize {
+    ByteSize::from_mib(25)
+}

@@ -1,0 +1,40 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::units::{ByteSize, Cpu};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Sizing {
+    /// The fewest workers to run. There are never more workers than partitions.
+    #[schemars(range(min = 1, max = 1000))]
+    pub min_tasks: i32,
+    /// The most workers to run; by default the larger of 4 and `minTasks`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub max_tasks: Option<i32>,
+    /// The highest memory limit for one worker, at least 128Mi. What does not fit goes to the spool.
+    pub max_memory: ByteSize,
+    /// Disk for one worker's spool: the limit of its `emptyDir`. With 0, batches close early when memory is full.
+    pub spool: ByteSize,
+    /// The CPU request of one worker. No CPU limit is set.
+    pub cpu: Cpu,
+}
+
+impl Default for Sizing {
+    fn default() -> Self {
+        Self {
+            min_tasks: 1,
+            max_tasks: None,
+            max_memory: ByteSize::from_mib(1024),
+            spool: ByteSize::from_mib(10 * 1024),
+            cpu: Cpu::QUARTER,
+        }
+    }
+}
+
+impl Sizing {
+    pub fn max_tasks(&self) -> i32 {
+        self.max_tasks.unwrap_or(self.min_tasks.max(4))
+    }
+}

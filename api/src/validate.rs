@@ -1,0 +1,269 @@
+//! Checks a sink as a whole: all that the CRD's rules check, and what CEL cannot tell.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use crate::S3Sink;
+use crate::layout::Layout;
+use crate::spec::{CONSUMER_PROPERTIES, Errors, Flush, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
+use crate::units::ByteSize;
+
+const PART_SIZES: RangeInclusive<ByteSize> = ByteSize::from_mib(5)..=ByteSize::from_mib(5 * 1024);
+const LEAST_MEMORY: ByteSize = ByteSize::from_mib(128);
+const TASKS: RangeInclusive<i32> = 1..=1000;
+/// S3 takes 10,000 parts. The rest is room for the records that arrive before the size is noticed.
+const MOST_PARTS: u64 = 9_000;
+
+/// Everything that is wrong with a sink, each as `field: cause; fix`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Invalid(Vec<String>);
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.join("\n"))
+    }
+}
+
+impl std::error::Error for Invalid {}
+
+impl Invalid {
+    pub(crate) fn add(&mut self, field: &str, message: impl fmt::Display) {
+        self.0.push(format!("{field}: {message}"));
+    }
+
+    pub(crate) fn require(&mut self, holds: bool, field: &str, message: impl fmt::Display) {
+        if !holds {
+            self.add(field, message);
+        }
+    }
+}
+
+impl S3Sink {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let spec = &self.spec;
+        let mut found = Invalid::default();
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        found.require(
+            name.len() <= 63 && is_dns_name(name),
+            "metadata.name",
+            "must be 1 to 63 lower-case letters, digits, dashes and dots, since it becomes a label",
+        );
+        check_kafka(&spec.kafka, &mut found);
+        check_consumer_properties(&spec.kafka, &mut found);
+        check_s3(&spec.s3, &mut found);
+        check_flush(&spec.flush, spec.s3.part_size, &mut found);
+        check_errors(&spec.errors, &spec.kafka, &mut found);
+        check_sizing(&spec.sizing, &mut found);
+        check_pod(&spec.pod, &mut found);
+        spec.secret_refs().into_iter().for_each(|secret| check_secret(secret, &mut found));
+        if let Err(message) = Layout::of(spec).validate() {
+            found.0.push(message);
+        }
+        if found.0.is_empty() { Ok(()) } else { Err(found) }
+    }
+}
+
+fn check_kafka(kafka: &Kafka, found: &mut Invalid) {
+    let field = "spec.kafka.bootstrapServers";
+    found.require((1..=64).contains(&kafka.bootstrap_servers.len()), field, "must list 1 to 64 brokers");
+    for server in kafka.bootstrap_servers.iter().filter(|server| !is_host_and_port(server)) {
+        found.add(field, format_args!("{server:?} is not host:port; give one broker an item, such as kafka:9092"));
+    }
+    found.require(
+        kafka.topics.is_empty() == kafka.topic_pattern.is_some(),
+        "spec.kafka",
+        "set exactly one of topics and topicPattern",
+    );
+    found.require(kafka.topics.len() <= 1000, "spec.kafka.topics", "may list at most 1000; use topicPattern for more");
+    kafka.topics.iter().for_each(|topic| check_topic_name(topic, "spec.kafka.topics", found));
+    if kafka.topic_pattern.as_ref().is_some_and(|pattern| !(1..=4096).contains(&pattern.len())) {
+        found.add("spec.kafka.topicPattern", "must be 1 to 4096 characters");
+    } else if let Err(error) = kafka.topic_matcher() {
+        found.add("spec.kafka.topicPattern", error);
+    }
+    if let Some(group) = &kafka.group_id {
+        let is_plain = (1..=255).contains(&group.len()) && !group.contains(char::is_control);
+        found.require(is_plain, "spec.kafka.groupId", "must be 1 to 255 characters, none of them a control character");
+    }
+    found.require(
+        (kafka.start.from == StartFrom::Timestamp) == kafka.start.at.is_some(),
+        "spec.kafka.start",
+        "`at` goes with `from: Timestamp`; set both or neither",
+    );
+}
+
+fn check_consumer_properties(kafka: &Kafka, found: &mut Invalid) {
+    for (key, value) in &kafka.config {
+        let field = format!("spec.kafka.config[{key}]");
+        // The bounds are librdkafka's, which would otherwise refuse the value when a worker starts.
+        let bounds: RangeInclusive<i64> = match key.as_str() {
+            "fetch.max.bytes" => 1..=2_147_483_135,
+            "fetch.max.wait.ms" => 0..=300_000,
+            "fetch.min.bytes" => 1..=100_000_000,
+            "max.partition.fetch.bytes" => 1..=1_000_000_000,
+            "max.poll.interval.ms" => 1..=86_400_000,
+            "max.poll.records" => 1..=i32::MAX.into(),
+            "session.timeout.ms" => 1..=3_600_000,
+            "client.rack" => {
+                let is_plain = value.len() <= 255 && !value.contains(char::is_control);
+                found.require(is_plain, &field, "must be at most 255 characters, none of them a control character");
+                continue;
+            }
+            _ => {
+                found.add(&field, format_args!("cannot be set; the choices are {}", CONSUMER_PROPERTIES.join(", ")));
+                continue;
+            }
+        };
+        found.require(
+            value.parse().is_ok_and(|number| bounds.contains(&number)),
+            &field,
+            format_args!("{value:?} is not a whole number from {} to {}", bounds.start(), bounds.end()),
+        );
+    }
+    let number = |key: &str| kafka.config.get(key).and_then(|value| value.parse::<i64>().ok());
+    let session_ms = number("session.timeout.ms").unwrap_or(45_000);
+    found.require(
+        number("max.poll.interval.ms").unwrap_or(300_000) >= session_ms,
+        "spec.kafka.config[max.poll.interval.ms]",
+        format_args!("is below session.timeout.ms ({session_ms}); raise the one or lower the other"),
+    );
+}
+
+fn check_s3(s3: &S3, found: &mut Invalid) {
+    found.require(
+        is_word(&s3.bucket, 255),
+        "spec.s3.bucket",
+        format_args!("{:?} is not a bucket name; leave out s3://, and put any path in prefix", s3.bucket),
+    );
+    let folder_rule = "must be at most 512 bytes of folder names joined by single slashes, with no slash at either \
+                       end and no `.` or `..`";
+    found.require(s3.prefix.is_empty() || is_folder(&s3.prefix), "spec.s3.prefix", folder_rule);
+    if let Some(state_prefix) = &s3.state_prefix {
+        found.require(is_folder(state_prefix), "spec.s3.statePrefix", folder_rule);
+        found.require(
+            *state_prefix != s3.prefix,
+            "spec.s3.statePrefix",
+            "equals prefix, which would put the ledger among the data; choose another folder or leave it out",
+        );
+    }
+    if let Some(region) = &s3.region {
+        found.require(
+            is_word(region, 64),
+            "spec.s3.region",
+            format_args!("{region:?} is not a region such as eu-west-1"),
+        );
+    }
+    if let Some(endpoint) = &s3.endpoint {
+        // The value is not repeated: a URL that is refused may hold a password.
+        let message = "must be an http:// or https:// URL with no user name or query, such as http://minio:9000";
+        found.require(is_plain_url(endpoint), "spec.s3.endpoint", message);
+    }
+    found.require(PART_SIZES.contains(&s3.part_size), "spec.s3.partSize", "must be from 5Mi to 5Gi, as S3 requires");
+}
+
+fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut Invalid) {
+    found.require(flush.records >= 1, "spec.flush.records", "must be at least 1");
+    found.require(flush.object_size.bytes() >= 1, "spec.flush.objectSize", "must be above zero");
+    found.require(
+        flush.object_size.bytes() <= part_size.bytes().saturating_mul(MOST_PARTS),
+        "spec.flush.objectSize",
+        format_args!("needs more than {MOST_PARTS} parts of {part_size}; lower it or raise s3.partSize"),
+    );
+    if let Some(schedule) = &flush.schedule {
+        found.require(
+            jiff::tz::TimeZone::get(&schedule.time_zone).is_ok(),
+            "spec.flush.schedule.timeZone",
+            format_args!("{:?} is not an IANA time zone such as UTC or Europe/Paris", schedule.time_zone),
+        );
+    }
+}
+
+fn check_errors(errors: &Errors, kafka: &Kafka, found: &mut Invalid) {
+    found.require(errors.skip.len() <= 1000, "spec.errors.skip", "may list at most 1000; use onBadRecord for more");
+    for (index, record) in errors.skip.iter().enumerate() {
+        let field = format!("spec.errors.skip[{index}]");
+        check_topic_name(&record.topic, &field, found);
+        found.require(record.partition >= 0 && record.offset >= 0, &field, "partition and offset cannot be negative");
+    }
+    if let Some(topic) = &errors.dead_letter_topic {
+        check_topic_name(topic, "spec.errors.deadLetterTopic", found);
+        found.require(
+            !kafka.topic_matcher().is_ok_and(|matcher| matcher.matches(topic)),
+            "spec.errors.deadLetterTopic",
+            "is also read by this sink, so dead letters would go round for ever; choose a topic that it does not read",
+        );
+    }
+}
+
+fn check_sizing(sizing: &Sizing, found: &mut Invalid) {
+    found.require(TASKS.contains(&sizing.min_tasks), "spec.sizing.minTasks", "must be from 1 to 1000");
+    if let Some(max_tasks) = sizing.max_tasks {
+        let is_in_order = TASKS.contains(&max_tasks) && max_tasks >= sizing.min_tasks;
+        found.require(is_in_order, "spec.sizing.maxTasks", "must be from minTasks to 1000");
+    }
+    found.require(sizing.max_memory >= LEAST_MEMORY, "spec.sizing.maxMemory", "must be at least 128Mi");
+}
+
+fn check_pod(pod: &Pod, found: &mut Invalid) {
+    for (field, keys) in [("spec.pod.labels", pod.labels.keys()), ("spec.pod.annotations", pod.annotations.keys())] {
+        for key in keys.filter(|key| key.starts_with("s3sink.io/")) {
+            found.add(field, format_args!("{key} is the operator's to set; use a key outside s3sink.io/"));
+        }
+    }
+    let mut names = BTreeSet::new();
+    for name in pod.env.iter().map(|variable| &variable.name) {
+        found.require(names.insert(name), "spec.pod.env", format_args!("{name} is set twice; keep one"));
+        found.require(name != "S3SINK_CONFIG", "spec.pod.env", "S3SINK_CONFIG is the operator's to set; remove it");
+    }
+}
+
+fn check_secret(secret: &SecretRef, found: &mut Invalid) {
+    // Both become parts of a path, so neither may climb out of the secrets folder.
+    let is_key = is_word(&secret.key, 253) && secret.key != "." && !secret.key.starts_with("..");
+    found.require(
+        is_dns_name(&secret.name) && is_key,
+        "spec",
+        format_args!("{{name: {:?}, key: {:?}}} is not the name and key of a Secret", secret.name, secret.key),
+    );
+}
+
+fn check_topic_name(topic: &str, field: &str, found: &mut Invalid) {
+    found.require(
+        is_word(topic, 249) && topic != "." && topic != "..",
+        field,
+        format_args!("{topic:?} is not a topic name, which has 1 to 249 letters, digits, dots, dashes and underscores"),
+    );
+}
+
+fn is_word(text: &str, longest: usize) -> bool {
+    (1..=longest).contains(&text.len()) && text.bytes().all(|c| c.is_ascii_alphanumeric() || b"-._".contains(&c))
+}
+
+fn is_dns_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        let has_plain_letters = label.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'-');
+        has_plain_letters && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+    };
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
+fn is_host_and_port(server: &str) -> bool {
+    server.rsplit_once(':').is_some_and(|(host, port)| {
+        let is_ipv6 = host.starts_with('[') && host.ends_with(']');
+        let is_host = is_word(host, 253) || is_ipv6 && host[1..host.len() - 1].parse::<std::net::Ipv6Addr>().is_ok();
+        is_host && port.parse::<u16>().is_ok_and(|port| port > 0)
+    })
+}
+
+fn is_folder(path: &str) -> bool {
+    path.len() <= 512
+        && !path.contains(char::is_control)
+        && path.split('/').all(|name| !matches!(name, "" | "." | ".."))
+}
+
+pub(crate) fn is_plain_url(url: &str) -> bool {
+    let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://")).unwrap_or_default();
+    let is_forbidden = |c: char| !c.is_ascii_graphic() || "@?#".contains(c);
+    url.len() <= 2048 && !rest.is_empty() && !rest.starts_with(['/', ':']) && !rest.contains(is_forbidden)
+}
