@@ -11,7 +11,7 @@ start_node() {
   ((EUID == 0)) || { echo "it needs root"; exit 1; }
   wants_node || { echo "S3SINK_LAB_NODE is no"; exit 1; }
   unshare --net --mount --cgroup true 2>/dev/null || { echo "root may not create namespaces here"; exit 1; }
-  fetch_tools kubernetes
+  fetch_tools kubernetes helm
   say "Starting Kubernetes"
   rm -rf "$logs/pods"
   mkdir -p "$state"/node/{cni,kubelet} "$logs/pods" /var/lib/kubelet

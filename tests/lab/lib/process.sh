@@ -24,7 +24,7 @@ start_service() {
   local name=$1
   shift
   set -m
-  "$@" </dev/null >>"$logs/$name.log" 2>&1 9>&- &
+  "$@" </dev/null >>"$logs/$name.log" 2>&1 7>&- 9>&- &
   set +m
   disown $!
   identity $! >"$state/$name.pid"

@@ -2,13 +2,15 @@
 # The pinned tools; Kafka's version is in ../pom.xml. They are cached outside the lab's state,
 # each in a folder named after its pins, so that a new pin downloads anew.
 
-kubernetes_pins=(kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16 kubernetes-helm=4.2.0)
+kubernetes_pins=(kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16)
+helm_pins=(kubernetes-helm=4.2.0)
 minio_pins=(minio-server=2025.01.20.14.49.07)
 seaweed_pins=(seaweedfs=4.18)
 
 fingerprint() { cksum | cut -d' ' -f1; }
 
 kubernetes=$cache/kubernetes-$(fingerprint <<<"${kubernetes_pins[*]}")
+helm=$cache/helm-$(fingerprint <<<"${helm_pins[*]}")
 minio=$cache/minio-$(fingerprint <<<"${minio_pins[*]}")
 seaweed=$cache/seaweed-$(fingerprint <<<"${seaweed_pins[*]}")
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
@@ -23,17 +25,17 @@ download_conda() {
 
 download_kafka() {
   need_packages mvn=maven
-  MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${MAVEN_OPTS:-}" mvn --batch-mode --quiet --file "$here/pom.xml" \
+  MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${MAVEN_OPTS:-}" mvn --batch-mode --quiet -Dstyle.color=never --file "$here/pom.xml" \
     org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
     -DincludeScope=runtime -DoutputDirectory="$kafka/libs"
 }
 
 fetch_tools() {
-  local tool folder
-  need_packages curl java=default-jre-headless
+  local tool folder pins
   mkdir -p "$cache"
   for tool; do
     folder=${!tool}
+    [[ $tool != kafka ]] || need_packages curl java=default-jre-headless
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (
@@ -41,12 +43,8 @@ fetch_tools() {
       [[ ! -e $folder/complete ]] || exit 0
       say "Downloading $tool into $folder"
       rm -rf "$folder"
-      case $tool in
-        kafka) download_kafka ;;
-        kubernetes) download_conda "$folder" "${kubernetes_pins[@]}" ;;
-        minio) download_conda "$folder" "${minio_pins[@]}" ;;
-        seaweed) download_conda "$folder" "${seaweed_pins[@]}" ;;
-      esac </dev/null >&2
+      pins="${tool}_pins[@]"
+      if [[ $tool == kafka ]]; then download_kafka; else download_conda "$folder" "${!pins}"; fi </dev/null >&2
       touch "$folder/complete"
     ) 8>"$folder.lock"
   done
