@@ -1,1 +1,42 @@
 //! Support for tests against the lab.
+//!
+//! Nothing here shares code with the product: a test sees what a user sees. Every call blocks, and panics with an
+//! explanation when the lab does not do as asked.
+//!
+//! ```no_run
+//! use s3sink_tests::{Bucket, Sink, Topic, Worker};
+//!
+//! let (topic, bucket) = (Topic::create("orders", 3), Bucket::create("orders"));
+//! let sink = Sink::new(&topic, &bucket);
+//! let _worker = Worker::start(&sink);
+//! topic.send_numbered(100);
+//! sink.wait_exact(&topic);
+//! ```
+
+pub mod audit;
+pub mod bucket;
+pub mod env;
+pub mod events;
+pub mod group;
+pub mod kafka_proxy;
+pub mod producer;
+pub mod proxy;
+pub mod record;
+pub mod sink;
+pub mod status;
+pub mod topic;
+pub mod wait;
+pub mod worker;
+
+pub use audit::Audit;
+pub use bucket::{Bucket, Store};
+pub use events::Events;
+pub use group::Group;
+pub use kafka_proxy::KafkaProxy;
+pub use producer::Producer;
+pub use proxy::{Action, Operation, Proxy, When};
+pub use record::Record;
+pub use sink::Sink;
+pub use status::Status;
+pub use topic::Topic;
+pub use worker::{Launch, Worker};

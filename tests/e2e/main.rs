@@ -1,0 +1,3 @@
+//! Tests against real Kafka, S3 and Kubernetes. They run under `tests/lab/lab run`, and fail outside it.
+
+mod auditor;

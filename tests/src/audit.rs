@@ -1,0 +1,245 @@
+//! Compares a bucket with what was sent. It reads data objects and dead letters as a user would, and never the ledger.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::io::{BufRead, BufReader};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
+use serde_json::Value;
+
+use crate::bucket::decompress;
+use crate::env::{block_on, runtime};
+use crate::record::{Fate, Journal};
+use crate::{Sink, Topic};
+
+const EXAMPLES: usize = 12;
+const PARALLEL_READS: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Audit {
+    /// Rows in data objects.
+    pub records: usize,
+    pub dead_letters: usize,
+    /// Bytes of those rows, before compression.
+    pub raw_bytes: u64,
+    pub objects: Vec<AuditedObject>,
+    pub findings: Findings,
+    /// The first few findings, in words.
+    pub examples: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Findings {
+    pub lost: usize,
+    pub twice: usize,
+    /// Rows that were never sent, were changed or should have been left out, and objects that cannot be read.
+    pub wrong_content: usize,
+    pub wrong_folder: usize,
+    /// Objects that are empty, out of order, or not named after their partition and first offset.
+    pub wrong_object: usize,
+    pub replaced: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AuditedObject {
+    pub key: String,
+    pub folder: String,
+    pub partition: i32,
+    /// The offset in its name.
+    pub offset: i64,
+    pub records: usize,
+    pub size: u64,
+}
+
+impl Audit {
+    pub fn of(sink: &Sink, topic: &Topic) -> Self {
+        let objects = sink.objects(topic);
+        let letters = sink.dead_letters(topic);
+        let replaced = sink.bucket.replaced("");
+        let journal = topic.journal();
+        let mut auditor =
+            Auditor { sink, topic, journal: &journal, seen: vec![false; journal.sent.len()], audit: Self::default() };
+
+        let reads = objects.iter().map(|object| runtime().spawn(sink.bucket.fetch(object.key.clone())));
+        let mut bodies = futures::stream::iter(reads).buffered(PARALLEL_READS);
+        for object in &objects {
+            let body = block_on(bodies.next()).expect("one body for each object").expect("read an object");
+            auditor.check_object(&object.key, &body);
+        }
+        auditor.check_dead_letters(&letters);
+        auditor.check_nothing_is_lost();
+        // The worker tests the store by trying to replace its probe.
+        for key in replaced.iter().filter(|key| !key.ends_with("/_probe")) {
+            auditor.find(|findings| &mut findings.replaced, format_args!("{key} was replaced"));
+        }
+        auditor.audit
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.findings == Findings::default()
+    }
+
+    #[track_caller]
+    pub fn assert_exact(self) -> Self {
+        assert!(self.is_exact(), "the bucket is not exact: {self}");
+        self
+    }
+
+    /// The first offset and record count of each object, in the order of their keys.
+    pub fn batches(&self) -> Vec<(i64, usize)> {
+        self.objects.iter().map(|object| (object.offset, object.records)).collect()
+    }
+}
+
+impl fmt::Display for Audit {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Findings { lost, twice, wrong_content, wrong_folder, wrong_object, replaced } = self.findings;
+        write!(
+            formatter,
+            "{} records in {} objects, {} dead letters: {lost} lost, {twice} twice, {replaced} replaced, \
+             {wrong_content} with wrong content, {wrong_folder} in a wrong folder, {wrong_object} wrong objects",
+            self.records,
+            self.objects.len(),
+            self.dead_letters,
+        )?;
+        self.examples.iter().try_for_each(|example| write!(formatter, "\n  {example}"))
+    }
+}
+
+struct Auditor<'a> {
+    sink: &'a Sink,
+    topic: &'a Topic,
+    journal: &'a Journal,
+    seen: Vec<bool>,
+    audit: Audit,
+}
+
+impl Auditor<'_> {
+    fn find(&mut self, counter: fn(&mut Findings) -> &mut usize, example: fmt::Arguments<'_>) {
+        *counter(&mut self.audit.findings) += 1;
+        if self.audit.examples.len() < EXAMPLES {
+            self.audit.examples.push(example.to_string());
+        }
+    }
+
+    fn parse_key(&self, key: &str) -> Option<AuditedObject> {
+        let path = key.strip_prefix(&format!("{}/{}/", self.sink.prefix(), self.topic.name))?;
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let delimiter = self.sink.text("/spec/output/fileDelimiter").unwrap_or("+");
+        let (partition, rest) = name.strip_prefix(&self.topic.name)?.strip_prefix(delimiter)?.split_once(delimiter)?;
+        Some(AuditedObject {
+            key: key.to_owned(),
+            folder: folder.to_owned(),
+            partition: partition.parse().ok()?,
+            offset: rest.get(..10)?.parse().ok()?,
+            ..AuditedObject::default()
+        })
+    }
+
+    fn check_object(&mut self, key: &str, body: &[u8]) {
+        let Some(mut object) = self.parse_key(key) else {
+            return self.find(|findings| &mut findings.wrong_object, format_args!("{key} is not named as it should be"));
+        };
+        object.size = body.len() as u64;
+        let default_folder =
+            self.sink.manifest["spec"]["partitionBy"].is_null().then(|| format!("partition={}", object.partition));
+        let separator = self.sink.text("/spec/output/separator").unwrap_or("\n").as_bytes();
+        let mut reader = BufReader::with_capacity(1 << 16, decompress(key, body));
+        let (mut row, mut previous_offset) = (Vec::new(), None);
+        loop {
+            match read_row(&mut reader, separator, &mut row) {
+                Ok(true) => self.check_row(&object, default_folder.as_deref(), &row, &mut previous_offset),
+                Ok(false) => break,
+                Err(error) => {
+                    self.find(|findings| &mut findings.wrong_content, format_args!("{key} cannot be read: {error}"));
+                    break;
+                }
+            }
+            object.records += 1;
+            self.audit.raw_bytes += row.len() as u64;
+        }
+        if object.records == 0 {
+            self.find(|findings| &mut findings.wrong_object, format_args!("{key} is empty"));
+        }
+        self.audit.records += object.records;
+        self.audit.objects.push(object);
+    }
+
+    fn check_row(&mut self, object: &AuditedObject, folder: Option<&str>, row: &[u8], previous: &mut Option<i64>) {
+        let (key, journal) = (&object.key, self.journal);
+        let known = journal.number_of(row).map(|number| (number, &journal.sent[number]));
+        let Some((number, sent)) = known.filter(|(_, sent)| sent.fate == Fate::Stored) else {
+            let start = String::from_utf8_lossy(&row[..row.len().min(80)]);
+            return self.find(|findings| &mut findings.wrong_content, format_args!("{key} should not hold {start:?}"));
+        };
+        if std::mem::replace(&mut self.seen[number], true) {
+            self.find(|findings| &mut findings.twice, format_args!("record {number} is there again in {key}"));
+        }
+        if crc32fast::hash(row) != sent.checksum {
+            self.find(|findings| &mut findings.wrong_content, format_args!("record {number} is changed in {key}"));
+        }
+        if let Some(folder) = sent.folder.as_deref().or(folder)
+            && folder != object.folder
+        {
+            let example = format_args!("record {number} belongs in {folder}, not in {key}");
+            self.find(|findings| &mut findings.wrong_folder, example);
+        }
+        let in_place = match (sent.offset, *previous) {
+            (Some(offset), _) if object.records == 0 => offset == object.offset,
+            (Some(offset), Some(previous)) => offset > previous,
+            _ => true,
+        };
+        if !in_place || sent.partition != object.partition {
+            let (position, partition, offset) = (object.records, sent.partition, sent.offset);
+            let example = format_args!("row {position} of {key} is from partition {partition}, offset {offset:?}");
+            self.find(|findings| &mut findings.wrong_object, example);
+        }
+        *previous = sent.offset;
+    }
+
+    fn check_dead_letters(&mut self, letters: &[Value]) {
+        self.audit.dead_letters = letters.len();
+        let journal = self.journal;
+        let expected: HashMap<_, _> = (journal.sent.iter().enumerate())
+            .filter(|(_, sent)| sent.fate == Fate::DeadLetter)
+            .map(|(number, sent)| ((Some(i64::from(sent.partition)), sent.offset), number))
+            .collect();
+        for letter in letters {
+            let position = (letter["partition"].as_i64(), letter["offset"].as_i64());
+            let value = BASE64_STANDARD.decode(letter["value"].as_str().unwrap_or_default()).unwrap_or_default();
+            match expected.get(&position) {
+                Some(&number) if std::mem::replace(&mut self.seen[number], true) => {
+                    self.find(|findings| &mut findings.twice, format_args!("dead letter {position:?} is there again"));
+                }
+                Some(&number) if journal.sent[number].checksum == crc32fast::hash(&value) => {}
+                _ => {
+                    let example = format_args!("dead letter {position:?} is unexpected or changed: {}", letter["cause"]);
+                    self.find(|findings| &mut findings.wrong_content, example);
+                }
+            }
+        }
+    }
+
+    fn check_nothing_is_lost(&mut self) {
+        for (number, sent) in self.journal.sent.iter().enumerate() {
+            if !self.seen[number] && sent.fate != Fate::LeftOut {
+                let example =
+                    format_args!("record {number} (partition {}, offset {:?}) is lost", sent.partition, sent.offset);
+                self.find(|findings| &mut findings.lost, example);
+            }
+        }
+    }
+}
+
+/// Reads the next row without its separator; false at the end.
+fn read_row(reader: &mut impl BufRead, separator: &[u8], row: &mut Vec<u8>) -> std::io::Result<bool> {
+    row.clear();
+    while !row.ends_with(separator) {
+        if reader.read_until(separator[separator.len() - 1], row)? == 0 {
+            return if row.is_empty() { Ok(false) } else { Err(std::io::Error::other("the last row is unfinished")) };
+        }
+    }
+    row.truncate(row.len() - separator.len());
+    Ok(true)
+}

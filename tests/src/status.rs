@@ -1,0 +1,106 @@
+//! A worker's `/status` and `/metrics`, read as any client would read them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub topics: Option<BTreeMap<String, TopicStatus>>,
+    pub partitions: Vec<PartitionStatus>,
+    pub problems: Vec<Trouble>,
+    pub totals: Totals,
+    pub memory: Memory,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct TopicStatus {
+    pub partitions: i32,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PartitionStatus {
+    pub topic: String,
+    pub partition: i32,
+    pub stored: Option<i64>,
+    pub read: Option<i64>,
+    pub log_start: Option<i64>,
+    pub log_end: Option<i64>,
+    pub unstored_since: Option<String>,
+    pub stopped: Option<Trouble>,
+}
+
+/// A stop, or a problem that the worker is waiting out.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Trouble {
+    pub reason: String,
+    pub message: String,
+    pub offset: Option<i64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Totals {
+    pub records_read: u64,
+    pub bytes_read: u64,
+    pub records_stored: u64,
+    pub bytes_stored: u64,
+    pub objects_stored: u64,
+    pub records_skipped: u64,
+    pub tombstones_skipped: u64,
+    pub dead_letters: u64,
+    pub flushes: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Memory {
+    pub limit_bytes: u64,
+    pub resident_bytes: u64,
+    pub peak_resident_bytes: u64,
+    pub buffered_bytes: u64,
+    pub spooled_bytes: u64,
+}
+
+impl Status {
+    /// For a sink of one topic.
+    pub fn partition(&self, partition: i32) -> Option<&PartitionStatus> {
+        self.partitions.iter().find(|status| status.partition == partition)
+    }
+
+    pub fn problem(&self, reason: &str) -> Option<&Trouble> {
+        self.problems.iter().find(|problem| problem.reason == reason)
+    }
+
+    pub fn stops(&self) -> impl Iterator<Item = &Trouble> {
+        self.partitions.iter().filter_map(|partition| partition.stopped.as_ref())
+    }
+
+    pub fn is_untroubled(&self) -> bool {
+        self.problems.is_empty() && self.stops().next().is_none()
+    }
+
+    /// How many batches were closed for this reason.
+    pub fn flushes(&self, reason: &str) -> u64 {
+        self.totals.flushes.get(reason).copied().unwrap_or(0)
+    }
+}
+
+/// Prometheus text.
+#[derive(Clone, Debug)]
+pub struct Metrics(pub String);
+
+impl Metrics {
+    /// The sum of the series of this name that have all these labels, or `None` if there is none.
+    pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+        let value_of = |line: &str| {
+            let (series, value) = line.rsplit_once(' ')?;
+            let found = series.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('{'))?;
+            let matches = labels.iter().all(|(label, value)| found.contains(&format!("{label}=\"{value}\"")));
+            value.parse::<f64>().ok().filter(|_| matches)
+        };
+        self.0.lines().filter_map(value_of).reduce(|sum, value| sum + value)
+    }
+}
