@@ -139,7 +139,8 @@ impl Auditor<'_> {
 
     fn check_object(&mut self, key: &str, body: &[u8]) {
         let Some(mut object) = self.parse_key(key) else {
-            return self.find(|findings| &mut findings.wrong_object, format_args!("{key} is not named as it should be"));
+            return self
+                .find(|findings| &mut findings.wrong_object, format_args!("{key} is not named as it should be"));
         };
         object.size = body.len() as u64;
         let default_folder =
@@ -214,7 +215,8 @@ impl Auditor<'_> {
                 }
                 Some(&number) if journal.sent[number].checksum == crc32fast::hash(&value) => {}
                 _ => {
-                    let example = format_args!("dead letter {position:?} is unexpected or changed: {}", letter["cause"]);
+                    let example =
+                        format_args!("dead letter {position:?} is unexpected or changed: {}", letter["cause"]);
                     self.find(|findings| &mut findings.wrong_content, example);
                 }
             }

@@ -29,7 +29,9 @@ impl Store {
 
     /// Unversioned, as most users run it: ask a [`crate::Proxy`] whether an object was replaced.
     pub fn seaweedfs() -> Self {
-        Self { endpoint: lab_var("SEAWEEDFS_ENDPOINT_URL"), versioned: false }
+        let started = std::process::Command::new(lab_var("S3SINK_LAB")).arg("seaweed").output().expect("run the lab");
+        assert!(started.status.success(), "SeaweedFS did not start: {}", String::from_utf8_lossy(&started.stderr));
+        Self { endpoint: lab_var("SEAWEED_ENDPOINT_URL"), versioned: false }
     }
 
     pub fn client(&self) -> Client {

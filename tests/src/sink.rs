@@ -106,7 +106,11 @@ impl Sink {
 
     /// The key of a JSON object in the default folder.
     pub fn key(&self, topic: &Topic, partition: i32, offset: i64) -> String {
-        format!("{}/{name}/partition={partition}/{name}+{partition}+{offset:010}.json", self.prefix(), name = topic.name)
+        format!(
+            "{}/{name}/partition={partition}/{name}+{partition}+{offset:010}.json",
+            self.prefix(),
+            name = topic.name
+        )
     }
 
     /// The keys of a partition's ledger entries, oldest first.
