@@ -8,6 +8,7 @@ use crate::S3Sink;
 use crate::layout::Layout;
 use crate::spec::{CONSUMER_PROPERTIES, Errors, Flush, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
+use crate::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
 
 const PART_SIZES: RangeInclusive<ByteSize> = ByteSize::from_mib(5)..=ByteSize::from_mib(5 * 1024);
 const LEAST_MEMORY: ByteSize = ByteSize::from_mib(128);
@@ -214,7 +215,8 @@ fn check_pod(pod: &Pod, found: &mut Invalid) {
     let mut names = BTreeSet::new();
     for name in pod.env.iter().map(|variable| &variable.name) {
         found.require(names.insert(name), "spec.pod.env", format_args!("{name} is set twice; keep one"));
-        found.require(name != "S3SINK_CONFIG", "spec.pod.env", "S3SINK_CONFIG is the operator's to set; remove it");
+        let is_free = ![CONFIG_VARIABLE, MEMORY_VARIABLE].contains(&name.as_str());
+        found.require(is_free, "spec.pod.env", format_args!("{name} is the operator's to set; remove it"));
     }
 }
 
@@ -266,4 +268,43 @@ pub(crate) fn is_plain_url(url: &str) -> bool {
     let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://")).unwrap_or_default();
     let is_forbidden = |c: char| !c.is_ascii_graphic() || "@?#".contains(c);
     url.len() <= 2048 && !rest.is_empty() && !rest.starts_with(['/', ':']) && !rest.contains(is_forbidden)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::sink_with;
+
+    #[test]
+    fn each_invalid_spec_is_refused_by_its_field() {
+        let cases: Vec<Value> = serde_saphyr::from_str(include_str!("../../tests/cases/invalid-specs.yaml")).unwrap();
+        for case in cases {
+            let refusal = sink_with(case["spec"].clone()).validate().expect_err(&case.to_string()).to_string();
+            assert!(refusal.starts_with(case["says"].as_str().unwrap()), "{case}: {refusal}");
+        }
+    }
+
+    #[test]
+    fn the_forms_that_people_use_are_accepted() {
+        for changes in [
+            json!({}),
+            json!({"kafka": {"bootstrapServers": ["[fd00::1]:9092", "b-1.msk_1.example.com:9098", "10.0.0.1:1"]}}),
+            json!({"kafka": {"topics": null, "topicPattern": "(?!.*-dlq).*"}, "errors": {"deadLetterTopic": "a-dlq"}}),
+            json!({"kafka": {"config": {"fetch.max.wait.ms": "0", "client.rack": "eu-west-1a"}}}),
+            json!({"s3": {"prefix": "", "endpoint": "https://store.example.com:9000/", "partSize": 5_242_880}}),
+            json!({"s3": {"prefix": "raw/données 1", "statePrefix": "state"}, "partitionBy": []}),
+            json!({"sizing": {"minTasks": 9, "cpu": 2, "spool": 0}}),
+        ] {
+            assert_eq!(sink_with(changes.clone()).validate(), Ok(()), "{changes}");
+        }
+    }
+
+    #[test]
+    fn every_fault_is_listed_and_no_password_is_repeated() {
+        let changes = json!({"s3": {"endpoint": "http://me:hunter2@minio", "partSize": "1Mi"}});
+        let refusal = sink_with(changes).validate().unwrap_err().to_string();
+        assert_eq!(refusal.lines().count(), 2, "{refusal}");
+        assert!(!refusal.contains("hunter2"));
+    }
 }

@@ -1,0 +1,94 @@
+# Changes that make the smallest valid sink invalid. `says` begins the product's own message.
+# `server` is part of the API server's refusal; without it, only the operator can tell, and says so in the status.
+- spec: {kafka: {bootstrapServers: []}}
+  says: "spec.kafka.bootstrapServers: must list"
+  server: spec.kafka.bootstrapServers
+- spec: {kafka: {bootstrapServers: ["a:9092,b:9092"]}}
+  says: 'spec.kafka.bootstrapServers: "a:9092,b:9092" is not host:port'
+  server: give one broker an item
+- spec: {kafka: {bootstrapServers: ["PLAINTEXT://a:9092"]}}
+  says: spec.kafka.bootstrapServers
+  server: must be host:port
+- spec: {kafka: {topics: []}}
+  says: "spec.kafka: set exactly one"
+  server: set exactly one of topics and topicPattern
+- spec: {kafka: {topicPattern: "a.*"}}
+  says: "spec.kafka: set exactly one"
+  server: set exactly one of topics and topicPattern
+- spec: {kafka: {topics: ["a,b"]}}
+  says: spec.kafka.topics
+  server: spec.kafka.topics
+- spec: {kafka: {topics: [], topicPattern: "orders("}}
+  says: "spec.kafka.topicPattern: is not a regular expression"
+- spec: {kafka: {start: {from: Timestamp}}}
+  says: spec.kafka.start
+  server: set both or neither
+- spec: {kafka: {start: {at: "2026-01-01T00:00:00Z"}}}
+  says: spec.kafka.start
+  server: set both or neither
+- spec: {kafka: {config: {enable.auto.commit: "true"}}}
+  says: "spec.kafka.config[enable.auto.commit]: cannot be set"
+  server: may set only client.rack
+- spec: {kafka: {config: {fetch.min.bytes: 1Mi}}}
+  says: 'spec.kafka.config[fetch.min.bytes]: "1Mi" is not a whole number'
+  server: must be a whole number
+- spec: {kafka: {config: {max.poll.interval.ms: "10000"}}}
+  says: "spec.kafka.config[max.poll.interval.ms]: is below session.timeout.ms"
+- spec: {s3: {bucket: "s3://lake/raw"}}
+  says: spec.s3.bucket
+  server: leave out s3://
+- spec: {s3: {prefix: raw/}}
+  says: spec.s3.prefix
+  server: no slash at either end
+- spec: {s3: {statePrefix: a/../b}}
+  says: spec.s3.statePrefix
+  server: no slash at either end
+- spec: {s3: {statePrefix: topics}}
+  says: "spec.s3.statePrefix: equals prefix"
+  server: must differ from prefix
+- spec: {s3: {endpoint: "minio:9000"}}
+  says: spec.s3.endpoint
+  server: must be an http:// or https:// URL
+- spec: {s3: {partSize: 5M}}
+  says: spec.s3.partSize
+  server: must be from 5Mi to 5Gi
+- spec: {s3: {partSize: 25}}
+  says: spec.s3.partSize
+  server: must be from 5Mi to 5Gi
+- spec: {s3: {credentials: {accessKeyId: {name: lake, key: ../id}, secretAccessKey: {name: lake, key: secret}}}}
+  says: 'spec: {name: "lake", key: "../id"} is not'
+  server: spec.s3.credentials.accessKeyId.key
+- spec: {flush: {records: 0}}
+  says: spec.flush.records
+  server: spec.flush.records
+- spec: {flush: {objectSize: 0}}
+  says: spec.flush.objectSize
+  server: must be above zero
+- spec: {flush: {objectSize: 1Ti}}
+  says: "spec.flush.objectSize: needs more than 9000 parts"
+- spec: {flush: {schedule: {every: 1h, timeZone: Mars/Olympus}}}
+  says: spec.flush.schedule.timeZone
+- spec: {partitionBy: [{}]}
+  says: spec.partitionBy[0]
+  server: set exactly one of kafkaPartition
+- spec: {partitionBy: [{field: {name: a}}]}
+  says: spec.partitionBy[0]
+  server: path is required
+- spec: {errors: {deadLetterTopic: orders}}
+  says: "spec.errors.deadLetterTopic: is also read"
+  server: is also read by this sink
+- spec: {errors: {skip: [{topic: orders, partition: 0, offset: -1}]}}
+  says: spec.errors.skip[0]
+  server: spec.errors.skip[0].offset
+- spec: {sizing: {minTasks: 3, maxTasks: 2}}
+  says: spec.sizing.maxTasks
+  server: must be at least minTasks
+- spec: {sizing: {maxMemory: 128M}}
+  says: spec.sizing.maxMemory
+  server: must be at least 128Mi
+- spec: {pod: {labels: {s3sink.io/sink: other}}}
+  says: spec.pod.labels
+  server: use keys outside s3sink.io/
+- spec: {pod: {env: [{name: S3SINK_CONFIG, value: "{}"}]}}
+  says: spec.pod.env
+  server: are the operator's to set
