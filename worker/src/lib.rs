@@ -1,4 +1,8 @@
 //! The sink engine.
 
+mod decode;
+mod encode;
 pub mod fault;
+pub mod format;
 pub mod record;
+mod route;

@@ -1,0 +1,116 @@
+//! Strict JSON (RFC 8259): one pass checks a text and finds the wanted fields in it.
+
+pub mod plain_run;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+pub use self::reader::{Error, Reader};
+
+/// Where a value lies in a text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    start: usize,
+    end: usize,
+}
+
+impl Span {
+    pub const MISSING: Self = Self { start: 0, end: 0 };
+
+    pub fn of(self, text: &[u8]) -> Option<&[u8]> {
+        (self != Self::MISSING).then(|| &text[self.start..self.end])
+    }
+}
+
+/// A set of paths as a tree. Paths are known by their position in the list that it was made from.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    step: String,
+    /// The step as a position in an array, if it is a number.
+    index: Option<usize>,
+    ending_here: Vec<usize>,
+    passing_through: Vec<usize>,
+    children: Vec<Wanted>,
+}
+
+impl Wanted {
+    pub fn new(paths: &[Vec<String>]) -> Self {
+        let mut root = Self::default();
+        for (number, path) in paths.iter().enumerate() {
+            let mut node = &mut root;
+            for step in path {
+                node.passing_through.push(number);
+                let position = node.children.iter().position(|child| child.step == *step).unwrap_or_else(|| {
+                    node.children.push(Self { step: step.clone(), index: array_index(step), ..Self::default() });
+                    node.children.len() - 1
+                });
+                node = &mut node.children[position];
+            }
+            node.ending_here.push(number);
+        }
+        root
+    }
+
+    fn find(&self, outer: &mut Reader<'_>, depth: usize, found: &mut [Span]) -> Result<(), Error> {
+        // Of two members with one name the last counts, so what was found under the first is forgotten.
+        self.passing_through.iter().for_each(|&path| found[path] = Span::MISSING);
+        let mut reader = *outer;
+        let first = reader.peek();
+        let start = reader.position();
+        if self.children.is_empty() || !matches!(first, b'{' | b'[') {
+            reader.skip(depth)?;
+        } else if first == b'{' {
+            let mut more = reader.open(b'}', depth)?;
+            while more {
+                let name = reader.member_name()?;
+                match self.children.iter().find(|child| name.is(&child.step)) {
+                    Some(child) => child.find(&mut reader, depth + 1, found)?,
+                    None => reader.skip(depth + 1)?,
+                }
+                more = reader.next(b'}')?;
+            }
+        } else {
+            let mut more = reader.open(b']', depth)?;
+            let mut index = 0;
+            while more {
+                match self.children.iter().find(|child| child.index == Some(index)) {
+                    Some(child) => child.find(&mut reader, depth + 1, found)?,
+                    None => reader.skip(depth + 1)?,
+                }
+                index += 1;
+                more = reader.next(b']')?;
+            }
+        }
+        self.ending_here.iter().for_each(|&path| found[path] = Span { start, end: reader.position() });
+        *outer = reader;
+        Ok(())
+    }
+}
+
+/// A step as a position in an array: digits with no leading zero.
+pub fn array_index(step: &str) -> Option<usize> {
+    step.parse().ok().filter(|index: &usize| index.to_string() == step)
+}
+
+/// Checks that the bytes are UTF-8, and drops a byte-order mark and the white space around them.
+pub fn checked_text(bytes: &[u8]) -> Result<&[u8], String> {
+    let mut text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
+    while let [b' ' | b'\t' | b'\n' | b'\r', rest @ ..] | [rest @ .., b' ' | b'\t' | b'\n' | b'\r'] = text {
+        text = rest;
+    }
+    match text {
+        [] => Err("is not JSON: it is empty".into()),
+        [0, _, _, _, _, ..] => Err("is not JSON: it starts with a zero byte, as schema registry records do; \
+            set spec.input to Avro, Protobuf or JsonSchema if it is one"
+            .into()),
+        _ if simdutf8::basic::from_utf8(text).is_err() => Err("is not JSON: it is not UTF-8".into()),
+        _ => Ok(text),
+    }
+}
+
+/// Checks the syntax of a [`checked_text`], and notes in `found` where each wanted path leads.
+pub fn scan(text: &[u8], wanted: &Wanted, found: &mut [Span]) -> Result<(), Error> {
+    let mut reader = Reader::new(text);
+    wanted.find(&mut reader, 0, found)?;
+    reader.finish()
+}

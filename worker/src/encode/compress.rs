@@ -1,0 +1,106 @@
+//! Compressors. They belong to threads, not to objects, so that an open object costs next to nothing.
+
+use std::cell::RefCell;
+use std::io::{self, Cursor};
+
+use bytes::Bytes;
+use s3sink_api::layout::Layout;
+use s3sink_api::spec::Compression;
+
+use super::isal;
+
+/// Deflate, no name, no time, an unknown system.
+pub const GZIP_HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF];
+/// An empty block marked final.
+pub const DEFLATE_END: [u8; 2] = [3, 0];
+/// A scratch buffer that a rare huge record has grown past this is given back.
+const MAX_KEPT_SCRATCH_BYTES: usize = 3 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Codec {
+    None,
+    Gzip { level: i32 },
+    Zstd { level: i32 },
+}
+
+impl Codec {
+    pub fn of(layout: &Layout) -> Self {
+        let level = layout.compression_level.unwrap_or(1);
+        match layout.compression {
+            Compression::None => Self::None,
+            Compression::Gzip => Self::Gzip { level },
+            Compression::Zstd => Self::Zstd { level },
+        }
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Gzip { .. } => ".gz",
+            Self::Zstd { .. } => ".zst",
+        }
+    }
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    static ISAL: RefCell<isal::Deflater> = RefCell::new(isal::Deflater::new());
+    static ZLIB: RefCell<Option<(i32, flate2::Compress)>> = const { RefCell::new(None) };
+    static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+}
+
+/// What `fill` writes, in an allocation of exactly that size.
+pub fn exact_bytes(fill: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Result<Bytes> {
+    let mut scratch = SCRATCH.take();
+    scratch.clear();
+    fill(&mut scratch)?;
+    if scratch.capacity() > MAX_KEPT_SCRATCH_BYTES {
+        return Ok(scratch.into_boxed_slice().into());
+    }
+    let bytes = Bytes::copy_from_slice(&scratch);
+    SCRATCH.set(scratch);
+    Ok(bytes)
+}
+
+/// Appends deflate blocks that can follow, and be followed by, any others. [`DEFLATE_END`] ends the stream.
+pub fn deflate(level: i32, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    if input.is_empty() {
+        return Ok(());
+    }
+    if level == 1 {
+        return ISAL.with_borrow_mut(|deflater| deflater.deflate(input, out));
+    }
+    ZLIB.with_borrow_mut(|held| {
+        held.take_if(|(held_level, _)| *held_level != level);
+        let (_, deflater) =
+            held.get_or_insert_with(|| (level, flate2::Compress::new(flate2::Compression::new(level as u32), false)));
+        deflater.reset();
+        loop {
+            let rest = &input[deflater.total_in() as usize..];
+            out.reserve(rest.len() / 2 + 1024);
+            deflater.compress_vec(rest, out, flate2::FlushCompress::Sync)?;
+            if out.len() < out.capacity() && deflater.total_in() as usize == input.len() {
+                return Ok(());
+            }
+        }
+    })
+}
+
+/// Ends the deflate stream and the gzip member, whose content has this checksum and length.
+pub fn push_gzip_end(crc: u32, length: u64, out: &mut Vec<u8>) {
+    out.extend_from_slice(&DEFLATE_END);
+    out.extend_from_slice(&crc.to_le_bytes());
+    out.extend_from_slice(&(length as u32).to_le_bytes());
+}
+
+/// Appends one frame.
+pub fn zstd(level: i32, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    out.reserve(zstd::zstd_safe::compress_bound(input.len()));
+    let end = out.len() as u64;
+    let mut cursor = Cursor::new(out);
+    cursor.set_position(end);
+    ZSTD.with_borrow_mut(|compressor| {
+        compressor.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(level))?;
+        compressor.compress_to_buffer(input, &mut cursor).map(drop)
+    })
+}

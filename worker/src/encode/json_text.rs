@@ -1,0 +1,65 @@
+//! Writes JSON on one line.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use crate::decode::Value;
+use crate::decode::json::plain_run;
+
+/// Bytes become a base64 string.
+pub fn push_value(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Bytes(bytes) => push_base64(bytes, out),
+        Value::Text(text) => push_string(text.as_bytes(), out),
+        Value::Json(json) => push_on_one_line(json, out),
+    }
+}
+
+pub fn has_line_break(json: &[u8]) -> bool {
+    memchr::memchr2(b'\n', b'\r', json).is_some()
+}
+
+/// In valid JSON a line break can stand only between tokens, where it means nothing.
+pub fn push_on_one_line(json: &[u8], out: &mut Vec<u8>) {
+    let mut start = 0;
+    for line_break in memchr::memchr2_iter(b'\n', b'\r', json) {
+        out.extend_from_slice(&json[start..line_break]);
+        start = line_break + 1;
+    }
+    out.extend_from_slice(&json[start..]);
+}
+
+/// The text must be UTF-8.
+pub fn push_string(mut text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    loop {
+        let (plain, rest) = text.split_at(plain_run::end(text, 0));
+        out.extend_from_slice(plain);
+        let Some((&special, rest)) = rest.split_first() else { break };
+        match special {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            _ => {
+                out.extend_from_slice(b"\\u00");
+                out.extend_from_slice(&hex(special));
+            }
+        }
+        text = rest;
+    }
+    out.push(b'"');
+}
+
+pub fn hex(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)])
+}
+
+pub fn push_base64(bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    let start = out.len();
+    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    STANDARD.encode_slice(bytes, &mut out[start..]).expect("the room was made to measure");
+    out.push(b'"');
+}

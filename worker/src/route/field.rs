@@ -1,0 +1,40 @@
+//! Reads a field as a folder's text or as a time. Problems are phrased to follow the field's name.
+
+use s3sink_api::spec::TimeUnit;
+
+use super::time::{OUT_OF_RANGE, Time};
+use crate::decode::json::Reader;
+use crate::decode::{Value, number, timestamp};
+
+const NOT_A_TIME: &str = "is neither a number nor an ISO 8601 time";
+
+/// `None` is null.
+pub fn text<'a>(value: Value<'a>, scratch: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, &'static str> {
+    Ok(match value {
+        Value::Null | Value::Json([b'n', ..]) => None,
+        Value::Bytes(bytes) => Some(bytes),
+        Value::Text(text) => Some(text.as_bytes()),
+        Value::Json([b'{' | b'[', ..]) => return Err("is an object or an array; point the path at a single value"),
+        Value::Json(json @ [b'"', ..]) => Some(Reader::new(json).string().map_err(|_| "is not JSON")?.text(scratch)),
+        Value::Json(json) => Some(json),
+    })
+}
+
+pub fn time(value: Value<'_>, unit: TimeUnit, scratch: &mut Vec<u8>) -> Result<Time, &'static str> {
+    let text = text(value, scratch).map_err(|_| NOT_A_TIME)?.ok_or("is missing or null")?;
+    if let Some(parsed) = timestamp::parse(text) {
+        let local_ms = parsed.local_seconds * 1000 + i64::from(parsed.nanos / 1_000_000);
+        return Ok(match parsed.offset_seconds {
+            Some(offset) => Time::Instant(local_ms - i64::from(offset) * 1000),
+            None => Time::Local(local_ms),
+        });
+    }
+    let scale = match unit {
+        TimeUnit::Seconds => 3,
+        TimeUnit::Milliseconds => 0,
+        TimeUnit::Microseconds => -3,
+        TimeUnit::Nanoseconds => -6,
+    };
+    let ms = number::scaled(text, scale).ok_or(NOT_A_TIME)?.value;
+    ms.try_into().map(Time::Instant).map_err(|_| OUT_OF_RANGE)
+}

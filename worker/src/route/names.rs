@@ -1,0 +1,64 @@
+//! Object keys, and the limits that stores put on them.
+
+use s3sink_api::layout::Layout;
+
+const MAX_KEY_BYTES: usize = 1024;
+/// S3 has no such limit, but stores that keep objects in files do.
+pub const MAX_SEGMENT_BYTES: usize = 255;
+/// What marks the objects of a re-created topic.
+const MAX_ID_SUFFIX_BYTES: usize = 9;
+
+pub struct ObjectNames {
+    prefix: String,
+    delimiter: String,
+    extension_bytes: usize,
+}
+
+impl ObjectNames {
+    pub fn new(layout: &Layout, extension: &str) -> Self {
+        Self {
+            prefix: layout.prefix.clone(),
+            delimiter: layout.file_delimiter.clone(),
+            extension_bytes: extension.len(),
+        }
+    }
+
+    /// A key up to the end of its offset.
+    pub fn stem(&self, topic: &str, partition: i32, folder: &str, first_offset: i64) -> String {
+        let folders = [&self.prefix, topic, folder].into_iter().filter(|name| !name.is_empty());
+        folders.flat_map(|name| [name, "/"]).collect::<String>() + &self.file_stem(topic, partition, first_offset)
+    }
+
+    fn file_stem(&self, topic: &str, partition: i32, first_offset: i64) -> String {
+        format!("{topic}{0}{partition}{0}{first_offset:010}", self.delimiter)
+    }
+
+    /// What the longest name of this partition's objects leaves for folders.
+    pub fn room(&self, topic: &str, partition: i32) -> Room {
+        let ending = MAX_ID_SUFFIX_BYTES + self.extension_bytes;
+        let name_fits = self.file_stem(topic, partition, i64::MAX).len() + ending <= MAX_SEGMENT_BYTES;
+        let taken = self.stem(topic, partition, "", i64::MAX).len() + ending + "/".len();
+        Room { folder_bytes: MAX_KEY_BYTES.checked_sub(taken).filter(|_| name_fits) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    folder_bytes: Option<usize>,
+}
+
+impl Room {
+    #[inline]
+    pub fn check(self, folder: &str) -> Result<(), String> {
+        match self.folder_bytes {
+            Some(room) if folder.len() <= room => Ok(()),
+            Some(room) => Err(format!(
+                "the record's folders take {} bytes, but only {room} fit in an object key of {MAX_KEY_BYTES}",
+                folder.len()
+            )),
+            None => Err(format!(
+                "the topic's name is too long for a file name of {MAX_SEGMENT_BYTES} bytes in a key of {MAX_KEY_BYTES}"
+            )),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Time folders: which bucket an instant falls in, and that bucket's name.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use s3sink_api::layout::{TimePattern, time_zone};
+
+pub const OUT_OF_RANGE: &str = "is outside the years 1 to 9999; check the unit";
+/// 0001-01-01 to 9999-12-30, which leaves room for any zone's offset.
+const RANGE_MS: Range<i64> = -62_135_596_800_000..253_402_128_000_000;
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy)]
+pub enum Time {
+    Instant(i64),
+    /// On a clock whose zone is not given.
+    Local(i64),
+}
+
+pub struct TimeFolders {
+    pattern: TimePattern,
+    /// With a duration, buckets follow Connect's arithmetic to the letter. With none, a folder shows the time itself.
+    duration_ms: Option<i64>,
+    width_ms: i64,
+    zone: TimeZone,
+    zone_name: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Bucket {
+    /// Widths since 1970 on the zone's clock.
+    number: i64,
+    offset: Offset,
+}
+
+impl TimeFolders {
+    pub fn new(pattern: &str, duration_ms: Option<i64>, zone_name: &str) -> Result<Self, String> {
+        let pattern = TimePattern::parse(pattern)?;
+        let width_ms = duration_ms.unwrap_or(pattern.finest_unit_ms());
+        Ok(Self { pattern, duration_ms, width_ms, zone: time_zone(zone_name)?, zone_name: zone_name.into() })
+    }
+
+    /// A time with no zone is taken to be in the folders' zone.
+    pub fn instant_ms(&self, time: Time) -> Result<i64, &'static str> {
+        let instant_ms = match time {
+            Time::Instant(ms) => Some(ms),
+            Time::Local(ms) => {
+                let instant = civil(ms).and_then(|local| self.zone.to_timestamp(local).ok());
+                instant.map(|instant| instant.as_millisecond())
+            }
+        };
+        instant_ms.filter(|ms| RANGE_MS.contains(ms)).ok_or(OUT_OF_RANGE)
+    }
+
+    fn offset_at(&self, instant_ms: i64) -> Option<Offset> {
+        Some(self.zone.to_offset(Timestamp::from_second(instant_ms.div_euclid(1000)).ok()?))
+    }
+
+    fn bucket(&self, instant_ms: i64, offset: Offset) -> Bucket {
+        let local_ms = instant_ms + offset_ms(offset);
+        let number = match self.duration_ms {
+            Some(duration_ms) => local_ms / duration_ms,
+            None => local_ms.div_euclid(self.width_ms),
+        };
+        Bucket { number, offset }
+    }
+
+    fn push_name(&self, bucket: Bucket, out: &mut String) -> Option<()> {
+        let start_ms = bucket.number * self.width_ms;
+        let start = civil(start_ms)?;
+        let (start, offset) = match self.zone.to_ambiguous_timestamp(start).offset() {
+            _ if self.duration_ms.is_none() => (start, bucket.offset),
+            AmbiguousOffset::Unambiguous { offset } => (start, offset),
+            AmbiguousOffset::Gap { before, after } => (civil(start_ms - offset_ms(before) + offset_ms(after))?, after),
+            // Joda-Time picks the offset in force when UTC's clock shows this time.
+            AmbiguousOffset::Fold { .. } => (start, self.offset_at(start_ms)?),
+        };
+        self.pattern.format(start, offset, &self.zone_name, out);
+        Some(())
+    }
+
+    fn name_at(&self, instant_ms: i64) -> Option<String> {
+        let mut name = String::new();
+        self.push_name(self.bucket(instant_ms, self.offset_at(instant_ms)?), &mut name)?;
+        Some(name)
+    }
+
+    /// The first instant after this one with another name, if that comes within a year or so.
+    pub fn next_boundary_ms(&self, instant_ms: i64) -> Option<i64> {
+        let name = self.name_at(instant_ms)?;
+        let unit_ms = self.pattern.finest_unit_ms();
+        let mut candidate_ms = instant_ms;
+        for _ in 0..400 {
+            let offset = self.offset_at(candidate_ms)?;
+            let start_ms = self.bucket(candidate_ms, offset).number * self.width_ms;
+            // The name can change only with the first bucket that starts in a later unit, or when the clocks change.
+            let next_unit_ms = (start_ms.div_euclid(unit_ms) + 1) * unit_ms;
+            let next_start_ms = ((next_unit_ms - 1).div_euclid(self.width_ms) + 1) * self.width_ms;
+            let transition = self.zone.following(Timestamp::from_millisecond(candidate_ms).ok()?).next();
+            let transition_ms = transition.map_or(i64::MAX, |transition| transition.timestamp().as_millisecond());
+            candidate_ms = (next_start_ms - offset_ms(offset)).min(transition_ms);
+            if self.name_at(candidate_ms)? != name {
+                return Some(candidate_ms);
+            }
+        }
+        None
+    }
+}
+
+fn civil(local_ms: i64) -> Option<DateTime> {
+    Some(Offset::UTC.to_datetime(Timestamp::from_millisecond(local_ms).ok()?))
+}
+
+fn offset_ms(offset: Offset) -> i64 {
+    i64::from(offset.seconds()) * 1000
+}
+
+/// The names of the buckets last seen, so that a time is formatted once for a bucket and not once for a record.
+#[derive(Default)]
+pub struct RecentFolders(Vec<(Option<Bucket>, String)>);
+
+impl RecentFolders {
+    const SLOTS: usize = 64;
+
+    /// `None` if the time is out of range.
+    pub fn get(&mut self, folders: &TimeFolders, instant_ms: i64) -> Option<&str> {
+        RANGE_MS.contains(&instant_ms).then_some(())?;
+        let bucket = folders.bucket(instant_ms, folders.offset_at(instant_ms)?);
+        if self.0.is_empty() {
+            self.0.resize(Self::SLOTS, (None, String::new()));
+        }
+        let (held, name) = &mut self.0[bucket.number as usize % Self::SLOTS];
+        if *held != Some(bucket) {
+            *held = None;
+            name.clear();
+            folders.push_name(bucket, name)?;
+            *held = Some(bucket);
+        }
+        Some(name)
+    }
+}
