@@ -40,6 +40,16 @@ need_packages() {
     die "apt-get could not install ${missing[*]}: $(tail -n 3 "$cache/apt.log")"
 }
 
+# Arguments are the rustup components that are needed too.
+need_rust() {
+  local component
+  command -v cargo >/dev/null || die "Rust is missing; install it with rustup (https://rustup.rs)"
+  for component; do
+    cargo "${component#rust}" --version >/dev/null 2>&1 || rustup component add "$component" ||
+      die "$component is missing; install it with: rustup component add $component"
+  done
+}
+
 # Packs the folder ROOT as a one-layer image that containerd, Docker, Podman and skopeo all load, and prints its name.
 # The same files give the same bytes. A NAME with no tag is tagged by its content. CONFIG is the image's, in JSON.
 pack_image() {

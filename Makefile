@@ -1,0 +1,37 @@
+# Every target installs what it lacks. All share the release profile, so that dependencies are built once.
+# See docs/development.md.
+
+LAB := tests/lab/lab
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+IMAGE ?= s3sink:$(VERSION)
+
+.PHONY: help demo test lint build image soak generate
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+demo: ## Store a topic in S3 on a real cluster, then grow it and watch the sink resize
+	@$(LAB) with s3sink-demo
+
+test: lint ## Run every check; TESTS=word runs only the tests with that in their name
+	@scripts/prepare --all-targets
+	cargo clippy --release --workspace --locked --all-targets -- -D warnings
+	@$(LAB) with scripts/test $(TESTS)
+
+lint: ## Check the formatting and the scripts
+	@scripts/lint
+
+build: ## Build the binaries
+	@scripts/build
+
+image: build ## Write the image archive and the packaged chart to dist/, with no Docker
+	@mkdir -p dist
+	scripts/image dist/s3sink-image.tar $(IMAGE)
+	$(LAB) helm package charts/s3sink --destination dist
+
+soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7' changes that
+	@$(LAB) with s3sink-soak $(SOAK)
+
+generate: build ## Rewrite the generated files
+	@scripts/generate
