@@ -17,6 +17,7 @@ demo: ## Store a topic in S3 on a real cluster, then grow it and watch the sink 
 test: lint ## Run every check; TESTS=word runs only the tests with that in their name
 	@scripts/prepare --all-targets
 	cargo clippy --release --workspace --locked --all-targets -- -D warnings
+	$(LAB) with-helm scripts/generate --check
 	@$(LAB) with scripts/test $(TESTS)
 
 lint: ## Check the formatting and the scripts
@@ -28,10 +29,10 @@ build: ## Build the binaries
 image: build ## Write the image archive and the packaged chart to dist/, with no Docker
 	@mkdir -p dist
 	scripts/image dist/s3sink-image.tar $(IMAGE)
-	$(LAB) helm package charts/s3sink --destination dist
+	$(LAB) with-helm helm package charts/s3sink --destination dist
 
 soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7' changes that
 	@$(LAB) with s3sink-soak $(SOAK)
 
 generate: build ## Rewrite the generated files
-	@scripts/generate
+	@$(LAB) with-helm scripts/generate

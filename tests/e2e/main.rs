@@ -1,3 +1,6 @@
 //! Tests against real Kafka, S3 and Kubernetes. They run under `tests/lab/lab run`, and fail outside it.
 
 mod auditor;
+mod demo;
+mod kubernetes;
+mod lab;

@@ -15,13 +15,18 @@
 
 pub mod audit;
 pub mod bucket;
+pub mod cluster;
+pub mod command;
 pub mod env;
 pub mod events;
 pub mod group;
 pub mod kafka_proxy;
+pub mod load;
+pub mod network;
 pub mod producer;
 pub mod proxy;
 pub mod record;
+pub mod servers;
 pub mod sink;
 pub mod status;
 pub mod topic;
@@ -30,6 +35,7 @@ pub mod worker;
 
 pub use audit::Audit;
 pub use bucket::{Bucket, Store};
+pub use cluster::Namespace;
 pub use events::Events;
 pub use group::Group;
 pub use kafka_proxy::KafkaProxy;

@@ -41,6 +41,13 @@ load_archive() {
   tar -xOf "$1" manifest.json | sed -E 's/.*"RepoTags":\["([^"]*)".*/\1\n/'
 }
 
+load_folder() {
+  local archive=$state/image.$$.tar
+  pack_image "$2" "$1" '{"User":"65532:65532","Env":["PATH=/usr/local/bin:/bin"]}' "$archive" >/dev/null
+  load_archive "$archive"
+  rm "$archive"
+}
+
 write_node_config() {
   local node=$state/node token
   token=$(openssl rand -hex 16)

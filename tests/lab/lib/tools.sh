@@ -6,6 +6,8 @@ kubernetes_pins=(kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16)
 helm_pins=(kubernetes-helm=4.2.0)
 minio_pins=(minio-server=2025.01.20.14.49.07)
 seaweed_pins=(seaweedfs=4.18)
+# For the tests of the alert rules, the dashboard and the Argo CD health check.
+checkers_pins=(prometheus=2.34.0 lua=5.1.5)
 
 fingerprint() { cksum | cut -d' ' -f1; }
 
@@ -13,6 +15,7 @@ kubernetes=$cache/kubernetes-$(fingerprint <<<"${kubernetes_pins[*]}")
 helm=$cache/helm-$(fingerprint <<<"${helm_pins[*]}")
 minio=$cache/minio-$(fingerprint <<<"${minio_pins[*]}")
 seaweed=$cache/seaweed-$(fingerprint <<<"${seaweed_pins[*]}")
+checkers=$cache/checkers-$(fingerprint <<<"${checkers_pins[*]}")
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
 
 download_conda() {

@@ -1,0 +1,54 @@
+//! Watches a soak from the side: keeps the pods' logs, and notes leader changes and crashes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use s3sink_tests::{Namespace, Topic};
+
+const PERIOD: Duration = Duration::from_secs(4);
+/// Of the exits that faults cause: SIGTERM after a failed probe gives 0, and SIGKILL 137.
+const EXPECTED_EXITS: [(&str, i64); 2] = [("Completed", 0), ("Error", 137)];
+
+#[derive(Default)]
+pub struct Testimony {
+    /// At least this many: the leaders are only sampled.
+    pub leader_changes: usize,
+    /// Exits that no fault explains, OOM kills among them, and panics.
+    pub crashes: BTreeSet<String>,
+}
+
+/// Watches until `ended` is closed. The logs are linked into `logs`, as the kubelet deletes them with their pod.
+pub fn watch(namespace: &Namespace, topic: &Topic, logs: &Path, ended: &Receiver<()>) -> Testimony {
+    let mut config = ClientConfig::new();
+    let client: BaseConsumer = config.set("bootstrap.servers", &topic.bootstrap).create().expect("create a client");
+    let (mut testimony, mut leaders, mut last_look) = (Testimony::default(), BTreeMap::new(), false);
+    while !last_look {
+        last_look = ended.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
+        for (pod, file) in namespace.log_files() {
+            let inode = file.metadata().map_or(0, |metadata| metadata.ino());
+            _ = std::fs::hard_link(&file, logs.join(format!("{pod}.{inode}.log")));
+        }
+        for pod in namespace.pods() {
+            if let Some(exit) = pod.last_exit().filter(|exit| !EXPECTED_EXITS.contains(exit)) {
+                testimony.crashes.insert(format!("{} ended with {exit:?}", pod.name()));
+            }
+        }
+        while client.poll(Duration::ZERO).is_some() {}
+        let Ok(metadata) = client.fetch_metadata(Some(&topic.name), Duration::from_secs(1)) else { continue };
+        for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()).filter(|p| p.leader() >= 0) {
+            let earlier = leaders.insert(partition.id(), partition.leader());
+            testimony.leader_changes += usize::from(earlier.is_some_and(|leader| leader != partition.leader()));
+        }
+    }
+    for log in std::fs::read_dir(logs).expect("list the logs").flatten() {
+        if String::from_utf8_lossy(&std::fs::read(log.path()).expect("read a log")).contains("panicked at") {
+            testimony.crashes.insert(format!("{} has a panic", log.path().display()));
+        }
+    }
+    testimony
+}
