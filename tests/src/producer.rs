@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::Header;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 
@@ -94,7 +94,7 @@ impl<'a> Producer<'a> {
         message.key = record.key.as_deref();
         message.timestamp = record.timestamp_ms;
         for (key, value) in &record.headers {
-            let headers = message.headers.take().unwrap_or_else(OwnedHeaders::new);
+            let headers = message.headers.take().unwrap_or_default();
             message.headers = Some(headers.insert(Header { key, value: value.as_ref() }));
         }
         loop {

@@ -119,6 +119,12 @@ impl Sink {
         keys.into_iter().rev().filter(|key| key.rsplit('/').nth(1) == Some(&partition.to_string())).collect()
     }
 
+    /// A partition's ledger entries, oldest first.
+    pub fn ledger(&self, topic: &Topic, partition: i32) -> Vec<Value> {
+        let parse = |key: &String| serde_json::from_slice(&self.bucket.get(key)).expect("a ledger entry is JSON");
+        self.ledger_keys(topic, partition).iter().map(parse).collect()
+    }
+
     /// The lines of the topic's dead-letter objects.
     pub fn dead_letters(&self, topic: &Topic) -> Vec<Value> {
         let mut letters = Vec::new();

@@ -65,6 +65,12 @@ impl Topic {
     pub fn delete(&self) {
         let results = block_on(self.admin().delete_topics(&[&self.name], &options())).expect("delete a topic");
         results[0].as_ref().expect("delete a topic");
+        // The controller answers before the broker has acted.
+        let admin = self.admin();
+        wait::until("the topic to be gone", || {
+            let metadata = admin.inner().fetch_metadata(Some(&self.name), REQUEST_TIMEOUT);
+            metadata.is_ok_and(|metadata| metadata.topics().iter().all(|topic| topic.partitions().is_empty()))
+        });
     }
 
     pub fn partitions(&self) -> i32 {

@@ -13,6 +13,8 @@ use crate::status::{Metrics, Trouble};
 use crate::{Sink, Status, wait};
 
 const LOG_TAIL_LINES: usize = 40;
+/// With the signal ignored, a write past the limit fails as on a full disk.
+const LAUNCHER: &str = r#"trap '' XFSZ; ulimit -f "${MAX_FILE_BLOCKS:-unlimited}"; exec "$0" "$@""#;
 
 /// A worker that is about to start.
 pub struct Launch {
@@ -36,7 +38,8 @@ impl Launch {
 
     pub fn without_config() -> Self {
         let home = TempDir::with_prefix("s3sink-worker-").expect("create a folder");
-        let mut command = Command::new(binary("s3sink-worker"));
+        let mut command = Command::new("sh");
+        command.args(["-c", LAUNCHER]).arg(binary("s3sink-worker"));
         command.env("AWS_EC2_METADATA_DISABLED", "true").env_remove("S3SINK_CONFIG").stdin(Stdio::null());
         let secrets = home.path().join("secrets").to_string_lossy().into_owned();
         Self { command, home, arguments: vec![("--secrets-dir".to_owned(), secrets)] }
@@ -50,6 +53,11 @@ impl Launch {
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    /// Makes writes fail once a file has this size.
+    pub fn max_file_bytes(self, bytes: u64) -> Self {
+        self.env("MAX_FILE_BLOCKS", &(bytes / 512).to_string())
     }
 
     pub fn secret(self, name: &str, key: &str, value: &str) -> Self {

@@ -102,6 +102,14 @@ impl PodProcess {
         self.first_number("VmHWM") * 1024
     }
 
+    /// User and system time together.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = self.read("stat").expect("the process is running");
+        let (_, fields) = stat.rsplit_once(") ").expect("a command name in brackets");
+        let ticks: f64 = fields.split(' ').skip(11).take(2).map(|field| field.parse::<f64>().expect("ticks")).sum();
+        ticks / rustix::param::clock_ticks_per_second() as f64
+    }
+
     /// The limit that the kernel enforces, read where the container itself reads it.
     pub fn enforced_memory_bytes(&self) -> u64 {
         let files = ["root/sys/fs/cgroup/memory.max", "root/sys/fs/cgroup/memory/memory.limit_in_bytes"];
