@@ -54,6 +54,7 @@ impl Network {
 pub struct Host {
     pub address: String,
     pub network: Network,
+    link: String,
     holder: Child,
 }
 
@@ -78,12 +79,14 @@ impl Host {
         network.run(&["ip", "address", "add", &format!("{address}/16"), "dev", "eth0"]);
         network.run(&["ip", "link", "set", "eth0", "up"]);
         network.run(&["ip", "link", "set", "lo", "up"]);
-        Self { address, network, holder }
+        Self { address, network, link, holder }
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
+        // A connection that was cut keeps the namespace for minutes.
+        _ = try_run(&["ip", "link", "delete", &self.link], b"");
         _ = self.holder.kill();
         _ = self.holder.wait();
     }

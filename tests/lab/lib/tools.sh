@@ -18,17 +18,28 @@ seaweed=$cache/seaweed-$(fingerprint <<<"${seaweed_pins[*]}")
 checkers=$cache/checkers-$(fingerprint <<<"${checkers_pins[*]}")
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
 
+# Runs a download into FOLDER, and once more if it fails: one dropped connection should not end a long run.
+download() {
+  local folder=$1 _
+  shift
+  for _ in first second; do
+    rm -rf "$folder"
+    "$@" </dev/null >"$folder.log" 2>&1 && return
+    sleep 5
+  done
+  die "could not download $folder: $(tail -n 10 "$folder.log")"
+}
+
 download_conda() {
-  local prefix=$1 client
+  local folder=$1 client
   shift
   client=$(command -v micromamba || command -v mamba || command -v conda) ||
     die "micromamba is missing; install it as https://mamba.readthedocs.io describes (conda or mamba will do too)"
-  "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+  download "$folder" "$client" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
 }
 
 download_kafka() {
-  need_packages mvn=maven
-  MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${MAVEN_OPTS:-}" mvn --batch-mode --quiet -Dstyle.color=never --file "$here/pom.xml" \
+  download "$kafka" mvn --batch-mode --quiet --file "$here/pom.xml" \
     org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
     -DincludeScope=runtime -DoutputDirectory="$kafka/libs"
 }
@@ -38,16 +49,15 @@ fetch_tools() {
   mkdir -p "$cache"
   for tool; do
     folder=${!tool}
-    [[ $tool != kafka ]] || need_packages curl java=default-jre-headless
+    [[ $tool != kafka ]] || need_packages curl java=default-jre-headless mvn=maven
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (
       flock 8
       [[ ! -e $folder/complete ]] || exit 0
       say "Downloading $tool into $folder"
-      rm -rf "$folder"
       pins="${tool}_pins[@]"
-      if [[ $tool == kafka ]]; then download_kafka; else download_conda "$folder" "${!pins}"; fi </dev/null >&2
+      if [[ $tool == kafka ]]; then download_kafka; else download_conda "$folder" "${!pins}"; fi
       touch "$folder/complete"
     ) 8>"$folder.lock"
   done
