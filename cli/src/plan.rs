@@ -76,8 +76,12 @@ fn explain(spec: &S3SinkSpec, plan: &Plan) -> String {
         spec.s3.part_size,
     ));
     lines.push(match (plan.spools(), spec.sizing.spool) {
-        (false, _) => format!("Here the open objects take at most {}, and fit in memory.", approximate(plan.heap_per_task)),
-        (true, spool) if spool.bytes() == 0 => format!("Here a worker stays within {memory_limit} by closing batches early."),
+        (false, _) => {
+            format!("Here the open objects take at most {}, and fit in memory.", approximate(plan.heap_per_task))
+        }
+        (true, spool) if spool.bytes() == 0 => {
+            format!("Here a worker stays within {memory_limit} by closing batches early.")
+        }
         (true, spool) => format!("Here a worker stays within {memory_limit}; the rest goes to its {spool} spool."),
     });
     let batches = format!("{} × {} batches", counted(*partitions, "partition"), batches_per_day(spec));
@@ -100,14 +104,24 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] 
     let (min_tasks, max_tasks, max_memory) = (spec.sizing.min_tasks, spec.sizing.max_tasks(), spec.sizing.max_memory);
     [
         ("folders", folders.clone(), folder_factors(spec)),
-        ("openObjects", open_objects.to_string(), format!("min(flush.records {}, folders {folders})", spec.flush.records)),
+        (
+            "openObjects",
+            open_objects.to_string(),
+            format!("min(flush.records {}, folders {folders})", spec.flush.records),
+        ),
         ("perPartition", per_partition.clone(), format!("{open_objects} × partSize {}", spec.s3.part_size)),
-        ("fit", fit.to_string(), format!("max(1, floor((maxMemory {max_memory} − overhead {OVERHEAD}) / {per_partition}))")),
+        (
+            "fit",
+            fit.to_string(),
+            format!("max(1, floor((maxMemory {max_memory} − overhead {OVERHEAD}) / {per_partition}))"),
+        ),
         ("wanted", wanted.to_string(), format!("min(maxTasks {max_tasks}, ceil({partitions} / {fit}))")),
         (
             "tasks",
             tasks.to_string(),
-            format!("ceil({partitions} / ceil({partitions} / {wanted})), at least minTasks {min_tasks}, at most {partitions}"),
+            format!(
+                "ceil({partitions} / ceil({partitions} / {wanted})), at least minTasks {min_tasks}, at most {partitions}"
+            ),
         ),
         ("heapPerTask", heap.clone(), format!("ceil({partitions} / {tasks}) × {per_partition}")),
         (

@@ -45,7 +45,7 @@ pub struct KafkaPartitionSegment {}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("has(self.path) || self.from == 'Key'").message("path is required, unless from: Key takes the whole key"))]
+#[x_kube(validation = Rule::new("has(self.path) || (has(self.from) && self.from == 'Key')").message("path is required, unless from: Key takes the whole key"))]
 pub struct FieldSegment {
     /// Whether the field is in the record's Value or its Key.
     #[serde(default)]
@@ -97,8 +97,8 @@ pub struct KeyHashSegment {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("has(self.path) == (self.source == 'Field')").message("source: Field and path go together"))]
-#[x_kube(validation = Rule::new("self.source == 'Field' || !(has(self.unit) || has(self.expectedValues))")
+#[x_kube(validation = Rule::new("has(self.path) == (has(self.source) && self.source == 'Field')").message("source: Field and path go together"))]
+#[x_kube(validation = Rule::new("(has(self.source) && self.source == 'Field') || !(has(self.unit) || has(self.expectedValues))")
     .message("unit and expectedValues need source: Field"))]
 pub struct TimeSegment {
     /// Joda-Time letters, as in Kafka Connect's path.format, with literal text in single quotes: 'dt'=yyyy-MM-dd/'hour'=HH.

@@ -1,0 +1,18 @@
+# Hive-style hourly folders of compressed JSON, written as the IAM role of a service account.
+apiVersion: s3sink.io/v1alpha1
+kind: S3Sink
+metadata:
+  name: clicks
+spec:
+  kafka:
+    bootstrapServers: ["kafka:9092"]
+    topics: [clicks]
+  s3:
+    bucket: lake
+    region: eu-west-1
+  output:
+    compression: Zstd
+  partitionBy:
+    - time: {pattern: "'dt'=yyyy-MM-dd/'hour'=HH"}
+  pod:
+    serviceAccountName: lake-writer

@@ -1,0 +1,243 @@
+//! The watches, their caches, and what the operator remembers between passes.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context as _, Result, bail};
+use futures::channel::mpsc;
+use futures::future::{self, BoxFuture};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::runtime::controller::{self, Controller};
+use kube::runtime::events::{Recorder, Reporter};
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER, deployment_name};
+use serde::de::DeserializeOwned;
+use tracing::{info, warn};
+
+use crate::apply::{MANAGER, Receipt};
+use crate::metrics::Metrics;
+use crate::observe::{self, Reports, StoredSink, Worker};
+use crate::reconcile;
+use crate::settings::Settings;
+use crate::status::Drain;
+use crate::upgrade::{ON_TRIAL, Turns};
+
+const PASSES_AT_ONCE: u16 = 16;
+/// Each page of a list is held twice over while it is parsed.
+const PAGE_SIZE: u32 = 100;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Shared by the passes over the sinks of one scope: a namespace, or the whole cluster.
+pub struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    pub metrics: Arc<Metrics>,
+    pub recorder: Recorder,
+    pub turns: Arc<Turns>,
+    caches: Caches,
+    all_caches: Vec<Caches>,
+    reports: Arc<Reports>,
+    /// By the sink's uid.
+    memories: Mutex<HashMap<String, Memory>>,
+}
+
+#[derive(Clone)]
+struct Caches {
+    sinks: Store<StoredSink>,
+    deployments: Store<Deployment>,
+    pods: Store<Pod>,
+}
+
+struct Writers {
+    sinks: Writer<StoredSink>,
+    deployments: Writer<Deployment>,
+    pods: Writer<Pod>,
+}
+
+/// What is kept of a sink between passes. Losing it costs at most one idle write, or a `Drained` of Unknown.
+#[derive(Default)]
+pub struct Memory {
+    pub receipt: Option<Receipt>,
+    pub drain: Drain,
+    pub failures: u32,
+}
+
+impl Context {
+    /// The sink's pods, in a fixed order, so that the same fault is reported each time.
+    pub fn workers(&self, sink: &StoredSink) -> Vec<Worker> {
+        let pods = self.caches.pods.state_filter(|pod| {
+            pod.metadata.namespace == sink.metadata.namespace
+                && pod.labels().get(SINK_LABEL) == sink.metadata.name.as_ref()
+        });
+        let now = Timestamp::now();
+        let mut workers: Vec<Worker> =
+            pods.iter().filter_map(|pod| Worker::of(pod, self.reports.contact(pod), now)).collect();
+        workers.sort_by(|a, b| a.name.cmp(&b.name));
+        workers
+    }
+
+    pub fn cached_deployment(&self, sink: &StoredSink) -> Option<Deployment> {
+        let reference = ObjectRef::new(&deployment_name(&sink.name_any())).within(sink.metadata.namespace.as_deref()?);
+        self.caches.deployments.get(&reference).map(Arc::unwrap_or_clone)
+    }
+
+    /// The uids of the marked Deployments in every scope, without those of other operators' sinks.
+    pub fn deployments_on_trial(&self) -> Vec<String> {
+        let in_scope = |caches: &Caches| -> Vec<String> {
+            let marked = caches.deployments.state_filter(|deployment| deployment.annotations().contains_key(ON_TRIAL));
+            let is_ours = |deployment: &&Arc<Deployment>| {
+                observe::sink_of(&deployment.metadata).is_some_and(|sink| caches.sinks.get(&sink).is_some())
+            };
+            marked.iter().filter(is_ours).filter_map(|deployment| deployment.uid()).collect()
+        };
+        self.all_caches.iter().flat_map(in_scope).collect()
+    }
+
+    pub fn remember<T>(&self, sink: &StoredSink, access: impl FnOnce(&mut Memory) -> T) -> T {
+        access(self.memories().entry(sink.uid().unwrap_or_default()).or_default())
+    }
+
+    fn memories(&self) -> MutexGuard<'_, HashMap<String, Memory>> {
+        self.memories.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_sink(&self, event: &watcher::Event<StoredSink>) {
+        if let watcher::Event::Delete(sink) = event {
+            self.memories().remove(&sink.uid().unwrap_or_default());
+        }
+    }
+
+    fn note_pod(&self, event: &watcher::Event<Pod>) {
+        if let watcher::Event::Apply(pod) | watcher::Event::InitApply(pod) | watcher::Event::Delete(pod) = event
+            && let Some(code) = observe::exit_code(pod)
+            && let Some(sink) = observe::sink_of(&pod.metadata).and_then(|sink| self.caches.sinks.get(&sink))
+        {
+            self.remember(&sink, |memory| memory.drain.record_exit(code));
+        }
+    }
+}
+
+/// Fails at once, and with the fix, where the watches would only retry.
+pub async fn check_access(client: &Client, settings: &Settings) -> Result<()> {
+    let params = ListParams { label_selector: settings.sink_selector.clone(), limit: Some(1), ..ListParams::default() };
+    for scope in scopes(settings) {
+        api::<StoredSink>(client, scope.as_deref()).list(&params).await.with_context(|| {
+            let scope = scope.as_deref().unwrap_or("all namespaces");
+            format!("cannot list S3Sinks in {scope}; check that the CRD is installed, and the roles and sinkSelector")
+        })?;
+    }
+    Ok(())
+}
+
+/// Runs until it is dropped.
+pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> Result<()> {
+    let scopes = scopes(&settings);
+    let new_writers = |_| Writers { sinks: Writer::default(), deployments: Writer::default(), pods: Writer::default() };
+    let all_writers: Vec<Writers> = scopes.iter().map(new_writers).collect();
+    let readers = |writers: &Writers| Caches {
+        sinks: writers.sinks.as_reader(),
+        deployments: writers.deployments.as_reader(),
+        pods: writers.pods.as_reader(),
+    };
+    let all_caches: Vec<Caches> = all_writers.iter().map(readers).collect();
+    metrics.describe_sinks(all_caches.iter().map(|caches| caches.sinks.clone()).collect());
+    let reporter = Reporter { controller: MANAGER.to_owned(), instance: settings.pod_name.clone() };
+    let recorder = Recorder::new(client.clone(), reporter);
+    let turns = Arc::new(Turns::default());
+
+    let mut tasks = Vec::new();
+    for (scope, writers) in scopes.iter().zip(all_writers) {
+        let context = Context {
+            client: client.clone(),
+            settings: settings.clone(),
+            metrics: metrics.clone(),
+            recorder: recorder.clone(),
+            turns: turns.clone(),
+            caches: readers(&writers),
+            all_caches: all_caches.clone(),
+            reports: Arc::new(Reports::new()?),
+            memories: Mutex::default(),
+        };
+        tasks.extend(manage(scope.as_deref(), writers, Arc::new(context)));
+    }
+    info!(namespaces = ?settings.watch_namespaces, release = settings.release(), "managing sinks");
+    future::select_all(tasks).await;
+    bail!("a watch ended")
+}
+
+/// The controller and the poller of one scope.
+fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxFuture<'static, ()>; 2] {
+    let Context { client, settings, caches, reports, .. } = &*context;
+    let workers = format!("{COMPONENT_LABEL}={WORKER}");
+    // Notes are taken before the cache changes, so that a pass that misses a pod already knows how it ended.
+    let (for_sinks, for_pods) = (context.clone(), context.clone());
+    let sinks = watch(api::<StoredSink>(client, scope), settings.sink_selector.clone())
+        .inspect_ok(move |event| for_sinks.note_sink(event))
+        .reflect(writers.sinks)
+        .applied_objects();
+    let pods = watch(api::<Pod>(client, scope), Some(workers.clone()))
+        .inspect_ok(move |event| for_pods.note_pod(event))
+        .reflect(writers.pods)
+        .touched_objects();
+    let deployments =
+        watch(api::<Deployment>(client, scope), Some(workers)).reflect(writers.deployments).touched_objects();
+
+    let (notify, changed_reports) = mpsc::unbounded();
+    let poller = reports.clone().poll(caches.pods.clone(), move |pod| {
+        observe::sink_of(&pod.metadata).into_iter().for_each(|sink| drop(notify.unbounded_send(sink)));
+    });
+    let reconcile_when_cached = |sink, context: Arc<Context>| async move {
+        // Before the first lists are in, every sink would seem to have no workers.
+        for caches in &context.all_caches {
+            let Caches { sinks, deployments, pods } = caches;
+            let _ = tokio::join!(sinks.wait_until_ready(), deployments.wait_until_ready(), pods.wait_until_ready());
+        }
+        reconcile::reconcile(sink, context).await
+    };
+    let controller = Controller::for_stream(sinks, caches.sinks.clone())
+        .with_config(controller::Config::default().concurrency(PASSES_AT_ONCE))
+        .watches_stream(deployments, |deployment| observe::sink_of(&deployment.metadata))
+        .watches_stream(pods, |pod| observe::sink_of(&pod.metadata))
+        .reconcile_on(changed_reports)
+        .run(reconcile_when_cached, reconcile::retry, context.clone())
+        .for_each(|outcome| {
+            if let Err(controller::Error::QueueError(error)) = outcome {
+                warn!(%error, "a watch failed, and starts again");
+            }
+            future::ready(())
+        });
+    [controller.boxed(), poller.boxed()]
+}
+
+fn scopes(settings: &Settings) -> Vec<Option<String>> {
+    let mut scopes: Vec<Option<String>> = settings.watch_namespaces.iter().cloned().map(Some).collect();
+    scopes.sort();
+    scopes.dedup();
+    if scopes.is_empty() { vec![None] } else { scopes }
+}
+
+fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(client: &Client, scope: Option<&str>) -> Api<K> {
+    scope.map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace))
+}
+
+fn watch<K>(api: Api<K>, selector: Option<String>) -> BoxStream<'static, watcher::Result<watcher::Event<K>>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let config = watcher::Config { label_selector: selector, ..watcher::Config::default().page_size(PAGE_SIZE) };
+    let slim = |object: &mut K| {
+        object.meta_mut().managed_fields = None;
+        object.annotations_mut().remove(LAST_APPLIED);
+    };
+    watcher(api, config).default_backoff().modify(slim).boxed()
+}

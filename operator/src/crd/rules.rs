@@ -1,0 +1,130 @@
+//! The CEL rules by which the API server refuses a sink at apply. `S3Sink::validate` checks the same, and more.
+
+use s3sink_api::spec::CONSUMER_PROPERTIES;
+use s3sink_api::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
+
+pub struct Rule {
+    /// The dotted path of the field that `self` stands for.
+    pub field: &'static str,
+    pub expression: String,
+    pub message: String,
+}
+
+fn rule(field: &'static str, expression: impl Into<String>, message: impl Into<String>) -> Rule {
+    Rule { field, expression: expression.into(), message: message.into() }
+}
+
+pub fn all() -> Vec<Rule> {
+    let name =
+        rule("", "self.metadata.name.size() <= 63", "the name may have at most 63 characters, as it becomes a label");
+    [vec![name], kafka(), s3(), limits(), pod()].into_iter().flatten().collect()
+}
+
+fn kafka() -> Vec<Rule> {
+    let properties = CONSUMER_PROPERTIES.map(|name| format!("'{name}'")).join(", ");
+    vec![
+        rule(
+            "spec.kafka",
+            "(has(self.topics) && self.topics.size() > 0) != has(self.topicPattern)",
+            "set exactly one of topics and topicPattern",
+        ),
+        immutable("spec.kafka", "groupId"),
+        rule(
+            "spec.kafka.bootstrapServers[]",
+            "self.matches('^([-._a-zA-Z0-9]+|[[][.:0-9a-fA-F]+[]]):[0-9]{1,5}$')",
+            "must be host:port; give one broker an item, such as kafka:9092",
+        ),
+        rule(
+            "spec.kafka.start",
+            "(has(self.from) && self.from == 'Timestamp') == has(self.at)",
+            "`at` goes with `from: Timestamp`; set both or neither",
+        ),
+        rule(
+            "spec.kafka.config",
+            format!("self.all(name, name in [{properties}])"),
+            format!("may set only {}", CONSUMER_PROPERTIES.join(", ")),
+        ),
+        rule(
+            "spec.kafka.config",
+            "self.all(name, name == 'client.rack' || self[name].matches('^[0-9]{1,10}$'))",
+            "each value but client.rack must be a whole number, in quotes",
+        ),
+        rule(
+            "spec",
+            "!has(self.errors.deadLetterTopic) || !has(self.kafka.topics) || !(self.errors.deadLetterTopic in self.kafka.topics)",
+            "errors.deadLetterTopic is also read by this sink; choose a topic that it does not read",
+        ),
+    ]
+}
+
+fn s3() -> Vec<Rule> {
+    let is_folder = "!self.matches('(^|/)[.]{0,2}(/|$)')";
+    let folder_rule = "must be folder names joined by single slashes, with no slash at either end and no `.` or `..`";
+    vec![
+        immutable("spec.s3", "bucket"),
+        immutable("spec.s3", "prefix"),
+        immutable("spec.s3", "statePrefix"),
+        rule(
+            "spec.s3.bucket",
+            "self.matches('^[-._a-zA-Z0-9]+$')",
+            "must be a bucket's name; leave out s3://, and put any path in prefix",
+        ),
+        rule("spec.s3.prefix", format!("self == '' || {is_folder}"), folder_rule),
+        rule("spec.s3.statePrefix", is_folder, folder_rule),
+        rule(
+            "spec.s3",
+            "!has(self.statePrefix) || self.statePrefix != self.prefix",
+            "statePrefix must differ from prefix",
+        ),
+        rule(
+            "spec.s3.endpoint",
+            "self.matches('^https?://[^/:@?# ][^@?# ]*$')",
+            "must be an http:// or https:// URL with no user name or query, such as http://minio:9000",
+        ),
+        rule(
+            "spec.s3.partSize",
+            format!("{} && {}", compare_size(">=", 5 << 20), compare_size("<=", 5 << 30)),
+            "must be from 5Mi to 5Gi, as S3 requires",
+        ),
+    ]
+}
+
+fn limits() -> Vec<Rule> {
+    vec![
+        rule("spec.flush.objectSize", compare_size(">=", 1), "must be above zero"),
+        rule("spec.sizing.maxMemory", compare_size(">=", 128 << 20), "must be at least 128Mi"),
+        rule(
+            "spec.sizing",
+            "!has(self.maxTasks) || self.maxTasks >= self.minTasks",
+            "maxTasks must be at least minTasks",
+        ),
+    ]
+}
+
+fn pod() -> Vec<Rule> {
+    let is_own = "self.all(key, !key.startsWith('s3sink.io/'))";
+    vec![
+        rule("spec.pod.labels", is_own, "use keys outside s3sink.io/"),
+        rule("spec.pod.annotations", is_own, "use keys outside s3sink.io/"),
+        rule(
+            "spec.pod.env",
+            format!("self.all(variable, !(variable.name in ['{CONFIG_VARIABLE}', '{MEMORY_VARIABLE}']))"),
+            format!("{CONFIG_VARIABLE} and {MEMORY_VARIABLE} are the operator's to set"),
+        ),
+    ]
+}
+
+/// The rule sits on the parent, since one on the field itself is skipped when the field is added or removed.
+fn immutable(parent: &'static str, name: &str) -> Rule {
+    rule(
+        parent,
+        format!("has(self.{name}) == has(oldSelf.{name}) && (!has(self.{name}) || self.{name} == oldSelf.{name})"),
+        format!("{name} cannot be changed, since the ledger depends on it; create a new sink instead"),
+    )
+}
+
+fn compare_size(operator: &str, bytes: u64) -> String {
+    format!(
+        "(type(self) == int ? self {operator} {bytes} : quantity(self).compareTo(quantity('{bytes}')) {operator} 0)"
+    )
+}

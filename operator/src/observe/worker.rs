@@ -1,0 +1,179 @@
+//! One worker pod, reduced to what decisions need.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
+use s3sink_api::workload::WORKER;
+
+use super::{Contact, Summary};
+use crate::build::{TEMPLATE_HASH, TOPICS_HASH};
+use crate::status::Cause;
+
+/// How long a crash counts against a worker that is ready again, so that a crash loop does not look healthy by turns.
+const CRASH_MEMORY_SECONDS: i64 = 60;
+
+#[derive(Clone, Debug)]
+pub struct Worker {
+    pub name: String,
+    pub template_hash: String,
+    pub topics_hash: String,
+    pub is_running: bool,
+    pub is_leaving: bool,
+    pub ready_since: Option<Timestamp>,
+    /// What Kubernetes says is wrong with the pod.
+    pub trouble: Option<Cause>,
+    pub contact: Contact,
+}
+
+impl Worker {
+    /// Returns `None` for a pod that has ended for good.
+    pub fn of(pod: &Pod, contact: Contact, now: Timestamp) -> Option<Self> {
+        if matches!(phase(pod), "Succeeded" | "Failed") {
+            return None;
+        }
+        let annotation = |key: &str| pod.annotations().get(key).cloned().unwrap_or_default();
+        let ready_since = condition(pod, "Ready")
+            .filter(|ready| ready.status == "True")
+            .map(|ready| timestamp(ready.last_transition_time.as_ref()));
+        Some(Self {
+            name: pod.name_any(),
+            template_hash: annotation(TEMPLATE_HASH),
+            topics_hash: annotation(TOPICS_HASH),
+            is_running: is_running(pod),
+            is_leaving: pod.metadata.deletion_timestamp.is_some(),
+            ready_since,
+            trouble: unschedulable(pod).or_else(|| cannot_start(pod)).or_else(|| crash(pod, now)),
+            contact,
+        })
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        match &self.contact {
+            Contact::Answered(summary) => Some(summary),
+            _ => None,
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready_since.is_some() && !self.is_leaving
+    }
+
+    /// Whether it should have a report that the operator does not have yet, as just after the operator's start.
+    pub fn is_unheard(&self) -> bool {
+        match self.contact {
+            Contact::NotTried => self.is_running && !self.is_leaving,
+            Contact::Retrying => self.is_ready(),
+            Contact::Answered(_) | Contact::Unreachable(_) => false,
+        }
+    }
+}
+
+/// How the worker in a pod that was told to stop has ended.
+pub fn exit_code(pod: &Pod) -> Option<i32> {
+    pod.metadata.deletion_timestamp.as_ref()?;
+    Some(container(pod)?.state.as_ref()?.terminated.as_ref()?.exit_code)
+}
+
+pub(super) fn is_running(pod: &Pod) -> bool {
+    container(pod).and_then(|container| container.state.as_ref()).is_some_and(|state| state.running.is_some())
+}
+
+pub(super) fn container(pod: &Pod) -> Option<&ContainerStatus> {
+    pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == WORKER)
+}
+
+fn phase(pod: &Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+}
+
+fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+}
+
+fn timestamp(time: Option<&Time>) -> Timestamp {
+    time.and_then(|time| Timestamp::from_second(time.0.as_second()).ok()).unwrap_or_default()
+}
+
+fn unschedulable(pod: &Pod) -> Option<Cause> {
+    let scheduled = condition(pod, "PodScheduled").filter(|_| phase(pod) == "Pending")?;
+    (scheduled.reason.as_deref() == Some("Unschedulable")).then(|| {
+        let detail = scheduled.message.as_deref().unwrap_or_default();
+        let detail = detail.split(". ").next().unwrap_or(detail).trim_end_matches('.');
+        let fix = "Add nodes, lower sizing.cpu or sizing.maxMemory, or relax the placement in spec.pod.";
+        Cause::new("Unschedulable", format!("No node can take a worker: {detail}. {fix}"))
+    })
+}
+
+fn cannot_start(pod: &Pod) -> Option<Cause> {
+    let container = container(pod)?;
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    match waiting.reason.as_deref()? {
+        "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+            let fix = "Check its name and spec.pod.imagePullSecrets.";
+            Some(Cause::new("ImageUnavailable", format!("The image {} cannot be pulled. {fix}", container.image)))
+        }
+        "CreateContainerConfigError" | "CreateContainerError" => {
+            let detail = waiting.message.as_deref().unwrap_or("no cause was given");
+            let fix = "Create what is missing, or correct spec.pod.";
+            Some(Cause::new("ContainerNotCreated", format!("A worker cannot be started: {detail}. {fix}")))
+        }
+        _ => None,
+    }
+}
+
+fn crash(pod: &Pod, now: Timestamp) -> Option<Cause> {
+    let container = container(pod)?;
+    let ended =
+        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())?;
+    let is_recent = now.as_second() - timestamp(ended.finished_at.as_ref()).as_second() < CRASH_MEMORY_SECONDS;
+    if is_running(pod) && (!is_recent || ended.exit_code == 0) {
+        return None;
+    }
+    let name = pod.name_any();
+    if ended.reason.as_deref() == Some("OOMKilled") {
+        let fix =
+            "Lower fetch.max.bytes in kafka.config, or get a higher limit by raising s3.partSize and sizing.maxMemory.";
+        return Some(Cause::new(
+            "OOMKilled",
+            format!("Worker {name} was killed for exceeding its memory limit. {fix}"),
+        ));
+    }
+    let last_words = ended.message.as_deref().and_then(|log| log.lines().rfind(|line| !line.trim().is_empty()));
+    let last_words = last_words.map(|line| format!(" Its last output: {line}")).unwrap_or_default();
+    let message = format!("Worker {name} exited with code {}. See `kubectl logs --previous {name}`.", ended.exit_code);
+    Some(Cause::new("WorkerCrashed", message + &last_words))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::at;
+
+    fn trouble(state: Value, last_state: Value, now: i64) -> Option<Cause> {
+        let container = json!({"name": "worker", "image": "s3sink:9", "state": state, "lastState": last_state});
+        let pod = json!({"metadata": {"name": "w1"}, "status": {"phase": "Running", "containerStatuses": [container]}});
+        Worker::of(&serde_json::from_value(pod).unwrap(), Contact::NotTried, at(now)).unwrap().trouble
+    }
+
+    #[test]
+    fn a_crash_counts_until_the_worker_has_run_for_a_minute() {
+        let killed =
+            json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": "1970-01-01T00:00:00Z"}});
+        let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        assert_eq!(trouble(backing_off, killed.clone(), 300).unwrap().reason, "OOMKilled");
+        assert_eq!(trouble(json!({"running": {}}), killed.clone(), 59).unwrap().reason, "OOMKilled");
+        assert_eq!(trouble(json!({"running": {}}), killed, 60), None);
+    }
+
+    #[test]
+    fn a_crash_is_told_with_the_last_line_of_the_log() {
+        let ended = json!({"terminated": {"exitCode": 2, "message": "starting\nbad flag\n"}});
+        assert_eq!(
+            trouble(ended, json!({}), 0).unwrap().message,
+            "Worker w1 exited with code 2. See `kubectl logs --previous w1`. Its last output: bad flag"
+        );
+    }
+}

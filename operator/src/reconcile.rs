@@ -1,0 +1,246 @@
+//! One pass over one sink.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::runtime::controller::Action;
+use kube::{Api, Resource, ResourceExt};
+use s3sink_api::S3Sink;
+use s3sink_api::status::{Condition, ConditionStatus, PlanStatus, S3SinkStatus};
+use s3sink_api::workload::deployment_name;
+use tracing::{info, warn};
+
+use crate::apply::{self, Receipt};
+use crate::controller::Context;
+use crate::observe::{self, StoredSink, Worker};
+use crate::status::{self, Cause, Conditions, Drain, Health};
+use crate::upgrade::{self, ON_TRIAL, Stage};
+use crate::{build, events, policy};
+
+/// Watches and reports bring most passes. These cover what changes with time alone, and read only the caches.
+const STEADY_INTERVAL: Duration = Duration::from_secs(60);
+const UNSETTLED_INTERVAL: Duration = Duration::from_secs(10);
+const UPGRADE_INTERVAL: Duration = Duration::from_secs(3);
+const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
+
+/// Why a pass ended early.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Kubernetes(#[from] kube::Error),
+    #[error("the API server did not answer within a minute")]
+    TimedOut,
+}
+
+/// A sink whose Deployment is as it should be.
+struct Applied {
+    deployment: Deployment,
+    plan: PlanStatus,
+    partitions: Option<NonZeroU32>,
+    stage: Stage,
+}
+
+pub async fn reconcile(stored: Arc<StoredSink>, context: Arc<Context>) -> Result<Action, Error> {
+    if stored.metadata.deletion_timestamp.is_some() {
+        return Ok(Action::await_change());
+    }
+    let _timer = context.metrics.reconcile_seconds.start_timer();
+    let pass = Pass { workers: context.workers(&stored), stored: &stored, context: &context, now: Timestamp::now() };
+    let wait = tokio::time::timeout(REQUEST_DEADLINE, pass.run()).await.map_err(|_| Error::TimedOut)??;
+    context.remember(&stored, |memory| memory.failures = 0);
+    Ok(Action::requeue(wait))
+}
+
+pub fn retry(stored: Arc<StoredSink>, error: &Error, context: Arc<Context>) -> Action {
+    // The cache was behind, and the watch is about to bring the newer sink.
+    if matches!(error, Error::Kubernetes(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found()) {
+        return Action::requeue(UNSETTLED_INTERVAL);
+    }
+    warn!(namespace = stored.namespace(), sink = stored.name_any(), %error, "reconcile failed");
+    context.metrics.reconcile_errors.inc();
+    let failures = context.remember(&stored, |memory| {
+        memory.failures = memory.failures.saturating_add(1);
+        memory.failures
+    });
+    Action::requeue(Duration::from_secs(1 << failures.min(6)).mul_f64(0.5 + fastrand::f64() / 2.0))
+}
+
+struct Pass<'a> {
+    stored: &'a StoredSink,
+    context: &'a Context,
+    workers: Vec<Worker>,
+    now: Timestamp,
+}
+
+impl Pass<'_> {
+    /// Returns the time until the next pass.
+    async fn run(&self) -> kube::Result<Duration> {
+        let outcome = match self.admit() {
+            Ok(sink) => self.apply(&sink).await?,
+            Err(cause) => Err(Health::Stalled(cause)),
+        };
+        let health = match &outcome {
+            Ok(applied) => status::assess(&applied.deployment, &self.workers),
+            Err(health) => health.clone(),
+        };
+        let status = self.next_status(outcome.as_ref().ok(), &health);
+
+        // Until every worker has been heard, an operator that just started knows less than the status says.
+        let is_premature = self.stored.status.observed_generation == status.observed_generation
+            && self.workers.iter().any(Worker::is_unheard);
+        if status != self.stored.status && !is_premature {
+            self.publish(&status, &health).await?;
+        }
+        Ok(match (outcome, health) {
+            (Ok(Applied { stage: Stage::Waiting | Stage::OnTrial(_), .. }), _) => UPGRADE_INTERVAL,
+            (_, Health::Ready(_)) => STEADY_INTERVAL,
+            _ => UNSETTLED_INTERVAL,
+        })
+    }
+
+    fn admit(&self) -> Result<S3Sink, Cause> {
+        let sink = self.stored.validated()?;
+        policy::check(&sink, &self.context.settings)?;
+        Ok(sink)
+    }
+
+    /// The inner error is a sink that cannot be applied. Its running workers are left as they are.
+    async fn apply(&self, sink: &S3Sink) -> kube::Result<Result<Applied, Health>> {
+        let api = Api::namespaced(self.context.client.clone(), sink.namespace_or_default());
+        let live = self.live_deployment(&api).await?;
+        if let Some(Err(health)) = live.as_ref().map(|live| apply::check_owner(self.stored, live)) {
+            return Ok(Err(health));
+        }
+        self.track_drain(sink, live.as_ref());
+
+        let partitions = self.partitions(sink, live.as_ref());
+        let plan = PlanStatus::new(&sink.spec, partitions);
+        let mut desired = match build::deployment(sink, &plan, partitions, &self.context.settings) {
+            Ok(desired) => desired,
+            Err(cause) => return Ok(Err(Health::Stalled(cause))),
+        };
+        let stage = live.as_ref().map_or(Stage::Current, |live| self.stage(sink, live));
+        if let Stage::OnTrial(mark) = &stage {
+            desired.annotations_mut().insert(ON_TRIAL.to_owned(), mark.clone());
+        }
+        match self.write(&api, &desired, live, &stage).await {
+            Ok(deployment) => Ok(Ok(Applied { deployment, plan, partitions, stage })),
+            Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
+                let message =
+                    format!("Kubernetes refuses the workers' Deployment; check spec.pod. {}", refusal.message);
+                let cause = Cause::new("DeploymentRefused", message);
+                // A quota or a policy may be lifted, but what is invalid stays so.
+                Ok(Err(if refusal.is_invalid() { Health::Stalled(cause) } else { Health::Faulty(cause) }))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn live_deployment(&self, api: &Api<Deployment>) -> kube::Result<Option<Deployment>> {
+        let receipt = self.context.remember(self.stored, |memory| memory.receipt.clone());
+        match self.context.cached_deployment(self.stored) {
+            Some(cached) if !receipt.is_some_and(|receipt| receipt.is_newer_than(&cached)) => Ok(Some(cached)),
+            // The cache holds only Deployments with the operator's labels.
+            _ => api.get_opt(&deployment_name(&self.stored.name_any())).await,
+        }
+    }
+
+    /// With no report, the last count stands.
+    fn partitions(&self, sink: &S3Sink, live: Option<&Deployment>) -> Option<NonZeroU32> {
+        let last = live
+            .and_then(|live| live.annotations().get(build::PARTITIONS)?.parse().ok())
+            .or_else(|| NonZeroU32::new(self.stored.status.partitions?.try_into().ok()?));
+        let reported = observe::reported_partitions(&self.workers, &build::topics_hash(sink));
+        // The worker that has yet to be heard may be the one that saw the last count.
+        if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
+    }
+
+    fn track_drain(&self, sink: &S3Sink, live: Option<&Deployment>) {
+        let is_running = !sink.spec.suspend || live.is_some_and(|live| observe::replicas(live) > 0);
+        let is_new = live.is_none() && self.stored.status.plan.is_none();
+        if is_running || is_new {
+            let drain = if is_running { Drain::Running } else { Drain::NeverStarted };
+            self.context.remember(self.stored, |memory| memory.drain = drain);
+        }
+    }
+
+    fn stage(&self, sink: &S3Sink, live: &Deployment) -> Stage {
+        let Context { settings, turns, .. } = self.context;
+        let uid = live.uid().unwrap_or_default();
+        if live.annotations().contains_key(ON_TRIAL) {
+            turns.give_back(&uid);
+        }
+        let take_turn = || turns.take(uid, || self.context.deployments_on_trial(), settings.upgrade_batch.get());
+        let ready = self.stored.status.condition(Condition::READY);
+        upgrade::stage(sink, ready, live, &self.workers, settings, self.now, take_turn)
+    }
+
+    async fn write(
+        &self,
+        api: &Api<Deployment>,
+        desired: &Deployment,
+        live: Option<Deployment>,
+        stage: &Stage,
+    ) -> kube::Result<Deployment> {
+        let receipt = self.context.remember(self.stored, |memory| memory.receipt.clone());
+        let written = match (live, stage) {
+            (Some(live), Stage::Waiting) if apply::has_same_scale(desired, &live) => return Ok(live),
+            (Some(live), _) if apply::is_in_sync(desired, &live, receipt.as_ref()) => return Ok(live),
+            (_, Stage::Waiting) => apply::scale(api, desired).await?,
+            _ => apply::deployment(api, desired).await?,
+        };
+        self.context.metrics.count_write("Deployment");
+        self.context.remember(self.stored, |memory| memory.receipt = Some(Receipt::new(desired, &written)));
+        Ok(written)
+    }
+
+    fn next_status(&self, applied: Option<&Applied>, health: &Health) -> S3SinkStatus {
+        let previous = &self.stored.status;
+        let mut conditions = Conditions::new(previous, self.stored.generation(), health, self.now);
+        let drained = previous.condition(Condition::DRAINED);
+        let is_suspended = applied.map_or(drained.is_some(), |applied| observe::replicas(&applied.deployment) == 0);
+        if is_suspended {
+            let has_stopped = self.workers.is_empty() && !matches!(health, Health::Working(_));
+            let drain = self.context.remember(self.stored, |memory| memory.drain);
+            let (status, cause) = drain.condition(has_stopped, drained);
+            conditions.set(Condition::DRAINED, status, &cause);
+        }
+        let upgrade = match applied.map(|applied| &applied.stage) {
+            Some(Stage::Waiting) => Some(Cause::new("UpgradeWaiting", "It keeps its workers until its turn comes.")),
+            Some(Stage::OnTrial(_)) => {
+                Some(Cause::new("UpgradeOnTrial", "Other sinks wait until this one proves healthy."))
+            }
+            Some(Stage::Current) | None => None,
+        };
+        if let Some(cause) = upgrade {
+            conditions.set(Condition::UPGRADING, ConditionStatus::True, &cause);
+        }
+
+        let count = |applied: &Applied| applied.partitions.and_then(|count| count.get().try_into().ok());
+        S3SinkStatus {
+            observed_generation: Some(self.stored.generation()),
+            conditions: conditions.into_list(),
+            partitions: applied.map_or(previous.partitions, count),
+            ready_tasks: self.workers.iter().filter(|worker| worker.is_ready()).count().try_into().ok(),
+            plan: applied.map(|applied| applied.plan).or(previous.plan),
+            stopped_partitions: status::stopped_partitions(&self.workers).0,
+        }
+    }
+
+    async fn publish(&self, status: &S3SinkStatus, health: &Health) -> kube::Result<()> {
+        let (namespace, sink) = (self.stored.namespace().unwrap_or_default(), self.stored.name_any());
+        apply::status(&Api::namespaced(self.context.client.clone(), &namespace), self.stored, status).await?;
+        self.context.metrics.count_write("S3Sink");
+        for event in events::between(&self.stored.status, status, health) {
+            info!(namespace, sink, reason = event.reason, note = event.note, "status changed");
+            match self.context.recorder.publish(&event, &self.stored.object_ref(&())).await {
+                Ok(()) => self.context.metrics.count_write("Event"),
+                Err(error) => warn!(namespace, sink, %error, "an Event was not recorded"),
+            }
+        }
+        Ok(())
+    }
+}
