@@ -1,12 +1,16 @@
 //! `kubectl s3sink`: plan, try out, inspect and verify sinks.
 
+mod complete;
+mod kubectl;
 mod manifest;
 mod plan;
+mod status;
+mod verify;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Exit code 1 is left to each command, for a finding such as a stopped partition.
 const COULD_NOT_RUN: u8 = 2;
@@ -23,11 +27,23 @@ struct Cli {
 enum Command {
     /// Show how many workers a sink would get, with how much memory, and why
     Plan(plan::Args),
+    /// Show a running sink's conditions, workers, partitions, lag and stops
+    Status(status::Args),
+    /// Check a sink's ledger against its bucket and Kafka; exits 1 on a finding, 2 if it could not check
+    Verify(verify::Args),
+    /// Print a completion script for kubectl-s3sink
+    Completion(complete::Args),
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = complete::answer_kubectl(Cli::command) {
+        return code;
+    }
     let outcome = match Cli::parse().command {
         Command::Plan(args) => plan::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Completion(args) => complete::run(&args, Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         // The reader has seen enough, as with `| head`.
