@@ -233,7 +233,7 @@ spec:
                     type: object
                     default: {}
                     x-kubernetes-validations:
-                    - rule: (self.from == 'Timestamp') == has(self.at)
+                    - rule: (has(self.from) && self.from == 'Timestamp') == has(self.at)
                       message: "`at` goes with `from: Timestamp`; set both or neither"
                   topicPattern:
                     description: >-
