@@ -55,6 +55,7 @@ pub struct Chunk {
     bytes: Vec<u8>,
     /// Where the first record that has not been consumed begins.
     cursor: usize,
+    pushed_records: usize,
 }
 
 const NULL_LENGTH: u32 = u32::MAX;
@@ -65,10 +66,11 @@ impl Chunk {
     pub const RECORD_OVERHEAD: usize = 2 * size_of::<i64>() + 3 * size_of::<u32>();
 
     pub fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), cursor: 0 }
+        Self { bytes: Vec::with_capacity(bytes), ..Self::default() }
     }
 
     pub fn push(&mut self, record: &Record<'_>) {
+        self.pushed_records += 1;
         self.bytes.extend_from_slice(&record.offset.to_le_bytes());
         self.bytes.extend_from_slice(&record.timestamp_ms.unwrap_or(NO_TIMESTAMP).to_le_bytes());
         put_field(&mut self.bytes, record.key);
@@ -87,6 +89,15 @@ impl Chunk {
 
     pub fn is_empty(&self) -> bool {
         self.cursor == self.bytes.len()
+    }
+
+    pub fn pushed_records(&self) -> usize {
+        self.pushed_records
+    }
+
+    /// The sum of [`Record::size`].
+    pub fn pushed_bytes(&self) -> usize {
+        self.bytes.len() - self.pushed_records * Self::RECORD_OVERHEAD
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -1,0 +1,101 @@
+//! Keeps looking at Kafka: which topics there are, who is in the group, and where the logs end.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use s3sink_api::report::{Reason, TopicReport};
+
+use super::member::Shared;
+use super::{Lookup, Member};
+use crate::engine::Event;
+use crate::fault::Fault;
+use crate::lock;
+use crate::runtime::{Mailbox, Message, spawn};
+use crate::status::{Board, Trouble};
+
+const PAUSE: Duration = Duration::from_secs(3);
+const PAUSE_IN_TROUBLE: Duration = Duration::from_secs(1);
+
+pub struct Discovery {
+    lookup: Lookup,
+    member: Arc<Shared>,
+    mailbox: Mailbox,
+    board: Arc<Board>,
+    connection_trouble: Trouble,
+    topic_trouble: Trouble,
+    group_trouble: Trouble,
+}
+
+impl Discovery {
+    /// Runs until the member leaves.
+    pub fn start(member: &Member, mailbox: Mailbox, board: Arc<Board>) {
+        let mut discovery = Self {
+            lookup: member.lookup.clone(),
+            member: member.shared(),
+            mailbox,
+            connection_trouble: board.trouble(),
+            topic_trouble: board.trouble(),
+            group_trouble: board.trouble(),
+            board,
+        };
+        spawn("kafka-discovery", move || {
+            let mut failures = 0;
+            while !discovery.member.is_leaving.load(Ordering::Relaxed) {
+                match discovery.look() {
+                    Ok(()) => {
+                        failures = 0;
+                        discovery.connection_trouble.clear();
+                    }
+                    // One failure is a coordinator that moved or a broker that restarts.
+                    Err(fault) if failures == 0 && fault.reason == Reason::KafkaError => failures += 1,
+                    Err(fault) => discovery.connection_trouble.raise(&fault),
+                }
+                let is_subscribed = !lock(&discovery.member.topics).is_empty();
+                std::thread::sleep(if is_subscribed { PAUSE } else { PAUSE_IN_TROUBLE });
+            }
+        });
+    }
+
+    fn look(&mut self) -> Result<(), Fault> {
+        let (brokers, topics) = self.lookup.survey()?;
+        self.mailbox.send(Message::Brokers(brokers));
+        let existing = || topics.iter().filter_map(|(name, topic)| Some((name, topic.as_ref().ok()?)));
+        for (name, topic) in existing() {
+            self.mailbox.send(Message::Event(Event::TopicSeen(name.as_str().into(), topic.id.clone())));
+        }
+        let reports = existing().map(|(name, topic)| (name.clone(), TopicReport { partitions: topic.partitions }));
+        self.board.set_topics(reports.collect());
+        match (topics.values().find_map(|topic| topic.as_ref().err()), &self.lookup.connection.spec.topic_pattern) {
+            (Some(fault), _) => self.topic_trouble.raise(fault),
+            (None, Some(pattern)) if topics.is_empty() => {
+                let message = format!(
+                    "no topic that this user may see matches {pattern:?}; create one, or correct spec.kafka.topicPattern"
+                );
+                self.topic_trouble.raise(&Fault::new(Reason::UnknownTopic, message));
+            }
+            (None, _) => self.topic_trouble.clear(),
+        }
+
+        let stranger = self.lookup.stranger()?;
+        self.board.set_ready();
+        if let Some(client_id) = stranger {
+            lock(&self.member.topics).clear();
+            let message = format!(
+                "the group {:?} has a member that is not this sink's (client id {client_id:?}); \
+                 stop it, or give this sink another kafka.groupId",
+                self.lookup.connection.group_id
+            );
+            self.group_trouble.raise(&Fault::new(Reason::ForeignGroupMember, message));
+            return Ok(());
+        }
+        self.group_trouble.clear();
+        *lock(&self.member.topics) = existing().map(|(name, _)| name.clone()).collect();
+
+        // Lag is only reported, so a partition without a leader need not hold up the rest.
+        if let Ok(ranges) = self.lookup.ranges(&self.board.owned()) {
+            self.board.set_ranges(ranges.into_iter().filter_map(|(id, range)| Some((id, range.ok()?))).collect());
+        }
+        Ok(())
+    }
+}

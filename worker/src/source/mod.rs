@@ -1,0 +1,22 @@
+//! Everything that talks to Kafka.
+//!
+//! Belonging to the group and fetching records are separate clients. The member never fetches, so a slow store
+//! cannot get it evicted and a rebalance does not disturb fetching. A reader is only ever assigned an offset, so it
+//! never seeks, and it can be replaced without a rebalance.
+
+mod client;
+mod dead_letter_topic;
+mod discovery;
+mod faults;
+mod lookup;
+mod member;
+mod native;
+mod reader;
+mod requests;
+
+pub use self::client::Connection;
+pub use self::discovery::Discovery;
+pub use self::lookup::Lookup;
+pub use self::member::Member;
+pub use self::reader::Reader;
+pub use self::requests::Requests;

@@ -1,0 +1,258 @@
+//! Fetches partitions from given offsets, and copies their records into chunks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use s3sink_api::report::Reason;
+use s3sink_api::spec::Isolation;
+
+use super::client::{Connection, Context};
+use super::native::{Message, MessageQueue};
+use crate::engine::ledger::TopicId;
+use crate::engine::{Input, PartitionId, Read, StreamId};
+use crate::fault::Fault;
+use crate::limits::MIB;
+use crate::record::{Chunk, HeaderList, Record};
+use crate::runtime::spawn;
+
+/// What one fetched byte may come to in memory: twenty-fold inflation, the client's 320 bytes a record, and slack.
+const FETCH_GROWTH: usize = 48;
+const QUEUED_MESSAGE_BYTES: usize = 320;
+
+pub struct Reader {
+    connection: Arc<Connection>,
+    memory_bytes: usize,
+    brokers: usize,
+    wake: Arc<dyn Fn() + Send + Sync>,
+    records_per_turn: usize,
+    /// `from` follows what has been delivered, so that a new client can go on from there.
+    streams: BTreeMap<PartitionId, Read>,
+    client: Option<Client>,
+    /// Streams that the client has not been told of yet.
+    unassigned: Vec<PartitionId>,
+    headers: HeaderList,
+}
+
+struct Client {
+    queue: MessageQueue<Context>,
+    consumer: Arc<BaseConsumer<Context>>,
+    isolation: Isolation,
+    /// What a client has learned about one topic must not be applied to its successor of the same name.
+    topic_ids: BTreeMap<Arc<str>, TopicId>,
+}
+
+impl Reader {
+    /// `wake` is called when there is something new to poll.
+    pub fn new(connection: Arc<Connection>, memory_bytes: usize, wake: Arc<dyn Fn() + Send + Sync>) -> Self {
+        Self {
+            records_per_turn: connection.property("max.poll.records").unwrap_or(500).clamp(1, 100_000),
+            connection,
+            memory_bytes,
+            brokers: 1,
+            wake,
+            streams: BTreeMap::new(),
+            client: None,
+            unassigned: Vec::new(),
+            headers: HeaderList::default(),
+        }
+    }
+
+    /// Every broker has a fetch in flight, so more brokers need smaller fetches.
+    pub fn set_brokers(&mut self, brokers: usize) {
+        if brokers > self.brokers {
+            self.brokers = brokers;
+            self.close();
+        }
+    }
+
+    pub fn read(&mut self, read: Read) {
+        self.stop(&read.partition);
+        let is_outdated = |client: &Client| {
+            client.isolation != read.isolation
+                || client.topic_ids.get(&read.partition.topic).is_some_and(|id| *id != read.topic_id)
+        };
+        if self.client.as_ref().is_some_and(is_outdated) {
+            self.close();
+        }
+        self.unassigned.push(read.partition.clone());
+        self.streams.insert(read.partition.clone(), read);
+    }
+
+    pub fn stop(&mut self, partition: &PartitionId) {
+        if self.streams.remove(partition).is_none() {
+            return;
+        }
+        if let Some(at) = self.unassigned.iter().position(|id| id == partition) {
+            self.unassigned.swap_remove(at);
+        } else if let Some(client) = &self.client {
+            // Once this returns, the client discards what it had fetched for the partition.
+            let mut list = TopicPartitionList::new();
+            list.add_partition(&partition.topic, partition.index);
+            if client.consumer.incremental_unassign(&list).is_err() {
+                self.close();
+            }
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.streams.is_empty()
+    }
+
+    /// Gives up the client with its connections and prefetch. A new one is made when it is needed.
+    pub fn close(&mut self) {
+        self.unassigned = self.streams.keys().cloned().collect();
+        if let Some(client) = self.client.take() {
+            // It can take as long as a broker takes to time out.
+            spawn("kafka-close", move || drop(client));
+        }
+    }
+
+    /// Starts new streams, and serves the client's own events.
+    pub fn serve(&mut self, deliver: &mut impl FnMut(StreamId, Input)) {
+        if let Err(fault) = self.assign() {
+            self.close();
+            self.unassigned.clear();
+            for read in std::mem::take(&mut self.streams).into_values() {
+                deliver(read.stream, Input::Failed(fault.clone()));
+            }
+        }
+        // A record can only come this way if its partition's queue was replaced, and then the order is not certain.
+        let is_broken = |client: &Client| {
+            let mut events = std::iter::from_fn(|| client.consumer.poll(Duration::ZERO));
+            events.any(|event| matches!(event, Ok(_) | Err(KafkaError::MessageConsumptionFatal(_))))
+        };
+        if self.client.as_ref().is_some_and(is_broken) {
+            tracing::warn!("replacing the Kafka reader");
+            self.close();
+        }
+    }
+
+    /// Delivers one turn of messages. Returns whether more may be waiting.
+    pub fn poll(&mut self, deliver: &mut impl FnMut(StreamId, Input)) -> bool {
+        let Some(client) = &mut self.client else { return false };
+        client.queue.take(self.records_per_turn, |messages| {
+            for run in messages.chunk_by(|a, b| a.is_same_partition(b) && a.is_record() && b.is_record()) {
+                let id = run[0].topic().map(|topic| PartitionId { topic: topic.into(), index: run[0].partition() });
+                let Some(read) = id.and_then(|id| self.streams.get_mut(&id)) else { continue };
+                if run[0].is_record() {
+                    copy(run, read, &mut self.headers, deliver);
+                } else {
+                    deliver(read.stream, notice(&run[0], read, &self.connection));
+                }
+            }
+            messages.len() == self.records_per_turn
+        })
+    }
+
+    fn assign(&mut self) -> Result<(), Fault> {
+        let Some(first) = self.unassigned.first() else { return Ok(()) };
+        let explain = |code| self.connection.explain("starting to read", code);
+        let client = match &mut self.client {
+            Some(client) => client,
+            empty => {
+                let isolation = self.streams[first].isolation;
+                let config = fetch_config(&self.connection, self.memory_bytes, self.brokers, isolation);
+                let consumer = Arc::new(self.connection.create(&config, None)?);
+                let wake = self.wake.clone();
+                let queue = MessageQueue::new(Arc::clone(&consumer), Box::new(move || wake())).map_err(explain)?;
+                empty.insert(Client { queue, consumer, isolation, topic_ids: BTreeMap::new() })
+            }
+        };
+        let explain_error = |error| self.connection.explain_error("starting to read", &error);
+        let mut list = TopicPartitionList::new();
+        for id in self.unassigned.drain(..) {
+            let read = &self.streams[&id];
+            client.queue.attract(&id.topic, id.index).map_err(explain)?;
+            list.add_partition_offset(&id.topic, id.index, Offset::Offset(read.from)).map_err(explain_error)?;
+            client.topic_ids.insert(id.topic, read.topic_id.clone());
+        }
+        client.consumer.incremental_assign(&list).map_err(explain_error)
+    }
+}
+
+fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, isolation: Isolation) -> ClientConfig {
+    let derived_bytes = (memory_bytes / (brokers * FETCH_GROWTH)).max(64 << 10);
+    let fetch_bytes = connection.property("fetch.max.bytes").unwrap_or(usize::MAX).clamp(1_024, derived_bytes);
+    let partition_bytes = connection.property("max.partition.fetch.bytes").unwrap_or(MIB).clamp(1, fetch_bytes);
+    // A fetch that can never reach its minimum always waits.
+    let min_bytes = connection.property("fetch.min.bytes").unwrap_or(1).clamp(1, fetch_bytes / 2);
+    let wait_ms = connection.property("fetch.max.wait.ms").unwrap_or(500);
+    let queue_bytes = (memory_bytes / 12).min(8 * MIB);
+
+    let mut config = connection.consumer_config();
+    for (name, value) in [
+        ("fetch.max.bytes", fetch_bytes),
+        ("message.max.bytes", fetch_bytes),
+        ("max.partition.fetch.bytes", partition_bytes),
+        ("fetch.min.bytes", min_bytes),
+        ("fetch.wait.max.ms", wait_ms),
+        ("socket.timeout.ms", 30_000.max(wait_ms + 5_000).min(300_000)),
+        ("queued.max.messages.kbytes", queue_bytes >> 10),
+        ("queued.min.messages", queue_bytes / QUEUED_MESSAGE_BYTES),
+        // The default, a second, would let the queue run dry after every fetch.
+        ("fetch.queue.backoff.ms", 5),
+    ] {
+        config.set(name, value.to_string());
+    }
+    let level = if isolation == Isolation::ReadCommitted { "read_committed" } else { "read_uncommitted" };
+    config.set("isolation.level", level).set("enable.partition.eof", "true").set("check.crcs", "true");
+    if let Some(rack) = connection.spec.config.get("client.rack") {
+        config.set("client.rack", rack);
+    }
+    config
+}
+
+/// One allocation for each chunk, of about a mebibyte at most.
+fn copy(mut run: &[Message], read: &mut Read, headers: &mut HeaderList, deliver: &mut impl FnMut(StreamId, Input)) {
+    while !run.is_empty() {
+        let mut bytes = 0;
+        let fits = |message: &&Message| {
+            let has_room = bytes < MIB;
+            bytes += if has_room { message.size() + Chunk::RECORD_OVERHEAD } else { 0 };
+            has_room
+        };
+        let (messages, rest) = run.split_at(run.iter().take_while(fits).count());
+        let mut chunk = Chunk::with_capacity(bytes);
+        for message in messages {
+            if read.with_headers {
+                headers.clear();
+                message.copy_headers(headers);
+                chunk.push(&Record { headers: headers.headers(), ..message.record() });
+            } else {
+                chunk.push(&message.record());
+            }
+            read.from = message.offset() + 1;
+        }
+        deliver(read.stream, Input::Records(chunk));
+        run = rest;
+    }
+}
+
+fn notice(message: &Message, read: &mut Read, connection: &Connection) -> Input {
+    let (code, text) = message.notice();
+    let partition = &read.partition;
+    match code {
+        RDKafkaErrorCode::PartitionEOF => {
+            read.from = read.from.max(message.offset());
+            Input::Position(message.offset())
+        }
+        // librdkafka gives both one code.
+        RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation => {
+            tracing::warn!(%partition, text, "the next offset is not in the log");
+            Input::OutOfRange { cut: text.contains("log truncation") }
+        }
+        // After these the client would go on with the next batch, and the records of this one would be lost.
+        RDKafkaErrorCode::BadMessage | RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented => {
+            let message = format!(
+                "{partition} cannot be read at offset {}: {text}; a batch is damaged, or inflates to more than 100 MB",
+                read.from
+            );
+            Input::Failed(Fault::new(Reason::KafkaError, message))
+        }
+        code => Input::Failed(connection.explain(&format!("reading {partition}"), code)),
+    }
+}

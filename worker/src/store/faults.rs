@@ -1,0 +1,132 @@
+//! S3's errors, in words that say what to do.
+
+use std::error::Error;
+
+use aws_credential_types::provider::error::CredentialsError;
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use s3sink_api::report::Reason;
+
+use super::Store;
+use crate::fault::Fault;
+
+/// How one attempt failed.
+#[derive(Debug)]
+pub enum Failure {
+    /// The store answered with this status and error code.
+    Refused {
+        status: u16,
+        code: String,
+    },
+    /// No answer, or half of one.
+    Unreachable(String),
+    Credentials(String),
+}
+
+impl Failure {
+    pub fn is(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { status, .. } if *status == wanted)
+    }
+
+    pub fn has_code(&self, wanted: &str) -> bool {
+        matches!(self, Self::Refused { code, .. } if code == wanted)
+    }
+
+    /// A missing object, and not a missing bucket.
+    pub fn is_missing(&self) -> bool {
+        self.is(404) && !self.has_code("NoSuchBucket")
+    }
+
+    pub fn of_stream(error: &(dyn Error + 'static)) -> Self {
+        Self::Unreachable(root_cause(error))
+    }
+}
+
+impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E>> for Failure {
+    fn from(error: SdkError<E>) -> Self {
+        if let SdkError::ServiceError(service) = &error {
+            // The store's text stays out of messages: it can repeat the request, signature and all.
+            let code = service.err().code().unwrap_or_default();
+            let code = code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '.').take(64).collect();
+            return Self::Refused { status: service.raw().status().as_u16(), code };
+        }
+        match causes(&error).find(|cause| cause.is::<CredentialsError>()) {
+            Some(cause) => Self::Credentials(root_cause(cause)),
+            None => Self::of_stream(&error),
+        }
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().map_or(String::new(), |cause| cause.to_string().chars().take(200).collect())
+}
+
+impl Store {
+    pub(super) fn explain(&self, operation: &str, key: &str, failure: &Failure) -> Fault {
+        let Self { bucket, endpoint, .. } = self;
+        let (status, code) = match failure {
+            Failure::Refused { status, code } => (*status, code.as_str()),
+            Failure::Unreachable(cause) => {
+                let message = format!(
+                    "{endpoint} does not answer: {cause}; check spec.s3.endpoint, the store, and the network between"
+                );
+                return Fault::new(Reason::StoreUnavailable, message);
+            }
+            Failure::Credentials(cause) => {
+                let message = format!(
+                    "no AWS credentials could be had: {cause}; set spec.s3.credentials, or give the pod's service account a role"
+                );
+                return Fault::new(Reason::StoreCredentialsFailed, message);
+            }
+        };
+        let answer = format!("{status} {code}");
+        let answer = answer.trim_end();
+        let (reason, message) = match (status, code) {
+            (_, "NoSuchBucket") => (
+                Reason::BucketNotFound,
+                format!("{endpoint} has no bucket {bucket:?}; create it, or check spec.s3.endpoint"),
+            ),
+            (_, "InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken") => (
+                Reason::StoreCredentialsFailed,
+                format!(
+                    "{endpoint} does not accept the credentials ({answer}); check spec.s3.credentials or the pod's role"
+                ),
+            ),
+            (301, _) | (_, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException") => (
+                Reason::StoreRefused,
+                format!(
+                    "the bucket {bucket:?} is not at {endpoint} ({answer}); set spec.s3.region to the bucket's region"
+                ),
+            ),
+            (401 | 403, _) => (
+                Reason::StoreAccessDenied,
+                format!(
+                    "the store refused {operation} of s3://{bucket}/{key} ({answer}); \
+                     allow s3:PutObject, s3:GetObject, s3:ListBucket and s3:AbortMultipartUpload there"
+                ),
+            ),
+            (501, _) => (
+                Reason::StoreRefused,
+                format!(
+                    "{endpoint} does not support this {operation} ({answer}); it needs If-None-Match, and every option set in spec.s3"
+                ),
+            ),
+            (200 | 408 | 409 | 429 | 500.., _) | (_, "RequestTimeout" | "BadDigest") => (
+                Reason::StoreUnavailable,
+                format!(
+                    "{endpoint} is failing or throttling ({answer}); nothing is lost, and the sink goes on when it recovers"
+                ),
+            ),
+            _ => (
+                Reason::StoreRefused,
+                format!(
+                    "the store refused {operation} of s3://{bucket}/{key} ({answer}); check the options in spec.s3 against the bucket's settings"
+                ),
+            ),
+        };
+        Fault::new(reason, message)
+    }
+}

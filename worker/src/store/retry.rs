@@ -1,0 +1,95 @@
+//! Repeating a request until it succeeds, is refused for good, or has been failing for long enough.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use s3sink_api::report::Reason;
+
+use super::Store;
+use super::body::Progress;
+use super::faults::Failure;
+use crate::fault::Fault;
+
+/// After this the partition drops what it holds and starts again, so that it starves no other of memory.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// Tries for a refusal that is unlikely to pass.
+const REFUSED_TRIES: u32 = 3;
+const FIRST_PAUSE_MS: u64 = 100;
+const LONGEST_PAUSE_MS: u64 = 4_000;
+/// An attempt is given up when it has made no progress for this long.
+const STALL: Duration = Duration::from_secs(30);
+
+pub struct Call<'a> {
+    operation: &'static str,
+    key: &'a str,
+    progress: Option<&'a Progress>,
+    stall: Duration,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(operation: &'static str, key: &'a str) -> Self {
+        Self { operation, key, progress: None, stall: STALL }
+    }
+
+    pub fn watching(self, progress: &'a Progress) -> Self {
+        Self { progress: Some(progress), ..self }
+    }
+
+    pub fn slow(self) -> Self {
+        Self { stall: 4 * STALL, ..self }
+    }
+
+    async fn stalled(&self) -> Failure {
+        let frames = || self.progress.map(|progress| progress.load(Ordering::Relaxed));
+        let (mut seen, mut since) = (frames(), Instant::now());
+        while since.elapsed() < self.stall {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            if frames() != seen {
+                (seen, since) = (frames(), Instant::now());
+            }
+        }
+        Failure::Unreachable(format!("no progress for {} s", self.stall.as_secs()))
+    }
+}
+
+impl Store {
+    /// `attempt` is told whether it is a retry.
+    pub(super) async fn retry<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        call: Call<'_>,
+        attempt: impl Fn(bool) -> F,
+    ) -> Result<T, Fault> {
+        let mut failing_since = None;
+        let mut trouble = None;
+        for tries in 1.. {
+            self.board.metrics.store_requests.with_label_values(&[call.operation]).inc();
+            let failure = tokio::select! {
+                outcome = Box::pin(attempt(tries > 1)) => match outcome {
+                    Ok(value) => return Ok(value),
+                    Err(failure) => failure,
+                },
+                failure = call.stalled() => failure,
+            };
+            let fault = self.explain(call.operation, call.key, &failure);
+            self.board.metrics.store_errors.with_label_values(&[call.operation, &fault.reason.to_string()]).inc();
+            tracing::debug!(
+                operation = call.operation,
+                key = call.key,
+                ?failure,
+                tries,
+                "a request to the store failed"
+            );
+
+            let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+            if failing_for >= PATIENCE || (fault.reason != Reason::StoreUnavailable && tries >= REFUSED_TRIES) {
+                return Err(fault);
+            }
+            if tries >= REFUSED_TRIES {
+                trouble.get_or_insert_with(|| self.board.trouble()).raise(&fault);
+            }
+            let pause_ms = (FIRST_PAUSE_MS << (tries - 1).min(8)).min(LONGEST_PAUSE_MS);
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(pause_ms / 2..=pause_ms))).await;
+        }
+        unreachable!("patience runs out before the tries do")
+    }
+}

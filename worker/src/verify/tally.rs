@@ -1,0 +1,81 @@
+//! What `verify` prints.
+
+use std::fmt::Display;
+use std::io::{Write, stderr, stdout};
+use std::time::{Duration, Instant};
+
+use crate::engine::PartitionId;
+
+const MAX_PRINTED_LINES: usize = 1_000;
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Tally {
+    pub entries: u64,
+    pub objects: u64,
+    pub records: u64,
+    pub compared_records: u64,
+    ledgers: usize,
+    begun_ledgers: usize,
+    findings: usize,
+    notes: usize,
+    shown_at: Option<Instant>,
+}
+
+impl Tally {
+    pub fn new(ledgers: usize) -> Self {
+        Self { ledgers, ..Self::default() }
+    }
+
+    pub fn begin_ledger(&mut self, partition: &PartitionId) {
+        self.begun_ledgers += 1;
+        self.show_progress(partition);
+    }
+
+    pub fn show_progress(&mut self, partition: &PartitionId) {
+        if self.shown_at.is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) {
+            self.shown_at = Some(Instant::now());
+            let Self { begun_ledgers, ledgers, entries, objects, .. } = self;
+            let _ = writeln!(
+                stderr(),
+                "checking {partition} ({begun_ledgers} of {ledgers}); {entries} entries and {objects} objects so far"
+            );
+        }
+    }
+
+    /// Something that should not be so.
+    pub fn finding(&mut self, partition: &PartitionId, text: impl Display) {
+        self.findings += 1;
+        print_unless_past(self.findings, format_args!("FINDING {partition}: {text}"));
+    }
+
+    /// Something that the ledger explains.
+    pub fn note(&mut self, partition: &PartitionId, text: impl Display) {
+        self.notes += 1;
+        print_unless_past(self.notes, format_args!("note    {partition}: {text}"));
+    }
+
+    pub fn finish(self, is_deep: bool) -> usize {
+        let Self { ledgers, entries, objects, records, findings, compared_records, .. } = self;
+        let compared =
+            if is_deep { format!(", {compared_records} of them compared with Kafka") } else { String::new() };
+        let verdict = match findings {
+            0 => "no findings".to_owned(),
+            1 => "1 finding".to_owned(),
+            ..=MAX_PRINTED_LINES => format!("{findings} findings"),
+            _ => format!("{findings} findings, of which {MAX_PRINTED_LINES} are shown"),
+        };
+        let _ = writeln!(
+            stdout(),
+            "{ledgers} partitions, {entries} entries, {objects} objects, {records} records{compared}: {verdict}"
+        );
+        findings
+    }
+}
+
+/// A closed pipe, as after `| head`, must not change the exit code.
+fn print_unless_past(count: usize, line: std::fmt::Arguments<'_>) {
+    if count <= MAX_PRINTED_LINES {
+        let _ = writeln!(stdout(), "{line}");
+    }
+}
