@@ -13,6 +13,8 @@ pub mod record;
 mod route;
 mod runtime;
 mod secrets;
+#[cfg(test)]
+mod simulation;
 mod source;
 mod status;
 mod store;

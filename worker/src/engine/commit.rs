@@ -6,6 +6,7 @@ use super::context::{Context, Purpose};
 use super::message::{Commit, KafkaRequest, Request};
 use crate::fault::Fault;
 
+const REFRESH_MS: u64 = 60_000;
 const RETRY_MS: u64 = 1_000;
 /// Commits are refused in every rebalance, so only a run of refusals is a problem.
 const QUIET_FAILURES: u32 = 10;
@@ -14,6 +15,7 @@ const QUIET_FAILURES: u32 = 10;
 pub(super) struct Committer {
     wanted: Option<Commit>,
     in_flight: Option<Commit>,
+    refreshed_ms: u64,
     retry_at_ms: u64,
     failures: u32,
     pub problem: Option<Problem>,
@@ -22,6 +24,13 @@ pub(super) struct Committer {
 impl Committer {
     pub fn want(&mut self, commit: Commit) {
         self.wanted = Some(commit).filter(|commit| self.in_flight.as_ref() != Some(commit));
+    }
+
+    /// Undoes whatever has happened to the group's offset meanwhile, such as an evicted worker's late commit.
+    pub fn refresh(&mut self, now_ms: u64, current: impl FnOnce() -> Option<Commit>) {
+        if now_ms >= self.refreshed_ms + REFRESH_MS && self.is_idle() {
+            (self.wanted, self.refreshed_ms) = (current(), now_ms);
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -37,7 +46,7 @@ impl Committer {
             && context.now.steady_ms >= self.retry_at_ms
             && let Some(commit) = self.wanted.take()
         {
-            self.in_flight = Some(commit.clone());
+            (self.in_flight, self.refreshed_ms) = (Some(commit.clone()), context.now.steady_ms);
             context.request(Purpose::Commit, Request::Kafka(KafkaRequest::Commit(commit)));
         }
     }

@@ -210,3 +210,6 @@ pub fn unreadable(key: &str, cause: impl fmt::Display) -> Fault {
     );
     Fault::new(Reason::UnreadableLedger, message)
 }
+
+#[cfg(test)]
+mod tests;

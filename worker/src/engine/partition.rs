@@ -161,6 +161,9 @@ impl Partition {
         if let Some(commit) = run.commit.take() {
             self.committer.want(commit);
         }
+        if run.is_flowing() {
+            self.committer.refresh(context.now.steady_ms, || run.publisher.ledger.commit());
+        }
         self.stored = run.stored().or(self.stored);
         if std::mem::take(&mut run.has_published) {
             (self.exits, self.trouble, self.dropped_since) = (0, None, None);
