@@ -11,8 +11,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use s3sink_tests::{Namespace, Topic};
 
 const PERIOD: Duration = Duration::from_secs(4);
-/// Of the exits that faults cause: SIGTERM after a failed probe gives 0, and SIGKILL 137.
-const EXPECTED_EXITS: [(&str, i64); 2] = [("Completed", 0), ("Error", 137)];
+/// The exits that faults cause: SIGTERM gives 0, or 3 if a declared batch could not be settled; SIGKILL gives 137.
+const EXPECTED_EXITS: [(&str, i64); 3] = [("Completed", 0), ("Error", 3), ("Error", 137)];
 
 #[derive(Default)]
 pub struct Testimony {
