@@ -29,6 +29,9 @@ enter_own_cgroups() {
 enter_cgroup() {
   mkdir -p "$1"
   echo "$1" >>"$state/cgroups"
+  # By default the whole node would weigh as much as one busy thread outside it.
+  [[ ! -e $1/cpu.shares ]] || echo 8192 >"$1/cpu.shares"
+  [[ ! -e $1/cpu.weight ]] || echo 800 >"$1/cpu.weight"
   echo "$BASHPID" >"$1/cgroup.procs"
 }
 
