@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use crate::S3Sink;
-use crate::layout::Layout;
+use crate::layout::{Layout, time_zone};
 use crate::spec::{CONSUMER_PROPERTIES, Errors, Flush, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
 use crate::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
@@ -171,12 +171,8 @@ fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut Invalid) {
         "spec.flush.objectSize",
         format_args!("needs more than {MOST_PARTS} parts of {part_size}; lower it or raise s3.partSize"),
     );
-    if let Some(schedule) = &flush.schedule {
-        found.require(
-            jiff::tz::TimeZone::get(&schedule.time_zone).is_ok(),
-            "spec.flush.schedule.timeZone",
-            format_args!("{:?} is not an IANA time zone such as UTC or Europe/Paris", schedule.time_zone),
-        );
+    if let Some(Err(message)) = flush.schedule.as_ref().map(|schedule| time_zone(&schedule.time_zone)) {
+        found.add("spec.flush.schedule.timeZone", message);
     }
 }
 

@@ -85,6 +85,8 @@ async fn run(settings: Settings) -> Result<()> {
         let won = election.win().await;
         metrics.leader.set(1);
         tokio::select! {
+            // After a pause, the Lease is checked before anything else is done.
+            biased;
             () = election.hold(won) => bail!("lost the Lease; stopping, so that two operators never act at once"),
             outcome = controller::run(client, settings, metrics.clone()) => outcome,
         }

@@ -20,9 +20,8 @@ pub enum Health {
 
 pub fn assess(deployment: &Deployment, workers: &[Worker]) -> Health {
     let tasks = replicas(deployment);
-    let is_rolled_out = is_rolled_out(deployment);
     if tasks == 0 {
-        return if is_rolled_out && workers.is_empty() {
+        return if is_rolled_out(deployment) && workers.is_empty() {
             Health::Ready(Cause::new("Suspended", "No worker runs. Set spec.suspend to false to go on."))
         } else {
             Health::Working(Cause::new("Suspending", "The workers are flushing and stopping."))
@@ -41,7 +40,9 @@ pub fn assess(deployment: &Deployment, workers: &[Worker]) -> Health {
     }
 
     let ready = current.iter().filter(|worker| worker.is_ready()).count();
-    if !is_rolled_out || ready < tasks.unsigned_abs() as usize {
+    // Judged by the pods, since the Deployment's own status falls behind for a moment whenever it is annotated.
+    let staying = workers.iter().filter(|worker| !worker.is_leaving).count();
+    if ready != staying || ready != tasks.unsigned_abs() as usize {
         return Health::Working(Cause::new(
             "RollingOut",
             format!("{ready} of {tasks} workers are up to date and ready."),

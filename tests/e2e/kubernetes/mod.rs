@@ -1,3 +1,10 @@
 //! Tests that need the lab's node. Without root, `make test` leaves this module out and says so.
 
+mod admission;
+mod day_two;
+mod failures;
+mod gitops;
+mod helm;
 mod main_job;
+mod scale;
+mod support;

@@ -1,0 +1,78 @@
+//! Living with a sink: a stopped partition, `status`, `suspend` and `verify`.
+
+use s3sink_tests::cluster::Pod;
+use s3sink_tests::record::Record;
+use s3sink_tests::{Bucket, Namespace, Topic, wait};
+use serde_json::json;
+
+use super::support::{condition, plugin, wait_reason};
+use crate::argo_cd::assert_health;
+
+#[test]
+fn a_stopped_partition_is_shown_and_its_fix_rolls_out() {
+    let (topic, bucket) = (Topic::create("stop", 3), Bucket::create("stop"));
+    let namespace = Namespace::create("stop");
+    let sink = namespace.sink(&topic, &bucket);
+    let records = [Record::numbered(), Record::raw("{oops").dead_letter(), Record::numbered(), Record::numbered()];
+    topic.send(records.map(|record| record.partition(1)));
+    namespace.apply(&sink.manifest);
+
+    let stored = wait_reason(&namespace, &sink, "Stalled", "BadRecord");
+    assert_health(&stored, "stopped-partition", "Degraded");
+    let stop = &stored["status"]["stoppedPartitions"][0];
+    assert_eq!([&stop["topic"], &stop["partition"], &stop["offset"]], [&json!(topic.name), &json!(1), &json!(1)]);
+    assert!(namespace.pods().iter().all(Pod::is_ready));
+    wait::until_ok("the stop and its lag in `status`", || {
+        let (code, table) = plugin(&namespace, &["status", sink.name()]);
+        let row = [topic.name.as_str(), "1", "BadRecord", "1", "4", "3"];
+        let has_row = table.lines().any(|line| line.split_whitespace().take(row.len()).eq(row));
+        if code == 0 && has_row && table.contains("partition 1 is stopped at offset 1") { Ok(()) } else { Err(table) }
+    });
+
+    let fixed = sink.with(json!({"errors": {"skip": [{"topic": topic.name, "partition": 1, "offset": 1}]}}));
+    namespace.apply(&fixed.manifest);
+    fixed.wait_exact(&topic);
+    let stored = wait_reason(&namespace, &sink, "Ready", "Running");
+    assert_health(&stored, "running", "Healthy");
+    assert!(stored["status"]["stoppedPartitions"].is_null());
+}
+
+#[test]
+fn a_suspended_sink_is_drained_and_can_be_verified() {
+    let (topic, bucket) = (Topic::create("drain", 3), Bucket::create("drain"));
+    let namespace = Namespace::create("drain");
+    let sink = namespace.sink(&topic, &bucket).with(json!({"flush": {"interval": "1h"}}));
+    let suspended = sink.with(json!({"suspend": true}));
+    topic.send_numbered(300);
+    namespace.apply(&sink.manifest);
+    let pod = namespace.wait_sized_for(&sink, 3).remove(0);
+    wait::until("every record to be read", || pod.worker_status().totals.records_read == 300);
+
+    namespace.apply(&suspended.manifest);
+    namespace.kubectl(&["wait", "--for=condition=Drained", "--timeout=120s", "s3sink", sink.name()]);
+    assert_eq!(sink.group().committed(&topic), [Some(100); 3]);
+    sink.audit(&topic).assert_exact();
+    assert_health(&wait_reason(&namespace, &sink, "Ready", "Suspended"), "suspended", "Suspended");
+
+    let (code, output) = plugin(&namespace, &["verify", sink.name(), "--deep"]);
+    assert_eq!(code, 0, "{output}");
+    let lost = sink.objects(&topic).remove(0).key;
+    bucket.delete(&lost);
+    let (code, output) = plugin(&namespace, &["verify", sink.name()]);
+    assert!(code == 1 && output.contains(&lost), "{code}: {output}");
+    assert_eq!(plugin(&namespace, &["verify", "no-such-sink"]).0, 2);
+    namespace.wait_pods("the pods of verify to go", <[Pod]>::is_empty);
+    assert_eq!(condition(&namespace.status(&sink), "Drained")["status"], "True");
+
+    namespace.apply(&sink.manifest);
+    assert!(condition(&wait_reason(&namespace, &sink, "Ready", "Running")["status"], "Drained").is_null());
+    let process = namespace.pods()[0].process().unwrap();
+    process.freeze();
+    namespace.apply(&suspended.manifest);
+    namespace.wait_pods("the pod to be told to stop", |pods| pods.iter().all(|pod| !pod.is_ready()));
+    process.kill();
+    assert_eq!(
+        condition(&wait_reason(&namespace, &sink, "Drained", "UncleanStop")["status"], "Drained")["status"],
+        "False"
+    );
+}
