@@ -148,8 +148,9 @@ impl Partition {
         }
         if let Phase::Recovering(recovery) = &mut self.phase
             && !is_leaving
-            && let Some(run) = recovery.advance(context)?
+            && let Some(mut run) = recovery.advance(context)?
         {
+            run.is_overdue = self.trouble.is_some() && self.is_trouble_in_batch;
             self.phase = Phase::Running(Box::new(run));
         }
         let Phase::Running(run) = &mut self.phase else { return Ok(()) };

@@ -38,6 +38,8 @@ pub(super) struct Run {
     /// For the partition to pick up.
     pub commit: Option<Commit>,
     pub has_published: bool,
+    /// Records were dropped after a failure. They have waited once, so their batch closes when they are read again.
+    pub is_overdue: bool,
     has_seen_end: bool,
     sweeps: bool,
 }
@@ -73,6 +75,7 @@ impl Run {
             registry_problem: None,
             commit: None,
             has_published: false,
+            is_overdue: false,
             has_seen_end: false,
         }
     }
@@ -290,7 +293,8 @@ impl Run {
     fn close_if_due(&mut self, context: &mut Context) {
         let (now, position) = (context.now, self.feed.position());
         if let Some(batch) = &mut self.open {
-            if now.steady_ms >= batch.opened.steady_ms.saturating_add(context.settings.interval_ms) {
+            let is_due = now.steady_ms >= batch.opened.steady_ms.saturating_add(context.settings.interval_ms);
+            if is_due || (self.is_overdue && self.has_seen_end) {
                 batch.closing.get_or_insert(FlushReason::Interval);
             }
             if let Some((_, reason)) = self.alarm.filter(|&(at_ms, _)| now.wall_ms >= at_ms) {
@@ -298,7 +302,7 @@ impl Run {
             }
         }
         if let Some(mut batch) = self.open.take_if(|batch| batch.closing.is_some() && !batch.is_in_job) {
-            (batch.end, batch.stage) = (position, Stage::Closed);
+            (batch.end, batch.stage, self.is_overdue) = (position, Stage::Closed, false);
             if let Some(reason) = batch.closing.filter(|_| batch.end > batch.start) {
                 *context.totals.flushes.entry(reason.label().to_owned()).or_default() += 1;
                 self.publisher.queue.push_back(batch);
@@ -307,6 +311,7 @@ impl Run {
         if self.open.is_some() {
             return;
         }
+        self.is_overdue &= !self.has_seen_end;
         if let Some(end) = self.publisher.end().filter(|&end| position > end) {
             let since_ms = *self.drifting_since_ms.get_or_insert(now.steady_ms);
             let is_due = now.steady_ms >= since_ms + DRIFT_MS.min(context.settings.interval_ms);

@@ -50,11 +50,11 @@ impl World {
 
     fn attempt(&mut self, life: u64, request: Request) -> Result<Result<Reply, Fault>, Violation> {
         let failure = Err(Fault::new(Reason::StoreUnavailable, "injected"));
-        let is_acknowledged_early = match (self.bucket.sabotage, &request) {
-            (Some(Sabotage::PublishBeforeDeclaring), Request::Store(StoreRequest::Create { .. })) => true,
-            (Some(Sabotage::MoveOnBeforePublishing), Request::Store(StoreRequest::Put { .. })) => true,
-            _ => false,
-        };
+        let is_acknowledged_early = matches!(
+            (self.bucket.sabotage, &request),
+            (Some(Sabotage::PublishBeforeDeclaring), Request::Store(StoreRequest::Create { .. }))
+                | (Some(Sabotage::MoveOnBeforePublishing), Request::Store(StoreRequest::Put { .. }))
+        );
         if is_acknowledged_early {
             self.launch(life, Leg::Out(None, request));
             return Ok(Ok(Reply::Done));

@@ -59,7 +59,7 @@ impl Discovery {
 
     fn look(&mut self) -> Result<(), Fault> {
         let (brokers, topics) = self.lookup.survey()?;
-        self.mailbox.send(Message::Brokers(brokers));
+        self.mailbox.send(Message::Brokers(brokers.len()));
         let existing = || topics.iter().filter_map(|(name, topic)| Some((name, topic.as_ref().ok()?)));
         for (name, topic) in existing() {
             self.mailbox.send(Message::Event(Event::TopicSeen(name.as_str().into(), topic.id.clone())));
@@ -77,7 +77,7 @@ impl Discovery {
             (None, _) => self.topic_trouble.clear(),
         }
 
-        let stranger = self.lookup.stranger()?;
+        let stranger = self.member.group.stranger(&self.lookup.connection, &self.lookup.consumer, &brokers)?;
         self.board.set_ready();
         if let Some(client_id) = stranger {
             lock(&self.member.topics).clear();

@@ -59,8 +59,8 @@ impl Lookup {
         }
     }
 
-    /// The number of brokers, and the sink's topics. A listed topic that does not exist has an error.
-    pub fn survey(&self) -> Result<(usize, Topics), Fault> {
+    /// The brokers' ids, and the sink's topics. A listed topic that does not exist has an error.
+    pub fn survey(&self) -> Result<(Vec<i32>, Topics), Fault> {
         let spec = &self.connection.spec;
         let one_topic = spec.topics.first().map(String::as_str).filter(|_| spec.topic_pattern.is_none());
         let metadata = self.consumer.fetch_metadata(one_topic, TIMEOUT);
@@ -71,7 +71,7 @@ impl Lookup {
         } else {
             spec.topics.iter().map(String::as_str).collect()
         };
-        Ok((metadata.brokers().len(), self.describe(names)?))
+        Ok((metadata.brokers().iter().map(|broker| broker.id()).collect(), self.describe(names)?))
     }
 
     pub fn describe(&self, mut topics: Vec<&str>) -> Result<Topics, Fault> {
@@ -84,13 +84,6 @@ impl Lookup {
             (name, description)
         };
         Ok(described.into_iter().map(explain).collect())
-    }
-
-    /// The client id of a group member that is not one of this sink's workers.
-    pub fn stranger(&self) -> Result<Option<String>, Fault> {
-        let members = native::group_client_ids(self.consumer.client(), &self.connection.group_id, TIMEOUT);
-        let members = members.map_err(|code| self.connection.explain("describing the group", code))?;
-        Ok(members.into_iter().filter(|client_id| *client_id != self.connection.client_id).min())
     }
 
     /// Each log's start and end.

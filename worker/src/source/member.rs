@@ -10,8 +10,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use s3sink_api::report::Reason;
 
+use super::Lookup;
 use super::client::{Connection, Context};
-use super::{Lookup, native};
+use super::group::GroupWatch;
 use crate::engine::PartitionId;
 use crate::fault::Fault;
 use crate::lock;
@@ -31,6 +32,7 @@ pub struct Member {
 pub(super) struct Shared {
     /// The topics to subscribe to. None while the worker must stay out of the group.
     pub topics: Mutex<Vec<String>>,
+    pub group: GroupWatch,
     pub is_leaving: AtomicBool,
     /// The last assignment came while a stranger was in the group, and was not passed on.
     is_withheld: AtomicBool,
@@ -62,6 +64,12 @@ impl Member {
     pub fn leave(self, patience: Duration) {
         self.shared.is_leaving.store(true, Ordering::Relaxed);
         let _ = self.left.recv_timeout(patience);
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.shared.is_leaving.store(true, Ordering::Relaxed);
     }
 }
 
@@ -138,8 +146,7 @@ impl Rebalancer {
     }
 
     fn assign(&self, consumer: &BaseConsumer<Context>, partitions: Vec<PartitionId>) {
-        let members = native::group_client_ids(consumer.client(), &self.connection.group_id, Duration::from_secs(2));
-        if members.is_ok_and(|members| members.iter().any(|client_id| *client_id != self.connection.client_id)) {
+        if matches!(self.shared.group.stranger(&self.connection, consumer, &[]), Ok(Some(_))) {
             self.shared.is_withheld.store(true, Ordering::Relaxed);
         } else {
             tracing::info!(partitions = partitions.len(), "assigned");

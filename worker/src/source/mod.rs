@@ -8,6 +8,7 @@ mod client;
 mod dead_letter_topic;
 mod discovery;
 mod faults;
+mod group;
 mod lookup;
 mod member;
 mod native;

@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
 use tokio::runtime::Handle;
@@ -24,6 +25,7 @@ use crate::store::Store;
 
 /// For Kafka, the registry or the store to go on.
 const PATIENCE: Duration = Duration::from_secs(60);
+const DOWNLOADS_AT_ONCE: usize = 16;
 
 pub struct Comparer {
     settings: Settings,
@@ -89,8 +91,12 @@ impl Comparer {
                 format_args!("Kafka has {strays} records for {key} that are in none of its objects"),
             );
         }
-        for (index, records) in buffer.replayed_objects().collect::<Vec<_>>() {
+        let (store, replayed) = (&self.store, buffer.replayed_objects().collect::<Vec<_>>());
+        let downloads = stream::iter(&replayed).map(|&(index, _)| download(store, &entry.objects[index].key));
+        let mut downloads = downloads.buffered(DOWNLOADS_AT_ONCE);
+        for &(index, records) in &replayed {
             let (object, rebuilt) = (&entry.objects[index], next_object(&mut buffer)?);
+            let stored = self.tokio.block_on(downloads.try_next())?.context("a download is missing")?;
             if records < object.records {
                 tally.note(
                     partition,
@@ -99,9 +105,7 @@ impl Comparer {
                         object.key, object.records
                     ),
                 );
-            } else if fingerprint_of(object, &layout, self.download(&object.key)?).ok()
-                == Some(fingerprint_of(object, &layout, rebuilt)?)
-            {
+            } else if fingerprint_of(object, &layout, stored).ok() == Some(fingerprint_of(object, &layout, rebuilt)?) {
                 tally.compared_records += records;
             } else {
                 tally.finding(
@@ -168,18 +172,15 @@ impl Comparer {
             let _ = self.woken.recv_timeout(Duration::from_millis(100));
         }
     }
+}
 
-    fn download(&self, key: &str) -> anyhow::Result<File> {
-        let mut file = temporary_file()?;
-        self.tokio.block_on(async {
-            let (_, mut body) = self.store.open(key).await?.with_context(|| format!("{key} was deleted just now"))?;
-            while let Some(bytes) = tokio::time::timeout(PATIENCE, body.try_next()).await?? {
-                file.write_all(&bytes)?;
-            }
-            anyhow::Ok(())
-        })?;
-        Ok(file)
+async fn download(store: &Store, key: &str) -> anyhow::Result<File> {
+    let mut file = temporary_file()?;
+    let (_, mut body) = store.open(key).await?.with_context(|| format!("{key} was deleted just now"))?;
+    while let Some(bytes) = tokio::time::timeout(PATIENCE, body.try_next()).await?? {
+        file.write_all(&bytes)?;
     }
+    Ok(file)
 }
 
 fn temporary_file() -> anyhow::Result<File> {

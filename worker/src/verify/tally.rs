@@ -62,7 +62,7 @@ impl Tally {
         let verdict = match findings {
             0 => "no findings".to_owned(),
             1 => "1 finding".to_owned(),
-            ..=MAX_PRINTED_LINES => format!("{findings} findings"),
+            2..=MAX_PRINTED_LINES => format!("{findings} findings"),
             _ => format!("{findings} findings, of which {MAX_PRINTED_LINES} are shown"),
         };
         let _ = writeln!(

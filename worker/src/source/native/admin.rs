@@ -35,7 +35,7 @@ pub fn describe_topics<C: ClientContext>(
     unsafe {
         let collection = rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
         let collection = Owned::new(collection, rd_kafka_TopicCollection_destroy).ok_or(RDKafkaErrorCode::Fail)?;
-        let event = call(client, timeout, |options, queue| {
+        let event = call(client, None, timeout, |options, queue| {
             rd_kafka_DescribeTopics(client.native_ptr(), collection.get(), options, queue);
         })?;
         let mut count = 0;
@@ -56,12 +56,17 @@ pub fn describe_topics<C: ClientContext>(
     }
 }
 
-/// The client id of each member of a group.
-pub fn group_client_ids<C: ClientContext>(client: &Client<C>, group: &str, timeout: Duration) -> Outcome<Vec<String>> {
+/// The client id of each member of a group, if `broker` is its coordinator.
+pub fn group_client_ids<C: ClientContext>(
+    client: &Client<C>,
+    broker: i32,
+    group: &str,
+    timeout: Duration,
+) -> Outcome<Vec<String>> {
     let name = c_string(group)?;
     // SAFETY: the name outlives the call that copies it, and all that is read below lives as long as `event`.
     unsafe {
-        let event = call(client, timeout, |options, queue| {
+        let event = call(client, Some(broker), timeout, |options, queue| {
             rd_kafka_DescribeConsumerGroups(client.native_ptr(), &mut name.as_ptr(), 1, options, queue);
         })?;
         let mut count = 0;
@@ -83,6 +88,7 @@ pub fn group_client_ids<C: ClientContext>(client: &Client<C>, group: &str, timeo
 /// Makes one admin request and waits for its result, which must be dropped before the client.
 fn call<C: ClientContext>(
     client: &Client<C>,
+    broker: Option<i32>,
     timeout: Duration,
     send: impl FnOnce(*const rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
 ) -> Outcome<Owned<rd_kafka_event_t>> {
@@ -93,6 +99,9 @@ fn call<C: ClientContext>(
         let options = Owned::new(options, rd_kafka_AdminOptions_destroy).ok_or(RDKafkaErrorCode::Fail)?;
         let mut text = [0; 128];
         rd_kafka_AdminOptions_set_request_timeout(options.get(), timeout_ms, text.as_mut_ptr(), text.len());
+        if let Some(broker) = broker {
+            rd_kafka_AdminOptions_set_broker(options.get(), broker, text.as_mut_ptr(), text.len());
+        }
         let queue = rd_kafka_queue_new(client.native_ptr());
         let queue = Owned::new(queue, rd_kafka_queue_destroy).ok_or(RDKafkaErrorCode::Fail)?;
         send(options.get(), queue.get());
