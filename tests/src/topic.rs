@@ -193,9 +193,11 @@ impl Drop for Topic {
     }
 }
 
-pub(crate) fn client_config(bootstrap: &str) -> ClientConfig {
+pub fn client_config(bootstrap: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", bootstrap).set("enable.metrics.push", "false");
+    // No broker changes its address, and librdkafka's search for new ones spins while all are down.
+    config.set("metadata.recovery.strategy", "none");
     config
 }
 

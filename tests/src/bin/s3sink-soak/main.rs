@@ -16,7 +16,7 @@ use fastrand::Rng;
 use s3sink_tests::env::{binary, lab_var};
 use s3sink_tests::events::noise;
 use s3sink_tests::load::under_load;
-use s3sink_tests::{Bucket, Namespace, Record, Sink, Topic, cluster, wait};
+use s3sink_tests::{Bucket, Namespace, Producer, Record, Sink, Topic, cluster, wait};
 use serde_json::json;
 
 use crate::schedule::{BROKERS, WORKERS, schedule};
@@ -80,6 +80,7 @@ fn main() {
     println!("\nSeed {seed}, {} minutes, {} faults:", options.minutes, faults.values().sum::<usize>());
     faults.iter().for_each(|(kind, count)| println!("{count:>5} {kind}"));
     println!("Leader changes seen: {}", testimony.leader_changes);
+    println!("Batches replayed: {}; races for a ledger entry: {}", testimony.replays, testimony.lost_races);
     println!("Crashes and OOM kills: {}", testimony.crashes.len());
     testimony.crashes.iter().for_each(|crash| println!("  {crash}"));
     println!("verify --deep: {}", if verified { "no finding" } else { "FAILED" });
@@ -140,7 +141,7 @@ fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, minutes:
 /// Now and then more than a part's worth for one object, so that faults meet multipart uploads too.
 fn send_bulk(topic: &Topic, mut rng: Rng, length: Duration) {
     const PAUSE: Duration = Duration::from_secs(30);
-    let producer = s3sink_tests::Producer::new(topic, &[("message.timeout.ms", "0")]);
+    let producer = Producer::new(topic, &[("message.timeout.ms", "0")]);
     for _ in 0..length.as_secs() / PAUSE.as_secs() {
         let partition = rng.i32(0..PARTITIONS);
         let record = Record::with_fields(format!(r#""kind":"bulk","noise":"{}""#, noise(&mut rng, 700_000)));

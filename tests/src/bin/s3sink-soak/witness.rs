@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use s3sink_tests::topic::client_config;
 use s3sink_tests::{Namespace, Topic};
 
 const PERIOD: Duration = Duration::from_secs(4);
@@ -18,14 +18,16 @@ const EXPECTED_EXITS: [(&str, i64); 3] = [("Completed", 0), ("Error", 3), ("Erro
 pub struct Testimony {
     /// At least this many: the leaders are only sampled.
     pub leader_changes: usize,
+    /// These two show that faults struck inside the ledger's protocol, and not only between batches.
+    pub replays: usize,
+    pub lost_races: usize,
     /// Exits that no fault explains, OOM kills among them, and panics.
     pub crashes: BTreeSet<String>,
 }
 
 /// Watches until `ended` is closed. The logs are linked into `logs`, as the kubelet deletes them with their pod.
 pub fn watch(namespace: &Namespace, topic: &Topic, logs: &Path, ended: &Receiver<()>) -> Testimony {
-    let mut config = ClientConfig::new();
-    let client: BaseConsumer = config.set("bootstrap.servers", &topic.bootstrap).create().expect("create a client");
+    let client: BaseConsumer = client_config(&topic.bootstrap).create().expect("create a client");
     let (mut testimony, mut leaders, mut last_look) = (Testimony::default(), BTreeMap::new(), false);
     while !last_look {
         last_look = ended.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
@@ -35,7 +37,10 @@ pub fn watch(namespace: &Namespace, topic: &Topic, logs: &Path, ended: &Receiver
         }
         for pod in namespace.pods() {
             if let Some(exit) = pod.last_exit().filter(|exit| !EXPECTED_EXITS.contains(exit)) {
-                testimony.crashes.insert(format!("{} ended with {exit:?}", pod.name()));
+                let crash = format!("{} ended with {exit:?}", pod.name());
+                if testimony.crashes.insert(crash.clone()) {
+                    println!("CRASH: {crash}");
+                }
             }
         }
         while client.poll(Duration::ZERO).is_some() {}
@@ -46,7 +51,10 @@ pub fn watch(namespace: &Namespace, topic: &Topic, logs: &Path, ended: &Receiver
         }
     }
     for log in std::fs::read_dir(logs).expect("list the logs").flatten() {
-        if String::from_utf8_lossy(&std::fs::read(log.path()).expect("read a log")).contains("panicked at") {
+        let text = String::from_utf8_lossy(&std::fs::read(log.path()).expect("read a log")).into_owned();
+        testimony.replays += text.matches("replaying a batch").count();
+        testimony.lost_races += text.matches("another worker declared the next batch first").count();
+        if text.contains("panicked at") {
             testimony.crashes.insert(format!("{} has a panic", log.path().display()));
         }
     }
