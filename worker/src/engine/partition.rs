@@ -204,6 +204,8 @@ impl Partition {
                 Phase::Resting { until_ms: context.after_about(backoff_ms) }
             }
             Exit::Stop(offset, Fault { reason, message }) => {
+                // With these the sink has no ledger here, and so nothing to finish.
+                self.is_whole |= matches!(reason, Reason::NoCommittedOffset | Reason::ForeignLedger);
                 let reason = reason.to_string();
                 let earlier = self.stop.as_ref().filter(|stop| stop.offset == offset && stop.reason == reason);
                 if earlier.is_none() {

@@ -61,7 +61,7 @@ impl Facts {
                 let was_cut = facts.kind == Kind::LogCut;
                 // The log may grow past the position again, so the cut is remembered until someone moves the offset.
                 if was_cut && reset_to.is_none_or(|offset| offset < head.end) {
-                    return Err(Exit::log_cut(head.end));
+                    return Ok(Run::new(self.ledger, marks, Some(Exit::log_cut(head.end)), context));
                 }
                 if head.end > self.log.end && !was_cut {
                     marks.push(Batch::mark(Kind::LogCut, head.end, head.end, context));

@@ -148,7 +148,7 @@ impl Driver {
             }
             Message::Brokers(brokers) => self.reader.set_brokers(brokers),
             Message::Broken(cause) => {
-                tracing::error!(cause, "the Kafka client failed for good; connecting again");
+                tracing::warn!(cause, "connecting to Kafka again");
                 self.stop(2 * FAREWELL, now);
             }
             Message::Stop(grace) => self.stop(grace, now),

@@ -42,6 +42,8 @@ impl Connection {
             .set("socket.keepalive.enable", "true")
             .set("socket.timeout.ms", "30000")
             .set("reconnect.backoff.max.ms", "3000")
+            // librdkafka's way back to the bootstrap servers spins while they refuse, so `Discovery` does that.
+            .set("metadata.recovery.strategy", "none")
             .set("topic.metadata.refresh.interval.ms", "5000")
             .set("metadata.max.age.ms", "900000")
             .set_log_level(RDKafkaLogLevel::Warning);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use s3sink_api::report::{Reason, TopicReport};
 
@@ -16,6 +16,8 @@ use crate::status::{Board, Trouble};
 
 const PAUSE: Duration = Duration::from_secs(3);
 const PAUSE_IN_TROUBLE: Duration = Duration::from_secs(1);
+/// Every broker may have moved, and new clients begin at the bootstrap servers again.
+const START_OVER_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Discovery {
     lookup: Lookup,
@@ -40,16 +42,19 @@ impl Discovery {
             board,
         };
         spawn("kafka-discovery", move || {
-            let mut failures = 0;
+            let (mut failures, mut answered_at) = (0, None);
             while !discovery.member.is_leaving.load(Ordering::Relaxed) {
                 match discovery.look() {
                     Ok(()) => {
-                        failures = 0;
+                        (failures, answered_at) = (0, Some(Instant::now()));
                         discovery.connection_trouble.clear();
                     }
                     // One failure is a coordinator that moved or a broker that restarts.
                     Err(fault) if failures == 0 && fault.reason == Reason::KafkaError => failures += 1,
                     Err(fault) => discovery.connection_trouble.raise(&fault),
+                }
+                if answered_at.take_if(|at| at.elapsed() > START_OVER_AFTER).is_some() {
+                    discovery.mailbox.send(Message::Broken("the known brokers have not answered for a minute".into()));
                 }
                 let is_subscribed = !lock(&discovery.member.topics).is_empty();
                 std::thread::sleep(if is_subscribed { PAUSE } else { PAUSE_IN_TROUBLE });
