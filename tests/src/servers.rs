@@ -58,7 +58,10 @@ impl Server {
     fn new(kind: Kind, place: Place) -> Self {
         let host = matches!(place, Place::OwnHost).then(Host::create);
         let ip = host.as_ref().map_or_else(|| lab_var("S3SINK_LAB_HOST"), |host| host.address.clone());
-        let home = TempDir::with_prefix("s3sink-server-").expect("create a folder");
+        // The lab empties this folder when it starts, so what a killed run leaves does not pile up.
+        let servers = Path::new(&lab_var("S3SINK_LAB_DIR")).join("servers");
+        std::fs::create_dir_all(&servers).expect("create a folder");
+        let home = TempDir::with_prefix_in("server-", servers).expect("create a folder");
         Self { ip, port: free_port(), kind, arguments: Vec::new(), host, home, child: None, log_start: 0 }
     }
 
