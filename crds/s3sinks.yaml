@@ -212,6 +212,72 @@ spec:
                     - ReadUncommitted
                     type: string
                     default: ReadCommitted
+                  sasl:
+                    description: Logs in with SASL. Set `tls` too, unless the listener has none.
+                    properties:
+                      assumeRole:
+                        description: "For `AwsMskIam`: a role that the pod's identity assumes to log in."
+                        properties:
+                          arn:
+                            description: The role, such as `arn:aws:iam::111122223333:role/lake`.
+                            maxLength: 2048
+                            pattern: ^arn:[!-~]+:role/[!-~]+$
+                            type: string
+                          externalId:
+                            description: The value that the role's trust policy asks for as `sts:ExternalId`.
+                            maxLength: 1224
+                            minLength: 2
+                            pattern: ^[-_+=,.@:/a-zA-Z0-9]+$
+                            type: string
+                        required:
+                        - arn
+                        type: object
+                      mechanism:
+                        description: "`Plain`, `ScramSha256` and `ScramSha512` need `username` and `password`. `AwsMskIam` logs in as the pod's AWS identity, and always uses TLS."
+                        enum:
+                        - Plain
+                        - ScramSha256
+                        - ScramSha512
+                        - AwsMskIam
+                        type: string
+                      password:
+                        description: The user's password.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      region:
+                        description: "For `AwsMskIam`: the cluster's region; by default the one in the brokers' names, or else in the environment."
+                        maxLength: 64
+                        minLength: 1
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      username:
+                        description: The user's name. With Strimzi, the name of the KafkaUser.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                    required:
+                    - mechanism
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: self.mechanism == 'AwsMskIam' || (has(self.username) && has(self.password))
+                      message: this mechanism needs username and password
+                    - rule: self.mechanism != 'AwsMskIam' || (!has(self.username) && !has(self.password))
+                      message: AwsMskIam uses the pod's AWS identity; leave out username and password
+                    - rule: self.mechanism == 'AwsMskIam' || (!has(self.region) && !has(self.assumeRole))
+                      message: region and assumeRole are for AwsMskIam only; leave them out
                   start:
                     description: >-
                       Where a partition with no position begins. Partitions that are added later
@@ -235,6 +301,66 @@ spec:
                     x-kubernetes-validations:
                     - rule: (has(self.from) && self.from == 'Timestamp') == has(self.at)
                       message: "`at` goes with `from: Timestamp`; set both or neither"
+                  tls:
+                    description: >-
+                      Connects with TLS, and checks the brokers' names. `{}` trusts the system's
+                      certificate authorities.
+                    properties:
+                      ca:
+                        description: The certificate authorities to trust instead of the system's, in PEM.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      certificate:
+                        description: The client certificate for mutual TLS, in PEM, followed by any intermediates.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      key:
+                        description: The client certificate's private key, in PEM and not encrypted.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: has(self.certificate) == has(self.key)
+                      message: certificate and key go together; set both or neither
                   topicPattern:
                     description: >-
                       A Java-style regular expression, look-ahead included, that a topic's whole name
@@ -1049,6 +1175,38 @@ spec:
               s3:
                 description: The bucket to write to.
                 properties:
+                  acl:
+                    description: >-
+                      A canned ACL for the objects and the ledger, such as
+                      `bucket-owner-full-control`.
+                    enum:
+                    - private
+                    - public-read
+                    - public-read-write
+                    - authenticated-read
+                    - aws-exec-read
+                    - bucket-owner-read
+                    - bucket-owner-full-control
+                    type: string
+                  assumeRole:
+                    description: >-
+                      A role to write as. It is assumed with `credentials`, or else with the pod's
+                      identity.
+                    properties:
+                      arn:
+                        description: The role, such as `arn:aws:iam::111122223333:role/lake`.
+                        maxLength: 2048
+                        pattern: ^arn:[!-~]+:role/[!-~]+$
+                        type: string
+                      externalId:
+                        description: The value that the role's trust policy asks for as `sts:ExternalId`.
+                        maxLength: 1224
+                        minLength: 2
+                        pattern: ^[-_+=,.@:/a-zA-Z0-9]+$
+                        type: string
+                    required:
+                    - arn
+                    type: object
                   bucket:
                     description: The bucket's name. Cannot be changed.
                     maxLength: 255
@@ -1100,6 +1258,28 @@ spec:
                     - accessKeyId
                     - secretAccessKey
                     type: object
+                  encryption:
+                    description: >-
+                      Server-side encryption of the objects and the ledger; by default the bucket's
+                      own.
+                    properties:
+                      keyId:
+                        description: "For `Kms`: the key's id, ARN or alias; by default the account's own key for S3."
+                        maxLength: 2048
+                        pattern: ^[!-~]+$
+                        type: string
+                      type:
+                        description: "`S3` for keys that the store manages, `Kms` for a key in KMS."
+                        enum:
+                        - S3
+                        - Kms
+                        type: string
+                    required:
+                    - type
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: "!has(self.keyId) || self.type == 'Kms'"
+                      message: "keyId goes with `type: Kms`; change the one or remove the other"
                   endpoint:
                     description: The URL of a store other than AWS, such as `http://minio:9000`.
                     maxLength: 2048
@@ -1150,6 +1330,48 @@ spec:
                       message: >-
                         must be folder names joined by single slashes, with no slash at either end and
                         no `.` or `..`
+                  storageClass:
+                    description: >-
+                      The storage class of the objects, such as `STANDARD_IA`. The ledger keeps the
+                      default one.
+                    maxLength: 64
+                    pattern: ^[-._A-Z0-9]+$
+                    type: string
+                  tags:
+                    additionalProperties:
+                      maxLength: 256
+                      type: string
+                    description: >-
+                      Up to 10 tags for the objects. The ledger gets none, so that no lifecycle rule
+                      selects it by them.
+                    maxProperties: 10
+                    type: object
+                    x-kubernetes-validations:
+                    - rule: self.all(key, key.size() >= 1 && key.size() <= 128 && !key.startsWith('aws:'))
+                      message: "each key needs 1 to 128 characters, and cannot begin with aws:"
+                  tls:
+                    description: For an `https://` endpoint with a private certificate authority.
+                    properties:
+                      ca:
+                        description: The certificate authorities to trust instead of the system's, in PEM.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - ca
+                    type: object
                 required:
                 - bucket
                 type: object
@@ -1174,6 +1396,8 @@ spec:
                     sink instead
                 - rule: "!has(self.statePrefix) || self.statePrefix != self.prefix"
                   message: statePrefix must differ from prefix
+                - rule: "!has(self.tls) || !has(self.endpoint) || !self.endpoint.startsWith('http://')"
+                  message: tls needs an https:// endpoint
               sizing:
                 description: The bounds within which the operator sizes the workers.
                 properties:

@@ -127,6 +127,7 @@ pub enum Reason {
     BucketNotFound,
     StoreAccessDenied,
     StoreCredentialsFailed,
+    StoreTlsFailed,
     StoreUnavailable,
     StoreRefused,
     StoreUnsafe,

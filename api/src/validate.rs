@@ -1,5 +1,7 @@
 //! Checks a sink as a whole: all that the CRD's rules check, and what CEL cannot tell.
 
+pub(crate) mod access;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -53,6 +55,7 @@ impl S3Sink {
         check_kafka(&spec.kafka, &mut found);
         check_consumer_properties(&spec.kafka, &mut found);
         check_s3(&spec.s3, &mut found);
+        access::check(&spec.kafka, &spec.s3, &mut found);
         check_flush(&spec.flush, spec.s3.part_size, &mut found);
         check_errors(&spec.errors, &spec.kafka, &mut found);
         check_sizing(&spec.sizing, &mut found);

@@ -9,6 +9,41 @@
 - spec: {kafka: {bootstrapServers: ["PLAINTEXT://a:9092"]}}
   says: spec.kafka.bootstrapServers
   server: must be host:port
+- spec: {kafka: {tls: {certificate: {name: user, key: user.crt}}}}
+  says: "spec.kafka.tls: certificate and key go together"
+  server: certificate and key go together
+- spec: {kafka: {sasl: {mechanism: ScramSha512, username: orders}}}
+  says: "spec.kafka.sasl: this mechanism needs username and password"
+  server: this mechanism needs username and password
+- spec: {kafka: {sasl: {mechanism: AwsMskIam, username: orders}}}
+  says: "spec.kafka.sasl: AwsMskIam uses"
+  server: leave out username and password
+- spec: {kafka: {sasl: {mechanism: Plain, username: a, password: {name: a, key: a}, region: eu-west-1}}}
+  says: "spec.kafka.sasl: region and assumeRole"
+  server: are for AwsMskIam only
+- spec: {kafka: {sasl: {mechanism: Plain, username: "a\0b", password: {name: a, key: a}}}}
+  says: spec.kafka.sasl.username
+- spec: {kafka: {sasl: {mechanism: AwsMskIam, region: "a/b"}}}
+  says: spec.kafka.sasl.region
+  server: spec.kafka.sasl.region
+- spec: {s3: {assumeRole: {arn: lake}}}
+  says: spec.s3.assumeRole.arn
+  server: spec.s3.assumeRole.arn
+- spec: {s3: {assumeRole: {arn: "arn:aws:iam::111122223333:role/lake", externalId: "a b"}}}
+  says: spec.s3.assumeRole.externalId
+  server: spec.s3.assumeRole.externalId
+- spec: {s3: {endpoint: "http://minio:9000", tls: {ca: {name: minio, key: ca.crt}}}}
+  says: "spec.s3: tls needs an https:// endpoint"
+  server: tls needs an https:// endpoint
+- spec: {s3: {encryption: {type: S3, keyId: alias/lake}}}
+  says: "spec.s3.encryption: keyId goes with"
+  server: keyId goes with
+- spec: {s3: {storageClass: standard_ia}}
+  says: spec.s3.storageClass
+  server: spec.s3.storageClass
+- spec: {s3: {tags: {"aws:team": data}}}
+  says: spec.s3.tags[aws:team]
+  server: cannot begin with aws
 - spec: {kafka: {topics: []}}
   says: "spec.kafka: set exactly one"
   server: set exactly one of topics and topicPattern

@@ -6,6 +6,7 @@ mod encode;
 mod engine;
 pub mod fault;
 pub mod format;
+mod identity;
 mod limits;
 mod memory;
 pub mod offline;
@@ -18,6 +19,7 @@ mod simulation;
 mod source;
 mod status;
 mod store;
+mod tls;
 mod verify;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use s3sink_api::S3SinkSpec;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::SecretRef;
@@ -32,14 +34,57 @@ impl Secrets {
         spec.secret_refs().into_iter().map(load).collect::<Result<_, _>>().map(Self)
     }
 
-    /// Without the line break that `echo` and editors leave at the end.
+    /// Without the line break that `echo` leaves at the end, and the byte order mark that some editors put first.
     pub fn text(&self, secret: &SecretRef) -> Result<&str, Fault> {
         let value = self.0.get(&(secret.name.clone(), secret.key.clone())).ok_or_else(|| missing(secret))?;
         let text = str::from_utf8(value).ok().filter(|text| !text.contains('\0'));
-        match text.ok_or_else(|| unusable(secret, "is not text"))?.trim_end_matches(['\r', '\n']) {
+        let text = text.ok_or_else(|| unusable(secret, "is not text in UTF-8"))?;
+        match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
             "" => Err(unusable(secret, "is empty")),
             text => Ok(text),
         }
+    }
+
+    /// As [`Self::text`], for a value that goes into an HTTP header.
+    pub fn word(&self, secret: &SecretRef) -> Result<&str, Fault> {
+        let word = Some(self.text(secret)?.trim()).filter(|word| !word.contains(char::is_control));
+        word.ok_or_else(|| unusable(secret, "has more than one line, or a control character"))
+    }
+
+    /// One or more certificates in PEM.
+    pub fn certificates(&self, secret: &SecretRef) -> Result<&str, Fault> {
+        let text = self.pem(secret)?;
+        match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
+            Ok(certificates) if !certificates.is_empty() => Ok(text),
+            Ok(_) => Err(unusable(secret, "holds no certificate")),
+            Err(_) => Err(unusable(secret, "holds a certificate that is cut short or damaged")),
+        }
+    }
+
+    /// As [`Self::certificates`], for the S3 client, which panics on one that it cannot trust.
+    pub fn authorities(&self, secret: &SecretRef) -> Result<&str, Fault> {
+        let text = self.certificates(secret)?;
+        let certificates = CertificateDer::pem_slice_iter(text.as_bytes()).flatten();
+        match rustls::RootCertStore::empty().add_parsable_certificates(certificates) {
+            (_, 0) => Ok(text),
+            _ => Err(unusable(secret, "holds a certificate that is cut short or damaged")),
+        }
+    }
+
+    /// In PEM.
+    pub fn private_key(&self, secret: &SecretRef) -> Result<&str, Fault> {
+        let text = self.pem(secret)?;
+        if text.contains("BEGIN ENCRYPTED") || text.contains("4,ENCRYPTED") {
+            return Err(unusable(secret, "holds an encrypted key, which `openssl pkey` can decrypt"));
+        }
+        let key = PrivateKeyDer::from_pem_slice(text.as_bytes());
+        key.map(|_| text).map_err(|_| unusable(secret, "holds no private key"))
+    }
+
+    fn pem(&self, secret: &SecretRef) -> Result<&str, Fault> {
+        let not_pem =
+            || unusable(secret, "is not in PEM, which begins with -----BEGIN (PKCS#12 and JKS cannot be used)");
+        self.text(secret).ok().filter(|text| text.contains("-----BEGIN ")).ok_or_else(not_pem)
     }
 }
 

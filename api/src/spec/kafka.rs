@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Sasl, Tls};
+
 /// The consumer properties that `kafka.config` may set.
 pub const CONSUMER_PROPERTIES: [&str; 8] = [
     "client.rack",
@@ -43,6 +45,12 @@ pub struct Kafka {
     /// `ReadCommitted` leaves out the records of aborted transactions; `ReadUncommitted` stores them.
     #[serde(default)]
     pub isolation: Isolation,
+    /// Connects with TLS, and checks the brokers' names. `{}` trusts the system's certificate authorities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// Logs in with SASL. Set `tls` too, unless the listener has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sasl: Option<Sasl>,
     /// Consumer properties under their Java names, with quoted values: `client.rack`, `fetch.max.bytes`,
     /// `fetch.max.wait.ms`, `fetch.min.bytes`, `max.partition.fetch.bytes`, `max.poll.interval.ms`, `max.poll.records`
     /// and `session.timeout.ms`. Fetch sizes can lower those derived from the memory limit, never raise them.

@@ -1,5 +1,6 @@
 //! The spec of an `S3Sink`. Doc comments on fields become `kubectl explain` and the API reference.
 
+mod aws;
 mod errors;
 mod flush;
 mod input;
@@ -8,13 +9,16 @@ mod output;
 mod partition_by;
 mod pod;
 mod s3;
+mod sasl;
 mod secret;
 mod sizing;
+mod tls;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::aws::*;
 pub use self::errors::*;
 pub use self::flush::*;
 pub use self::input::*;
@@ -23,8 +27,10 @@ pub use self::output::*;
 pub use self::partition_by::*;
 pub use self::pod::*;
 pub use self::s3::*;
+pub use self::sasl::*;
 pub use self::secret::*;
 pub use self::sizing::*;
+pub use self::tls::*;
 use crate::status::S3SinkStatus;
 
 /// What to read, where to store it, and how.
@@ -76,6 +82,9 @@ impl S3SinkSpec {
     /// Every Secret key that a worker reads. The operator mounts exactly these.
     pub fn secret_refs(&self) -> Vec<&SecretRef> {
         let mut secrets = Vec::new();
+        secrets.extend(self.kafka.tls.iter().flat_map(Tls::secret_refs));
+        secrets.extend(self.kafka.sasl.iter().flat_map(|sasl| &sasl.password));
+        secrets.extend(self.s3.tls.iter().map(|tls| &tls.ca));
         if let Some(credentials) = &self.s3.credentials {
             secrets.extend([&credentials.access_key_id, &credentials.secret_access_key]);
         }

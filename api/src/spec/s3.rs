@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::SecretRef;
+use super::{Acl, AssumeRole, Encryption, S3Tls, SecretRef};
 use crate::units::ByteSize;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,9 +34,29 @@ pub struct S3 {
     /// Access keys from a Secret. Without them the worker uses the AWS default chain, as for IRSA and Pod Identity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credentials: Option<S3Credentials>,
+    /// A role to write as. It is assumed with `credentials`, or else with the pod's identity.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assume_role: Option<AssumeRole>,
+    /// For an `https://` endpoint with a private certificate authority.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<S3Tls>,
     /// The size of each part of a multipart upload, from 5Mi to 5Gi.
     #[serde(default = "default_part_size")]
     pub part_size: ByteSize,
+    /// Server-side encryption of the objects and the ledger; by default the bucket's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<Encryption>,
+    /// The storage class of the objects, such as `STANDARD_IA`. The ledger keeps the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), regex(pattern = r"^[-._A-Z0-9]+$"))]
+    pub storage_class: Option<String>,
+    /// A canned ACL for the objects and the ledger, such as `bucket-owner-full-control`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acl: Option<Acl>,
+    /// Up to 10 tags for the objects. The ledger gets none, so that no lifecycle rule selects it by them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 10, "additionalProperties" = {"type": "string", "maxLength": 256}))]
+    pub tags: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

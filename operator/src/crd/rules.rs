@@ -17,7 +17,7 @@ fn rule(field: &'static str, expression: impl Into<String>, message: impl Into<S
 pub fn all() -> Vec<Rule> {
     let name =
         rule("", "self.metadata.name.size() <= 63", "the name may have at most 63 characters, as it becomes a label");
-    [vec![name], kafka(), s3(), limits(), pod()].into_iter().flatten().collect()
+    [vec![name], kafka(), s3(), access(), limits(), pod()].into_iter().flatten().collect()
 }
 
 fn kafka() -> Vec<Rule> {
@@ -87,6 +87,46 @@ fn s3() -> Vec<Rule> {
             "must be from 5Mi to 5Gi, as S3 requires",
         ),
     ]
+}
+
+fn access() -> Vec<Rule> {
+    vec![
+        client_certificate("spec.kafka.tls"),
+        rule(
+            "spec.kafka.sasl",
+            "self.mechanism == 'AwsMskIam' || (has(self.username) && has(self.password))",
+            "this mechanism needs username and password",
+        ),
+        rule(
+            "spec.kafka.sasl",
+            "self.mechanism != 'AwsMskIam' || (!has(self.username) && !has(self.password))",
+            "AwsMskIam uses the pod's AWS identity; leave out username and password",
+        ),
+        rule(
+            "spec.kafka.sasl",
+            "self.mechanism == 'AwsMskIam' || (!has(self.region) && !has(self.assumeRole))",
+            "region and assumeRole are for AwsMskIam only; leave them out",
+        ),
+        rule(
+            "spec.s3",
+            "!has(self.tls) || !has(self.endpoint) || !self.endpoint.startsWith('http://')",
+            "tls needs an https:// endpoint",
+        ),
+        rule(
+            "spec.s3.encryption",
+            "!has(self.keyId) || self.type == 'Kms'",
+            "keyId goes with `type: Kms`; change the one or remove the other",
+        ),
+        rule(
+            "spec.s3.tags",
+            "self.all(key, key.size() >= 1 && key.size() <= 128 && !key.startsWith('aws:'))",
+            "each key needs 1 to 128 characters, and cannot begin with aws:",
+        ),
+    ]
+}
+
+fn client_certificate(field: &'static str) -> Rule {
+    rule(field, "has(self.certificate) == has(self.key)", "certificate and key go together; set both or neither")
 }
 
 fn limits() -> Vec<Rule> {

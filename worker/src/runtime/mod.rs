@@ -113,11 +113,11 @@ impl Worker {
 
     async fn try_start(&self) -> Result<Session, Fault> {
         let secrets = Secrets::load(&self.sink.spec, &self.options.secrets_dir)?;
-        let store = Store::connect(&self.sink.spec.s3, &secrets, self.board.clone()).await?;
+        let store = Store::connect(&self.sink, &secrets, self.board.clone()).await?;
         store.probe(&self.sink.spec.s3.state_prefix()).await?;
         let settings = Settings::new(&self.sink, self.limits.clone(), self.spool.clone(), Schemas::default())
             .map_err(|message| Fault::new(Reason::EncodingFailed, message))?;
-        let driver = Driver::new(self, settings, Connection::new(&self.sink), store)?;
+        let driver = Driver::new(self, settings, Connection::new(&self.sink, &secrets).await?, store)?;
         let mailbox = driver.mailbox();
         let (end, ended) = oneshot::channel();
         spawn("engine", move || {

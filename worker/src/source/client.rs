@@ -1,8 +1,10 @@
 //! What all Kafka clients of a worker have in common.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use rdkafka::client::OAuthToken;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -12,12 +14,14 @@ use s3sink_api::S3Sink;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::Kafka;
 
-use super::faults;
+use super::diagnosis::{Diagnosis, Symptom};
+use super::msk::MskSigner;
+use super::{faults, security};
 use crate::fault::Fault;
 use crate::lock;
-
-/// How long a connection error explains the timeouts that follow it.
-const EXPLAINS_FOR: Duration = Duration::from_secs(30);
+use crate::runtime::spawn;
+use crate::secrets::Secrets;
+use crate::tls::Refusal;
 
 pub struct Connection {
     pub(super) spec: Kafka,
@@ -25,11 +29,13 @@ pub struct Connection {
     /// The same for all workers of a sink and for nobody else, which is how strangers in the group are told apart.
     pub(super) client_id: String,
     config: ClientConfig,
-    last_error: Mutex<Option<(Instant, Fault)>>,
+    msk: Option<MskSigner>,
+    diagnosis: Mutex<Diagnosis>,
+    is_inspecting: AtomicBool,
 }
 
 impl Connection {
-    pub fn new(sink: &S3Sink) -> Arc<Self> {
+    pub async fn new(sink: &S3Sink, secrets: &Secrets) -> Result<Arc<Self>, Fault> {
         let (spec, s3) = (sink.spec.kafka.clone(), &sink.spec.s3);
         let ledger = format!("{}/{}", s3.bucket, s3.state_prefix());
         let client_id = format!("s3sink-{:08x}", crc32fast::hash(ledger.as_bytes()));
@@ -46,8 +52,15 @@ impl Connection {
             .set("metadata.recovery.strategy", "none")
             .set("topic.metadata.refresh.interval.ms", "5000")
             .set("metadata.max.age.ms", "900000")
-            .set_log_level(RDKafkaLogLevel::Warning);
-        Arc::new(Self { spec, group_id: sink.group_id(), client_id, config, last_error: Mutex::default() })
+            // A broker that hangs up is reported at this level only.
+            .set_log_level(RDKafkaLogLevel::Info);
+        security::configure(&mut config, &spec, secrets)?;
+        let msk = match &spec.sasl {
+            Some(sasl) if security::uses_msk(&spec) => Some(MskSigner::new(sink, sasl).await?),
+            _ => None,
+        };
+        let (diagnosis, is_inspecting) = Default::default();
+        Ok(Arc::new(Self { spec, group_id: sink.group_id(), client_id, config, msk, diagnosis, is_inspecting }))
     }
 
     pub(super) fn config(&self) -> ClientConfig {
@@ -75,29 +88,42 @@ impl Connection {
         config: &ClientConfig,
         on_rebalance: Option<OnRebalance>,
     ) -> Result<T, Fault> {
-        config.create_with_context(Context { connection: self.clone(), on_rebalance }).map_err(|error| {
-            // The error of a refused property would repeat its value.
-            let cause = match error {
-                KafkaError::ClientConfig(_, _, property, _) => format!("it does not accept the value of {property}"),
-                other => other.to_string(),
-            };
-            Fault::new(Reason::KafkaError, format!("the Kafka client cannot start: {cause}; check spec.kafka"))
-        })
+        config.create_with_context(Context { connection: self.clone(), on_rebalance }).map_err(faults::of_start)
     }
 
     /// A request that could not be sent only times out, so the connection's own error is the better explanation.
     pub(super) fn explain(&self, doing: &str, code: RDKafkaErrorCode) -> Fault {
         let fault = faults::of_request(self, doing, code);
-        match &*lock(&self.last_error) {
-            Some((at, cause)) if fault.reason == Reason::BrokerUnreachable && at.elapsed() < EXPLAINS_FOR => {
-                cause.clone()
-            }
-            _ => fault,
+        if fault.reason != Reason::BrokerUnreachable {
+            return fault;
         }
+        let diagnosed = || lock(&self.diagnosis).fault(&self.spec, Instant::now());
+        self.msk.as_ref().and_then(MskSigner::fault).or_else(diagnosed).unwrap_or(fault)
     }
 
     pub(super) fn explain_error(&self, doing: &str, error: &KafkaError) -> Fault {
         self.explain(doing, error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail))
+    }
+
+    pub(super) fn note_answer(&self) {
+        lock(&self.diagnosis).note_answer();
+    }
+
+    fn note_failure(self: &Arc<Self>, line: &str) {
+        let Some((address, symptom)) = Symptom::read(line) else { return };
+        if symptom != Symptom::Server(Refusal::BadCertificate) {
+            return lock(&self.diagnosis).note(address, symptom, Instant::now());
+        }
+        // OpenSSL does not say what is wrong with a certificate, so the worker looks for itself.
+        if self.is_inspecting.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let (connection, address) = (self.clone(), address.to_owned());
+        spawn("kafka-inspect", move || {
+            let refusal = Refusal::inspect(&address, connection.config.get(security::AUTHORITIES));
+            lock(&connection.diagnosis).note(&address, refusal.map_or(symptom, Symptom::Server), Instant::now());
+            connection.is_inspecting.store(false, Ordering::Relaxed);
+        });
     }
 }
 
@@ -109,9 +135,14 @@ pub(super) struct Context {
 }
 
 impl ClientContext for Context {
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, text: &str) {
-        // Failures also arrive as errors, which are logged there.
-        if facility != "FAIL" {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        if facility == "FAIL" {
+            // The grave ones also arrive as errors, which are logged there.
+            tracing::debug!(text, "a connection to Kafka failed");
+            self.connection.note_failure(text);
+        } else if level as i32 <= RDKafkaLogLevel::Warning as i32 {
             tracing::warn!(facility, text, "Kafka client");
         }
     }
@@ -121,9 +152,10 @@ impl ClientContext for Context {
         if code != RDKafkaErrorCode::AllBrokersDown {
             tracing::warn!(%code, text, "Kafka client");
         }
-        if let Some(fault) = faults::of_connection(code, text) {
-            *lock(&self.connection.last_error) = Some((Instant::now(), fault));
-        }
+    }
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.connection.msk.as_ref().ok_or("this sink does not use AwsMskIam")?.token()
     }
 }
 

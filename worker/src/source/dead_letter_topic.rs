@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Header, Message, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
+use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use s3sink_api::report::Reason;
 
 use super::client::{Connection, Context};
@@ -22,7 +22,8 @@ const OMITTED_HEADER: &str = "__s3sink.omitted";
 type Failures = Arc<Mutex<Vec<(usize, RDKafkaErrorCode)>>>;
 
 pub struct DeadLetterTopic {
-    producer: BaseProducer<Context>,
+    /// Served while it is idle too, or its login token would lapse.
+    producer: ThreadedProducer<Context>,
     topic: String,
     sink_name: String,
 }

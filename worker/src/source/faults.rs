@@ -1,9 +1,9 @@
 //! Kafka's error codes, in words that say what to do.
 
-use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use s3sink_api::report::Reason;
 
-use super::Connection;
+use super::{Connection, security};
 use crate::fault::Fault;
 
 /// `doing` continues "while …".
@@ -12,6 +12,17 @@ pub fn of_request(connection: &Connection, doing: &str, code: Code) -> Fault {
         Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition | Code::UnknownTopicId => (
             Reason::UnknownTopic,
             format!("Kafka has no such topic or partition, while {doing}; create it, or correct spec.kafka.topics"),
+        ),
+        Code::TopicAuthorizationFailed if security::uses_msk(&connection.spec) => (
+            Reason::KafkaAuthorizationFailed,
+            format!("MSK denied access while {doing}; allow kafka-cluster:DescribeTopic and ReadData on the topic"),
+        ),
+        Code::GroupAuthorizationFailed if security::uses_msk(&connection.spec) => (
+            Reason::KafkaAuthorizationFailed,
+            format!(
+                "MSK denied access to the group {:?}; allow kafka-cluster:DescribeGroup and AlterGroup on it",
+                connection.group_id
+            ),
         ),
         Code::TopicAuthorizationFailed => (
             Reason::KafkaAuthorizationFailed,
@@ -26,6 +37,8 @@ pub fn of_request(connection: &Connection, doing: &str, code: Code) -> Fault {
         | Code::BrokerTransportFailure
         | Code::AllBrokersDown
         | Code::Resolve
+        | Code::Authentication
+        | Code::SSL
         | Code::WaitingForCoordinator
         | Code::RequestTimedOut => (
             Reason::BrokerUnreachable,
@@ -44,16 +57,22 @@ pub fn of_request(connection: &Connection, doing: &str, code: Code) -> Fault {
     Fault::new(reason, message)
 }
 
-/// A connection error that says more than "unreachable".
-pub fn of_connection(code: Code, text: &str) -> Option<Fault> {
-    match code {
-        Code::Authentication | Code::SaslAuthenticationFailed => Some(Fault::new(
-            Reason::KafkaAuthenticationFailed,
-            "Kafka refused the login; check the user name and password",
-        )),
-        Code::SSL => Some(Fault::new(Reason::KafkaTlsFailed, format!("TLS to Kafka failed: {text}"))),
-        _ => None,
-    }
+/// Why a client could not be made.
+pub fn of_start(error: KafkaError) -> Fault {
+    let cause = match error {
+        KafkaError::ClientCreation(text) if text.contains("ssl.key.pem") || text.contains("Private key check") => {
+            let message = "spec.kafka.tls.key is damaged, or is not the key of spec.kafka.tls.certificate; \
+                           take both from the same Secret";
+            return Fault::new(Reason::KafkaTlsFailed, message);
+        }
+        KafkaError::ClientCreation(text) if text.contains("ssl.") => {
+            return Fault::new(Reason::KafkaTlsFailed, format!("{text}; replace that certificate in spec.kafka.tls"));
+        }
+        // The error of a refused property would repeat its value.
+        KafkaError::ClientConfig(_, _, property, _) => format!("it does not accept the value of {property}"),
+        other => other.to_string(),
+    };
+    Fault::new(Reason::KafkaError, format!("the Kafka client cannot start: {cause}; check spec.kafka"))
 }
 
 /// Whether the same request may well succeed a moment later.

@@ -65,6 +65,7 @@ impl Lookup {
         let one_topic = spec.topics.first().map(String::as_str).filter(|_| spec.topic_pattern.is_none());
         let metadata = self.consumer.fetch_metadata(one_topic, TIMEOUT);
         let metadata = metadata.map_err(|error| self.connection.explain_error("listing topics", &error))?;
+        self.connection.note_answer();
         let names: Vec<&str> = if spec.topic_pattern.is_some() {
             let matcher = spec.topic_matcher().map_err(|error| Fault::new(Reason::UnknownTopic, error.to_string()))?;
             metadata.topics().iter().map(|topic| topic.name()).filter(|name| matcher.matches(name)).collect()

@@ -101,6 +101,9 @@ fn take_part(lookup: &Lookup, shared: &Shared, mailbox: &Mailbox, board: &Arc<Bo
                     format!("Kafka does not let the worker into its group: {code}; {fix}"),
                 ));
             }
+            Some(Err(KafkaError::MessageConsumption(code @ RDKafkaErrorCode::GroupAuthorizationFailed))) => {
+                refusal.raise(&lookup.connection.explain("joining the group", code));
+            }
             _ => refusal.clear_if_older_than(Duration::from_secs(15)),
         }
     }

@@ -6,14 +6,17 @@
 
 mod client;
 mod dead_letter_topic;
+mod diagnosis;
 mod discovery;
 mod faults;
 mod group;
 mod lookup;
 mod member;
+mod msk;
 mod native;
 mod reader;
 mod requests;
+mod security;
 
 pub use self::client::Connection;
 pub use self::discovery::Discovery;

@@ -2,12 +2,13 @@
 
 use std::error::Error;
 
-use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use s3sink_api::report::Reason;
 
 use super::Store;
 use crate::fault::Fault;
+use crate::identity::NoCredentials;
+use crate::tls::Refusal;
 
 /// How one attempt failed.
 #[derive(Debug)]
@@ -19,7 +20,8 @@ pub enum Failure {
     },
     /// No answer, or half of one.
     Unreachable(String),
-    Credentials(String),
+    Credentials(NoCredentials),
+    Tls(Refusal),
 }
 
 impl Failure {
@@ -49,9 +51,13 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E>> for Failure {
             let code = code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '.').take(64).collect();
             return Self::Refused { status: service.raw().status().as_u16(), code };
         }
-        match causes(&error).find(|cause| cause.is::<CredentialsError>()) {
-            Some(cause) => Self::Credentials(root_cause(cause)),
-            None => Self::of_stream(&error),
+        if let Some(cause) = causes(&error).find_map(|cause| cause.downcast_ref::<NoCredentials>()) {
+            return Self::Credentials(cause.clone());
+        }
+        match Refusal::within(&error) {
+            // An alert can also be a connection that broke, which is worth the usual retries.
+            None | Some(Refusal::Handshake) => Self::of_stream(&error),
+            Some(refusal) => Self::Tls(refusal),
         }
     }
 }
@@ -75,11 +81,10 @@ impl Store {
                 );
                 return Fault::new(Reason::StoreUnavailable, message);
             }
-            Failure::Credentials(cause) => {
-                let message = format!(
-                    "no AWS credentials could be had: {cause}; set spec.s3.credentials, or give the pod's service account a role"
-                );
-                return Fault::new(Reason::StoreCredentialsFailed, message);
+            Failure::Credentials(cause) => return Fault::new(Reason::StoreCredentialsFailed, cause.to_string()),
+            Failure::Tls(refusal) => {
+                let message = refusal.sentence(endpoint, "spec.s3.tls.ca", "spec.s3.endpoint");
+                return Fault::new(Reason::StoreTlsFailed, message);
             }
         };
         let answer = format!("{status} {code}");
@@ -101,11 +106,41 @@ impl Store {
                     "the bucket {bucket:?} is not at {endpoint} ({answer}); set spec.s3.region to the bucket's region"
                 ),
             ),
+            (_, "RequestTimeTooSkewed") => (
+                Reason::StoreRefused,
+                format!(
+                    "the clocks of the worker and {endpoint} differ too much ({answer}); correct the one that is wrong"
+                ),
+            ),
+            (400, "") if endpoint.starts_with("http://") && operation != "HeadObject" => (
+                Reason::StoreRefused,
+                format!(
+                    "{endpoint} does not answer as S3 does ({answer}); check the port in spec.s3.endpoint, and whether it needs https://"
+                ),
+            ),
+            (_, "InvalidStorageClass" | "AccessControlListNotSupported" | "InvalidTag") => {
+                let field = match code {
+                    "InvalidStorageClass" => "storageClass",
+                    "InvalidTag" => "tags",
+                    _ => "acl",
+                };
+                (
+                    Reason::StoreRefused,
+                    format!("the bucket {bucket:?} does not take this spec.s3.{field} ({answer}); change or remove it"),
+                )
+            }
+            (400..500, _) if code.to_ascii_lowercase().starts_with("kms") && !code.contains("Throttling") => (
+                Reason::StoreRefused,
+                format!(
+                    "the store cannot use the encryption key ({answer}); check spec.s3.encryption.keyId, and that the key is enabled"
+                ),
+            ),
             (401 | 403, _) => (
                 Reason::StoreAccessDenied,
                 format!(
                     "the store refused {operation} of s3://{bucket}/{key} ({answer}); \
-                     allow s3:PutObject, s3:GetObject, s3:ListBucket and s3:AbortMultipartUpload there"
+                     allow s3:PutObject, s3:GetObject, s3:ListBucket and s3:AbortMultipartUpload there{}",
+                    self.options.extra_permissions()
                 ),
             ),
             (501, _) => (
@@ -114,7 +149,7 @@ impl Store {
                     "{endpoint} does not support this {operation} ({answer}); it needs If-None-Match, and every option set in spec.s3"
                 ),
             ),
-            (200 | 408 | 409 | 429 | 500.., _) | (_, "RequestTimeout" | "BadDigest") => (
+            (200 | 408 | 409 | 429 | 500.., _) | (_, "RequestTimeout" | "BadDigest" | "KMS.ThrottlingException") => (
                 Reason::StoreUnavailable,
                 format!(
                     "{endpoint} is failing or throttling ({answer}); nothing is lost, and the sink goes on when it recovers"

@@ -5,6 +5,7 @@ mod client;
 mod faults;
 mod multipart;
 mod objects;
+mod options;
 mod probe;
 mod retry;
 
@@ -15,6 +16,7 @@ use tokio::sync::Semaphore;
 
 use self::multipart::Multipart;
 pub use self::objects::Listed;
+use self::options::ObjectOptions;
 use crate::engine::{Reply, StoreRequest, UploadId};
 use crate::fault::Fault;
 use crate::lock;
@@ -28,6 +30,7 @@ pub struct Store {
     bucket: String,
     /// For messages.
     endpoint: String,
+    options: ObjectOptions,
     board: Arc<Board>,
     uploads: Mutex<HashMap<UploadId, Arc<Multipart>>>,
     /// Rations the memory of large ledger entries, in bytes.

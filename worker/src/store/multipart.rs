@@ -55,7 +55,7 @@ impl Multipart {
 
     async fn begin(&self, store: &Store) -> Result<Option<String>, Fault> {
         let Target { key, token } = &self.target;
-        let request = (store.client.create_multipart_upload().bucket(&store.bucket).key(key))
+        let request = (store.options.on_upload(store.client.create_multipart_upload()).bucket(&store.bucket).key(key))
             .checksum_algorithm(ChecksumAlgorithm::Crc32)
             .metadata(TOKEN_METADATA, &**token);
         let attempt = |_| async { Ok(request.clone().send().await?.upload_id) };

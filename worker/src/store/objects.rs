@@ -144,8 +144,8 @@ impl Store {
                 .checksum_crc32(&payload.crc32)
                 .body(payload.stream());
             let request = match token {
-                Some(token) => request.metadata(TOKEN_METADATA, token),
-                None => request.content_type("application/json"),
+                Some(token) => self.options.on_object(request).metadata(TOKEN_METADATA, token),
+                None => self.options.on_ledger_file(request).content_type("application/json"),
             };
             async move {
                 // MinIO hangs up on a large body that it refuses, so a 412 can look like a broken connection.

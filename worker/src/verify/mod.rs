@@ -39,8 +39,8 @@ pub struct VerifyOptions {
 pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio: &Handle) -> anyhow::Result<usize> {
     let _entered = tokio.enter();
     let secrets = Secrets::load(&sink.spec, secrets_dir)?;
-    let store = tokio.block_on(Store::connect(&sink.spec.s3, &secrets, Board::new(0)))?;
-    let connection = Connection::new(sink);
+    let store = tokio.block_on(Store::connect(sink, &secrets, Board::new(0)))?;
+    let connection = tokio.block_on(Connection::new(sink, &secrets))?;
     let lookup = Lookup::outsider(connection.clone())?;
     let ledgers = tokio.block_on(find_ledgers(sink, &store))?;
     let place = format!("s3://{}/{}", sink.spec.s3.bucket, sink.spec.s3.state_prefix());
