@@ -62,8 +62,8 @@ pub struct Kafka {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Start {
-    /// `Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which stops a partition for
-    /// which the group has no offset.
+    /// `Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that
+    /// has no offsets.
     #[serde(default)]
     pub from: StartFrom,
     /// The instant for `from: Timestamp`, such as `2026-01-01T00:00:00Z`.

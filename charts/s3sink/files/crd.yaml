@@ -288,7 +288,7 @@ spec:
                         format: date-time
                         type: string
                       from:
-                        description: "`Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which stops a partition for which the group has no offset."
+                        description: "`Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that has no offsets."
                         enum:
                         - Earliest
                         - Latest
