@@ -71,14 +71,17 @@ impl Multipart {
             .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build());
         let attempt = |_| async {
             match request.clone().send().await.map_err(Failure::from) {
-                Ok(_) => Ok(None),
-                Err(failure) if failure.is(412) || failure.is(409) || failure.has_code("NoSuchUpload") => {
-                    store.head(key).await.map(Some)
-                }
+                Ok(_) => Ok(true),
+                Err(failure) if failure.is(412) || failure.is(409) || failure.has_code("NoSuchUpload") => Ok(false),
                 Err(failure) => Err(failure),
             }
         };
-        let outcome = store.retry(Call::new("CompleteMultipartUpload", key).slow(), attempt).await;
+        let outcome = match store.retry(Call::new("CompleteMultipartUpload", key).slow(), attempt).await {
+            Ok(true) => Ok(None),
+            // Retried on its own: MinIO hangs up after a refusal, and would do so again after each new one.
+            Ok(false) => store.read_token(key).await.map(Some),
+            Err(fault) => Err(fault),
+        };
         if !matches!(outcome, Ok(None)) {
             self.abort(store).await;
         }
