@@ -5,3 +5,4 @@ mod auditor;
 mod demo;
 mod kubernetes;
 mod lab;
+mod worker;

@@ -162,8 +162,8 @@ impl Bucket {
         block_on(self.client.create_multipart_upload().bucket(&self.name).key(key).send()).expect("start an upload");
     }
 
-    /// The keys of the multipart uploads that are neither completed nor aborted.
-    pub fn open_uploads(&self) -> Vec<String> {
+    /// MinIO takes no prefix here, and lists the uploads of other buckets too.
+    pub(crate) fn open_uploads(&self) -> Vec<String> {
         let list = block_on(self.client.list_multipart_uploads().bucket(&self.name).send()).expect("list uploads");
         list.uploads().iter().filter_map(|upload| upload.key.clone()).collect()
     }

@@ -104,6 +104,12 @@ impl Sink {
         self.bucket.list(&format!("{}/{}/", self.prefix(), topic.name))
     }
 
+    /// The keys of the topic's unfinished multipart uploads.
+    pub fn open_uploads(&self, topic: &Topic) -> Vec<String> {
+        let folder = format!("{}/{}/", self.prefix(), topic.name);
+        self.bucket.open_uploads().into_iter().filter(|key| key.starts_with(&folder)).collect()
+    }
+
     /// The key of a JSON object in the default folder.
     pub fn key(&self, topic: &Topic, partition: i32, offset: i64) -> String {
         format!(

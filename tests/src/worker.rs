@@ -199,17 +199,21 @@ impl Worker {
         self.signal(Signal::CONT);
     }
 
-    pub fn send_sigterm(&self) {
-        self.signal(Signal::TERM);
-    }
-
     /// Sends SIGTERM and expects a clean exit.
     #[track_caller]
     pub fn stop(&self) {
-        self.get("/healthz");
-        self.send_sigterm();
-        let status = self.wait_exit();
+        let status = self.terminate();
         assert!(status.success(), "the worker ended with {status} on SIGTERM");
+    }
+
+    /// Sends SIGTERM to a worker in trouble, which may say with exit code 3 that it leaves a partition unsettled.
+    #[track_caller]
+    pub fn terminate(&self) -> ExitStatus {
+        self.get("/healthz");
+        self.signal(Signal::TERM);
+        let status = self.wait_exit();
+        assert!(matches!(status.code(), Some(0 | 3)), "the worker ended with {status} on SIGTERM");
+        status
     }
 
     /// SIGKILL.

@@ -97,8 +97,9 @@ impl When {
         Self::request(|_| true)
     }
 
+    /// This operation on a data or dead-letter object.
     pub fn operation(operation: Operation) -> Self {
-        Self::request(move |request| request.operation == operation)
+        Self::request(move |request| request.operation == operation && !request.is_state())
     }
 
     /// The creation of a ledger entry.

@@ -1,0 +1,146 @@
+//! More data than memory. The kernel's count of the process's peak is the judge.
+
+use std::os::unix::fs::FileExt;
+
+use s3sink_tests::{Action, Events, Launch, Producer, Proxy, Sink, Topic, When, Worker, wait};
+use serde_json::json;
+
+use super::{MIB, bulky, by_tenant, crash_while_publishing, every, fixture};
+
+#[track_caller]
+fn assert_peak_under(worker: &Worker, limit_mib: u64) {
+    let peak_mib = worker.peak_memory_bytes() / MIB;
+    assert!(peak_mib < limit_mib, "the worker peaked at {peak_mib} MiB of {limit_mib}");
+}
+
+/// **Many open folders.**
+#[test]
+fn five_thousand_open_folders_fit_and_a_restart_does_not_loop() {
+    let spec = json!({"partitionBy": by_tenant(), "s3": {"partSize": "100Mi"}, "flush": every(200_000)});
+    let (topic, sink) = fixture("tenants", 1, spec);
+    topic.send(Events::new(9).in_tenant_folders(5000).take(200_000));
+    crash_while_publishing(&sink, 500);
+
+    let worker = Worker::start(&sink);
+    assert_eq!(sink.wait_exact_within(wait::LIMIT * 4, &topic).objects.len(), 5000);
+    assert_peak_under(&worker, 256);
+}
+
+/// **A backlog and a slow store**, at a sixth of the size in half the memory.
+#[test]
+fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
+    let (records, total_bytes) = (36_000, 360_000_000);
+    let config = json!({"session.timeout.ms": "20000", "max.poll.interval.ms": "20000"});
+    let spec = json!({"kafka": {"config": config}, "flush": {"records": 30}, "sizing": {"spool": "0"}});
+    let (topic, sink) = fixture("backlog", 200, spec);
+    Producer::new(&topic, &[("batch.size", "65536")]).send_all(bulky(10_000).take(records));
+    let proxy = Proxy::start(&sink.bucket);
+    let stalled = proxy.inject(When::publishing(), Action::Throttle(MIB));
+    let worker = Launch::new(&sink.through(&proxy)).flag("--memory", "128Mi").start();
+    let group = sink.group();
+    let members = group.wait_members(1);
+
+    let status = worker.wait("some of it to be stored", |status| status.totals.bytes_stored > 8 * MIB);
+    assert!(status.totals.bytes_read < total_bytes / 2, "it read {} bytes", status.totals.bytes_read);
+    proxy.inject(When::publishing(), Action::Throttle(20 * MIB));
+    stalled.lift();
+    let status = wait::within(wait::LIMIT * 3, "most of it to be stored", || {
+        Some(worker.status()).filter(|status| status.totals.bytes_stored > total_bytes * 3 / 4).ok_or("less")
+    });
+    let starved = status.partitions.iter().filter(|owned| owned.stored <= Some(0)).count();
+    assert_eq!(starved, 0);
+
+    sink.wait_exact(&topic);
+    assert_peak_under(&worker, 128);
+    assert_eq!(group.stable_members(), Some(members));
+}
+
+const SPOOLED_RECORDS: usize = 4000;
+
+/// One batch of 80 MB over 100 folders, for a worker with 128Mi. Its last record is left to the test.
+fn more_than_fits(label: &str, spool: &str) -> (Topic, Sink) {
+    let spec = json!({"partitionBy": by_tenant(), "flush": every(SPOOLED_RECORDS), "sizing": {"spool": spool}});
+    let (topic, sink) = fixture(label, 1, spec);
+    let mut rng = fastrand::Rng::with_seed(10);
+    topic.send((1..SPOOLED_RECORDS).map(|index| {
+        let (tenant, noise) = (index % 100, s3sink_tests::events::noise(&mut rng, 20_000));
+        let record = s3sink_tests::Record::with_fields(format!(r#""tenant":"t{tenant}","noise":"{noise}""#));
+        record.in_folder(format!("tenant=t{tenant}"))
+    }));
+    (topic, sink)
+}
+
+fn small_worker(sink: &Sink) -> Launch {
+    Launch::new(sink).flag("--memory", "128Mi")
+}
+
+#[test]
+fn the_spool_keeps_objects_whole() {
+    let (topic, sink) = more_than_fits("spooled", "1Gi");
+    let worker = small_worker(&sink).start();
+    worker.wait_read(0, SPOOLED_RECORDS as i64 - 1);
+    worker.wait("rows in the spool", |status| status.memory.spooled_bytes > 30 * MIB);
+    topic.send(super::of_tenants(1).take(1));
+
+    assert_eq!(sink.wait_exact(&topic).objects.len(), 100);
+    assert_peak_under(&worker, 128);
+    let status = worker.wait("the spool to be given back", |status| status.memory.spooled_bytes == 0);
+    assert_eq!((status.flushes("records"), status.flushes("memory")), (1, 0));
+}
+
+#[track_caller]
+fn assert_closes_early_and_loses_nothing(topic: &Topic, sink: &Sink, worker: &Worker) {
+    worker.wait_read(0, SPOOLED_RECORDS as i64 - 1);
+    assert!(worker.status().flushes("memory") > 0);
+    assert_peak_under(worker, 128);
+    worker.stop();
+    sink.wait_exact(topic);
+}
+
+#[test]
+fn a_full_spool_closes_batches_early() {
+    let (topic, sink) = more_than_fits("spool-full", "8Mi");
+    // Writing past its share would fail, and be reported.
+    let worker = small_worker(&sink).max_file_bytes(8 * MIB).start();
+    assert_closes_early_and_loses_nothing(&topic, &sink, &worker);
+    assert!(!worker.log().contains("disk failed"));
+}
+
+#[test]
+fn a_disk_that_refuses_writes_is_reported_and_closes_batches_early() {
+    let (topic, sink) = more_than_fits("disk-full", "1Gi");
+    let worker = small_worker(&sink).max_file_bytes(3 * MIB).start();
+    worker.wait_problem("SpoolFailed");
+    assert_closes_early_and_loses_nothing(&topic, &sink, &worker);
+}
+
+#[test]
+fn a_disk_that_returns_other_bytes_corrupts_no_object() {
+    let (topic, sink) = more_than_fits("disk-rot", "1Gi");
+    let folder = tempfile::tempdir().unwrap();
+    let worker = small_worker(&sink).flag("--spool-dir", &folder.path().to_string_lossy()).start();
+    worker.wait_read(0, SPOOLED_RECORDS as i64 - 1);
+    worker.wait("rows in the spool", |status| status.memory.spooled_bytes > 30 * MIB);
+
+    // The spool has no name, so it is reached through the worker's open files.
+    let mut open_files =
+        std::fs::read_dir(format!("/proc/{}/fd", worker.pid())).unwrap().map(|file| file.unwrap().path());
+    let spool = open_files.find(|file| file.read_link().is_ok_and(|target| target.starts_with(folder.path())));
+    let spool = std::fs::File::options().write(true).open(spool.expect("an open spool")).unwrap();
+    spool.write_all_at(b"rot", 10 * MIB + 5000).unwrap();
+    topic.send(super::of_tenants(1).take(1));
+
+    worker.wait_problem("SpoolFailed");
+    sink.wait_exact(&topic);
+}
+
+#[test]
+fn a_replay_larger_than_memory_and_spool_takes_several_passes() {
+    let (topic, sink) = more_than_fits("passes", "1Gi");
+    topic.send(super::of_tenants(1).take(1));
+    crash_while_publishing(&sink, 3);
+
+    let worker = small_worker(&sink.with(json!({"sizing": {"spool": "8Mi"}}))).start();
+    assert_eq!(sink.wait_exact(&topic).objects.len(), 100);
+    assert_peak_under(&worker, 128);
+}
