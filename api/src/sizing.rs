@@ -54,7 +54,7 @@ impl Plan {
         let partitions_per_task = partitions.div_ceil(tasks);
         let heap_per_task = partitions_per_task.saturating_mul(per_partition);
         let needed = OVERHEAD.bytes().saturating_add(heap_per_task);
-        let memory_limit = needed.checked_next_multiple_of(LIMIT_STEP.bytes()).unwrap_or(u64::MAX).min(max_memory);
+        let rounded = needed.checked_next_multiple_of(LIMIT_STEP.bytes()).unwrap_or(u64::MAX);
         let worst_case = partitions_per_task.saturating_mul(records).saturating_mul(part_size);
 
         Self {
@@ -67,7 +67,7 @@ impl Plan {
             tasks,
             partitions_per_task,
             heap_per_task: ByteSize::from_bytes(heap_per_task),
-            memory_limit: ByteSize::from_bytes(memory_limit),
+            memory_limit: spec.sizing.bound_memory(ByteSize::from_bytes(rounded)),
             worst_case_heap_per_task: ByteSize::from_bytes(worst_case),
         }
     }
@@ -86,7 +86,7 @@ impl PlanStatus {
                 tasks: spec.sizing.min_tasks,
                 partitions_per_task: None,
                 heap_per_task: None,
-                memory_limit: FIRST_LIMIT.min(spec.sizing.max_memory),
+                memory_limit: spec.sizing.bound_memory(FIRST_LIMIT),
             };
         };
         let count = |number: u64| i32::try_from(number).unwrap_or(i32::MAX);
@@ -127,6 +127,7 @@ mod tests {
             (6, small, 3, "100Mi", "256Mi", false),
             (9, json!({"partitionBy": by_field, "flush": {"records": 1000}}), 3, "75000Mi", "1Gi", true),
             (3, json!({"sizing": {"minTasks": 5}}), 3, "25Mi", "192Mi", false),
+            (3, json!({"sizing": {"minMemory": "512Mi"}}), 1, "75Mi", "512Mi", false),
         ];
         for (partitions, changes, tasks, heap, limit, spools) in table {
             let plan = plan(partitions, changes.clone());

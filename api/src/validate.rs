@@ -203,6 +203,11 @@ fn check_sizing(sizing: &Sizing, found: &mut Invalid) {
         found.require(is_in_order, "spec.sizing.maxTasks", "must be from minTasks to 1000");
     }
     found.require(sizing.max_memory >= LEAST_MEMORY, "spec.sizing.maxMemory", "must be at least 128Mi");
+    found.require(
+        sizing.min_memory <= Some(sizing.max_memory),
+        "spec.sizing.minMemory",
+        "exceeds maxMemory; raise that too",
+    );
 }
 
 fn check_pod(pod: &Pod, found: &mut Invalid) {

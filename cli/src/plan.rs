@@ -102,6 +102,7 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] 
     let folders = plan.folders.map_or("unbounded".to_owned(), |folders| folders.to_string());
     let (per_partition, heap) = (approximate(plan.per_partition), approximate(plan.heap_per_task));
     let (min_tasks, max_tasks, max_memory) = (spec.sizing.min_tasks, spec.sizing.max_tasks(), spec.sizing.max_memory);
+    let floor = spec.sizing.min_memory.map(|least| format!(", at least minMemory {least}")).unwrap_or_default();
     [
         ("folders", folders.clone(), folder_factors(spec)),
         (
@@ -127,7 +128,7 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] 
         (
             "memoryLimit",
             plan.memory_limit.to_string(),
-            format!("min(maxMemory {max_memory}, {OVERHEAD} + {heap} rounded up to {LIMIT_STEP})"),
+            format!("min(maxMemory {max_memory}, {OVERHEAD} + {heap} rounded up to {LIMIT_STEP}){floor}"),
         ),
     ]
 }

@@ -80,7 +80,8 @@ fn pod_template(sink: &S3Sink, plan: &PlanStatus, settings: &Settings) -> Result
         "spec": {
             "containers": [container(sink, plan, settings)?],
             "volumes": volumes(sink),
-            "serviceAccountName": pod.service_account_name,
+            // Never left out: the server would restore the last account from its deprecated copy of this field.
+            "serviceAccountName": pod.service_account_name.as_deref().unwrap_or("default"),
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": GRACE_SECONDS,

@@ -121,6 +121,9 @@
 - spec: {sizing: {maxMemory: 128M}}
   says: spec.sizing.maxMemory
   server: must be at least 128Mi
+- spec: {sizing: {minMemory: 2Gi}}
+  says: spec.sizing.minMemory
+  server: minMemory exceeds maxMemory
 - spec: {pod: {labels: {s3sink.io/sink: other}}}
   says: spec.pod.labels
   server: use keys outside s3sink.io/

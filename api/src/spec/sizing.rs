@@ -13,6 +13,9 @@ pub struct Sizing {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1000))]
     pub max_tasks: Option<i32>,
+    /// The lowest memory limit for one worker, for traffic that needs more than the plan gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_memory: Option<ByteSize>,
     /// The highest memory limit for one worker, at least 128Mi. What does not fit goes to the spool.
     pub max_memory: ByteSize,
     /// Disk for one worker's spool: the limit of its `emptyDir`. With 0, batches close early when memory is full.
@@ -26,6 +29,7 @@ impl Default for Sizing {
         Self {
             min_tasks: 1,
             max_tasks: None,
+            min_memory: None,
             max_memory: ByteSize::from_mib(1024),
             spool: ByteSize::from_mib(10 * 1024),
             cpu: Cpu::QUARTER,
@@ -36,5 +40,10 @@ impl Default for Sizing {
 impl Sizing {
     pub fn max_tasks(&self) -> i32 {
         self.max_tasks.unwrap_or(self.min_tasks.max(4))
+    }
+
+    /// Brings a memory limit within `minMemory` and `maxMemory`.
+    pub fn bound_memory(&self, limit: ByteSize) -> ByteSize {
+        limit.max(self.min_memory.unwrap_or_default()).min(self.max_memory)
     }
 }

@@ -1424,6 +1424,13 @@ spec:
                     maximum: 1000
                     minimum: 1
                     type: integer
+                  minMemory:
+                    description: >-
+                      The lowest memory limit for one worker, for traffic that needs more than the
+                      plan gives it.
+                    maxLength: 24
+                    pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                    x-kubernetes-int-or-string: true
                   minTasks:
                     description: The fewest workers to run. There are never more workers than partitions.
                     format: int32
@@ -1440,6 +1447,8 @@ spec:
                 type: object
                 default: {}
                 x-kubernetes-validations:
+                - rule: "!has(self.minMemory) || quantity(string(self.minMemory)).compareTo(quantity(string(self.maxMemory))) <= 0"
+                  message: minMemory exceeds maxMemory; raise that too
                 - rule: "!has(self.maxTasks) || self.maxTasks >= self.minTasks"
                   message: maxTasks must be at least minTasks
               suspend:

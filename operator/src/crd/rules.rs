@@ -132,6 +132,11 @@ fn client_certificate(field: &'static str) -> Rule {
 fn limits() -> Vec<Rule> {
     vec![
         rule("spec.flush.objectSize", compare_size(">=", 1), "must be above zero"),
+        rule(
+            "spec.sizing",
+            "!has(self.minMemory) || quantity(string(self.minMemory)).compareTo(quantity(string(self.maxMemory))) <= 0",
+            "minMemory exceeds maxMemory; raise that too",
+        ),
         rule("spec.sizing.maxMemory", compare_size(">=", 128 << 20), "must be at least 128Mi"),
         rule(
             "spec.sizing",

@@ -132,8 +132,7 @@ fn crash(pod: &Pod, now: Timestamp) -> Option<Cause> {
     }
     let name = pod.name_any();
     if ended.reason.as_deref() == Some("OOMKilled") {
-        let fix =
-            "Lower fetch.max.bytes in kafka.config, or get a higher limit by raising s3.partSize and sizing.maxMemory.";
+        let fix = "Raise sizing.minMemory above that limit, or lower fetch.max.bytes in kafka.config.";
         return Some(Cause::new(
             "OOMKilled",
             format!("Worker {name} was killed for exceeding its memory limit. {fix}"),

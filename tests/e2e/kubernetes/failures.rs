@@ -1,8 +1,9 @@
 //! Each failure names itself in `kubectl get`, `describe` and Events, says what to do, and clears when mended.
 
 use s3sink_tests::env::{kafka_bootstrap, lab_var, unique};
+use s3sink_tests::proxy::{Action, When};
 use s3sink_tests::servers::free_port;
-use s3sink_tests::{Bucket, Namespace, Sink, Store, Topic, wait};
+use s3sink_tests::{Bucket, Namespace, Proxy, Sink, Store, Topic, wait};
 use serde_json::{Value, json};
 
 use super::support::{condition, names, stand_in_image, wait_reason};
@@ -62,19 +63,23 @@ fn what_workers_cannot_reach_is_explained_and_clears() {
     };
     let (later, nowhere) = (unique("later"), format!("{}:{}", lab_var("S3SINK_LAB_HOST"), free_port()));
     save_keys("mistyped", "not-the-secret-key");
+    let proxy = Proxy::start(&bucket);
+    let refusal = proxy.inject(When::always(), Action::Refuse);
 
     let cases = [
         apply(json!({"kafka": {"bootstrapServers": [nowhere]}}), "BrokerUnreachable", &["bootstrapServers"]),
         apply(json!({"kafka": {"topics": [later]}}), "UnknownTopic", &[&later, "create"]),
         apply(json!({"s3": {"bucket": later}}), "BucketNotFound", &[&later, "create"]),
         apply(keys_in("absent"), "SecretUnreadable", &["absent", "create"]),
-        apply(keys_in("mistyped"), "StoreCredentialsFailed", &["credentials"]),
+        apply(keys_in("mistyped"), "StoreCredentialsFailed", &["spec.s3.credentials"]),
+        apply(json!({"s3": {"endpoint": proxy.endpoint}}), "StoreAccessDenied", &["403", "allow s3:PutObject"]),
     ];
     let stored = cases.each_ref().map(|case| case.assert_explained(&namespace));
     assert_health(&stored[2], "waiting-for-bucket", "Progressing");
     assert!(!namespace.kubectl(&["get", "s3sinks,events", "--output=json"]).contains("not-the-secret-key"));
 
     cases[0].edit(&namespace, json!({"kafka": {"bootstrapServers": [kafka_bootstrap()]}}));
+    refusal.lift();
     let _topic = Topic::create_on(&kafka_bootstrap(), &later, 3, 1, &[]);
     let _bucket = Bucket::create_on(Store::minio(), &later);
     ["absent", "mistyped"].iter().for_each(|name| save_keys(name, &lab_var("AWS_SECRET_ACCESS_KEY")));
@@ -93,7 +98,7 @@ fn what_keeps_a_pod_from_running_is_explained_and_clears() {
     let variable = json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "a"}}}]);
     let cases = [
         apply(json!({"nodeSelector": {"disk": "none"}}), "Unschedulable", &["node affinity/selector", "Add nodes"]),
-        apply(json!({"image": glutton}), "OOMKilled", &["exceeding its memory limit", "sizing.maxMemory"]),
+        apply(json!({"image": glutton}), "OOMKilled", &["exceeding its memory limit", "Raise sizing.minMemory"]),
         apply(json!({"image": "localhost/s3sink:absent"}), "ImageUnavailable", &["s3sink:absent", "imagePullSecrets"]),
         apply(json!({"image": "localhost/busybox:1"}), "ImageNotAllowed", &["busybox", "workers.allowedImages"]),
         apply(json!({"serviceAccountName": "absent"}), "PodsRefused", &["\"absent\" not found", "service accounts"]),

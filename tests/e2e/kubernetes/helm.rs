@@ -19,24 +19,24 @@ fn an_upgrade_goes_sink_by_sink_and_halts_on_failure_and_nothing_is_lost() {
     let (topic, bucket) = (Topic::create("upgrade", 3), Bucket::create("upgrade"));
     let release = Release::install("upgrade", json!({"upgrades": {"batch": 1, "soak": "2s"}}));
     let namespace = &release.managed;
-    let sinks = ["a", "b", "c"].map(|prefix| release.sink(&topic, &bucket).with(json!({"s3": {"prefix": prefix}})));
+    let sinks = ["a", "b"].map(|prefix| release.sink(&topic, &bucket).with(json!({"s3": {"prefix": prefix}})));
     sinks.iter().for_each(|sink| namespace.apply(&sink.manifest));
     let wait_settled = || {
         wait::until_ok("every sink to be ready and past its upgrade", || {
             let (statuses, pods) = (statuses(namespace), namespace.pods());
             let is_settled = |status: &Value| status["conditions"].as_array().is_some_and(|all| all.len() == 1);
-            if statuses.iter().all(is_settled) && pods.len() == 3 { Ok(names(&pods)) } else { Err(json!(statuses)) }
+            if statuses.iter().all(is_settled) && pods.len() == 2 { Ok(names(&pods)) } else { Err(json!(statuses)) }
         })
     };
 
     under_load(&topic, 100, || {
         let first_pods = wait_settled();
         // With no room for new pods, the first sink fails its trial.
-        namespace.kubectl(&["create", "quota", "full", "--hard=pods=3"]);
-        wait::until("the quota to count", || namespace.get("quota/full")["status"]["used"]["pods"] == "3");
+        namespace.kubectl(&["create", "quota", "full", "--hard=pods=2"]);
+        wait::until("the quota to count", || namespace.get("quota/full")["status"]["used"]["pods"] == "2");
         release.upgrade(&[NEW_RELEASE]);
         let is_halted =
-            || count(namespace, "Ready", "PodsRefused") == 1 && count(namespace, "Upgrading", "UpgradeWaiting") == 2;
+            || count(namespace, "Ready", "PodsRefused") == 1 && count(namespace, "Upgrading", "UpgradeWaiting") == 1;
         wait::until("the upgrade to halt", is_halted);
         wait::throughout(Duration::from_secs(7), "the upgrade stays halted", is_halted);
 

@@ -6,5 +6,6 @@ mod failures;
 mod gitops;
 mod helm;
 mod main_job;
+mod monitoring;
 mod scale;
 mod support;
