@@ -38,6 +38,7 @@ impl S3Sink {
         if let Some(unknown) = fields.keys().find(|key| !known.contains(&key.as_str())) {
             return Err(ManifestError(format!("{unknown}: unknown field; check that it is indented under `spec`")));
         }
+        fields.retain(|_, field| !field.is_null());
         let mut take = |name: &str| fields.remove(name).ok_or_else(|| ManifestError(format!("{name}: is required")));
         let metadata = read_field("metadata", take("metadata")?)?;
         let spec: S3SinkSpec = read_field("spec", take("spec")?)?;
@@ -100,6 +101,12 @@ fn explain(message: &str) -> String {
     if message.starts_with("invalid type") && message.ends_with("expected a string") {
         return format!("{message}; put the value in quotes");
     }
+    if message.starts_with("invalid type: string") && (message.ends_with("i32") || message.ends_with("i64")) {
+        return format!(
+            "{}, expected a whole number with no quotes",
+            message.rsplit_once(", ").map_or(message, |parts| parts.0)
+        );
+    }
     let mut quoted = message.split('`').skip(1).step_by(2);
     let Some(given) = quoted.next().filter(|_| message.starts_with("unknown ")) else {
         return message.to_owned();
@@ -156,6 +163,10 @@ spec:
             ("  errors: {onBadRecord: skip}", "spec.errors.onBadRecord: unknown variant `skip`; did you mean `Skip`?"),
             ("    partSize: 25MB", "spec.s3.partSize: \"25MB\" is not a size such as 25Mi, 1.5Gi or 1048576"),
             ("    region: 1", "spec.s3.region: invalid type: integer `1`, expected a string; put the value in quotes"),
+            (
+                "  flush: {records: '9'}",
+                "spec.flush.records: invalid type: string \"9\", expected a whole number with no quotes",
+            ),
             ("flush: {}", "flush: unknown field; check that it is indented under `spec`"),
         ];
         for (line, message) in cases {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use s3sink_tests::command::run_with_input;
+use s3sink_tests::command::{run, run_with_input};
 use serde_json::{Value, json};
 
 const CUSTOMIZATION: &str =
@@ -19,6 +19,16 @@ fn the_health_check_judges_each_captured_status_as_its_test_file_says() {
         assert_eq!(health(&read(test["inputPath"].as_str().unwrap())), test["healthStatus"], "{test}");
     }
     assert_eq!(health(&json!({"metadata": {"generation": 1}, "spec": {}}))["status"], "Progressing");
+}
+
+#[test]
+fn the_health_check_is_well_typed() {
+    let scratch = tempfile::tempdir().unwrap();
+    let in_scratch = |flag: &str| format!("--{flag}={}", scratch.path().join(flag).display());
+    let check = format!("--check={CUSTOMIZATION}");
+    let output =
+        run(&["lua-language-server", &check, "--checklevel=Warning", &in_scratch("logpath"), &in_scratch("metapath")]);
+    assert!(output.contains("no problems found"), "{output}");
 }
 
 /// Checks the health of a live sink. With `S3SINK_CAPTURE=1` it also saves the sink as the test data named `case`.

@@ -7,7 +7,7 @@ helm_pins=(kubernetes-helm=4.2.0)
 minio_pins=(minio-server=2025.01.20.14.49.07)
 seaweed_pins=(seaweedfs=4.18)
 # For the tests of the alert rules, the dashboard and the Argo CD health check.
-checkers_pins=(prometheus=2.34.0 lua=5.1.5)
+checkers_pins=(prometheus=2.34.0 lua=5.1.5 lua-language-server=3.17.1)
 
 fingerprint() { cksum | cut -d' ' -f1; }
 
@@ -16,6 +16,7 @@ helm=$cache/helm-$(fingerprint <<<"${helm_pins[*]}")
 minio=$cache/minio-$(fingerprint <<<"${minio_pins[*]}")
 seaweed=$cache/seaweed-$(fingerprint <<<"${seaweed_pins[*]}")
 checkers=$cache/checkers-$(fingerprint <<<"${checkers_pins[*]}")
+promtool=$cache/promtool
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
 
 # Runs a download into FOLDER, and once more if it fails: one dropped connection should not end a long run.
@@ -44,6 +45,21 @@ download_kafka() {
     -DincludeScope=runtime -DoutputDirectory="$kafka/libs"
 }
 
+# conda-forge's Prometheus lacks promtool. Debian's package is unpacked, as installing it would start a server.
+download_promtool() {
+  command -v promtool >/dev/null && return
+  command -v apt-get >/dev/null || die "install promtool, which comes with Prometheus"
+  download "$promtool" unpack_promtool
+}
+
+unpack_promtool() (
+  mkdir "$promtool" && cd "$promtool" || exit
+  apt-cache show prometheus >/dev/null || apt-get update
+  # It has a package of its own from Debian 13 on.
+  { apt-get download promtool || apt-get download prometheus; } &&
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb
+)
+
 fetch_tools() {
   local tool folder pins
   mkdir -p "$cache"
@@ -57,7 +73,11 @@ fetch_tools() {
       [[ ! -e $folder/complete ]] || exit 0
       say "Downloading $tool into $folder"
       pins="${tool}_pins[@]"
-      if [[ $tool == kafka ]]; then download_kafka; else download_conda "$folder" "${!pins}"; fi
+      case $tool in
+        kafka | promtool) "download_$tool" ;;
+        *) download_conda "$folder" "${!pins}" ;;
+      esac
+      mkdir -p "$folder"
       touch "$folder/complete"
     ) 8>"$folder.lock"
   done

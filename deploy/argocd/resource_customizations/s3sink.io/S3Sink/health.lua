@@ -10,6 +10,14 @@
 ---@field status "Healthy"|"Progressing"|"Degraded"|"Suspended"
 ---@field message string
 
+---@class Sink
+---@field metadata { generation: integer }
+---@field spec { suspend: boolean? }
+---@field status { observedGeneration: integer?, conditions: Condition[]? }?
+
+---@type Sink
+local obj = obj ---@diagnostic disable-line: undefined-global
+
 ---@param kind string
 ---@return Condition|nil
 local function find(kind)
