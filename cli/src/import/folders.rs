@@ -1,0 +1,182 @@
+//! `spec.partitionBy` from the partitioner.
+
+use s3sink_api::layout::{TimePattern, time_zone};
+use s3sink_api::spec::TimeSource;
+use s3sink_api::units::Interval;
+use serde_json::{Value, json};
+
+use super::draft::Draft;
+
+#[derive(Clone, Copy)]
+enum Partitioner {
+    Default,
+    Field,
+    /// With its fixed pattern, if it has one.
+    Time(Option<&'static str>),
+}
+
+const PARTITIONERS: [(&str, Partitioner); 5] = [
+    ("io.confluent.connect.storage.partitioner.DefaultPartitioner", Partitioner::Default),
+    ("io.confluent.connect.storage.partitioner.FieldPartitioner", Partitioner::Field),
+    ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner", Partitioner::Time(None)),
+    ("io.confluent.connect.storage.partitioner.HourlyPartitioner", Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd/'hour'=HH"))),
+    ("io.confluent.connect.storage.partitioner.DailyPartitioner", Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd"))),
+];
+const EXTRACTORS: [(&str, TimeSource); 6] = [
+    ("Wallclock", TimeSource::Wallclock),
+    ("Record", TimeSource::Record),
+    ("RecordField", TimeSource::Field),
+    ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$WallclockTimestampExtractor", TimeSource::Wallclock),
+    ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$RecordTimestampExtractor", TimeSource::Record),
+    ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$RecordFieldTimestampExtractor", TimeSource::Field),
+];
+
+/// Gives the clock of the time folders, if there are any.
+pub fn map(draft: &mut Draft) -> Option<TimeSource> {
+    let affix = "s3.schema.partition.affix.type";
+    if draft.text(affix).is_some_and(|affix| !affix.eq_ignore_ascii_case("NONE")) {
+        draft.block(affix, format_args!("folders named after the schema are not supported; to do without, use --set {affix}=NONE"));
+    }
+    match draft.class("partitioner.class", &PARTITIONERS)? {
+        Partitioner::Default => None,
+        Partitioner::Field => {
+            draft.required("partition.field.name");
+            let segment = |name: &String| json!({"field": {"path": field_path(name), "escape": "None"}});
+            let segments: Value = draft.list("partition.field.name").iter().map(segment).collect();
+            draft.set("partitionBy", segments);
+            draft.note("partition.field.name", "a missing field gives the folder name=null; give expectedValues to size the workers more tightly");
+            None
+        }
+        Partitioner::Time(pattern) => map_time(draft, pattern),
+    }
+}
+
+/// A leading slash would make a JSON Pointer of a dotted path.
+fn field_path(dotted: &str) -> String {
+    if !dotted.starts_with('/') {
+        return dotted.into();
+    }
+    dotted.split('.').map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
+}
+
+pub fn zone(draft: &mut Draft) -> String {
+    const KEY: &str = "timezone";
+    let is_first_reading = !draft.findings.iter().any(|finding| finding.subject == KEY);
+    if draft.peek(KEY).is_none() && is_first_reading {
+        draft.warn(KEY, "is missing, which Connect would refuse; UTC is assumed");
+    }
+    let zone = draft.text(KEY).unwrap_or_else(|| "UTC".into());
+    if let (Err(problem), true) = (time_zone(&zone), is_first_reading) {
+        draft.block(KEY, problem);
+    }
+    zone
+}
+
+fn map_time(draft: &mut Draft, fixed_pattern: Option<&str>) -> Option<TimeSource> {
+    let zone = zone(draft);
+    let source = draft.class("timestamp.extractor", &EXTRACTORS).unwrap_or(TimeSource::Wallclock);
+    let mut time = match fixed_pattern {
+        Some(pattern) => {
+            if draft.raw("path.format").is_some_and(|own| own != pattern) {
+                draft.warn("path.format", format_args!("this partitioner ignores it, so the folders stay {pattern}"));
+            }
+            json!({"pattern": pattern})
+        }
+        None => own_pattern(draft).unwrap_or_default(),
+    };
+    if zone != "UTC" {
+        time["timeZone"] = zone.as_str().into();
+    }
+    time["source"] = json!(source);
+    if source == TimeSource::Field {
+        time["path"] = field_path(&draft.text("timestamp.field").unwrap_or_else(|| "timestamp".into())).into();
+        if zone != "UTC" {
+            draft.note("timestamp.field", format_args!("a time with no offset is read in {zone}, where Connect uses its process's zone"));
+        }
+    } else if draft.raw("timestamp.field").is_some() {
+        draft.warn("timestamp.field", format_args!("has no effect without timestamp.extractor=RecordField; the folders go by {source:?} time"));
+    }
+    draft.set("partitionBy", json!([{"time": time}]));
+    Some(source)
+}
+
+fn own_pattern(draft: &mut Draft) -> Option<Value> {
+    const DURATION: &str = "partition.duration.ms";
+    let (pattern, duration_ms) = (draft.required("path.format"), draft.number(DURATION));
+    let pattern = localise(draft, pattern?);
+    let finest_ms = TimePattern::parse(&pattern).map_err(|problem| draft.block("path.format", problem)).ok()?.finest_unit_ms();
+    likely_mistakes(&pattern).for_each(|mistake| draft.warn("path.format", format_args!("{mistake}; it is kept, so that the paths stay the same")));
+
+    let mut time = json!({"pattern": pattern});
+    match duration_ms.map(|ms| (ms, u64::try_from(ms).ok().filter(|&ms| ms > 0).and_then(Interval::from_millis))) {
+        Some((ms, _)) if ms == finest_ms => {}
+        Some((_, Some(duration))) => time["duration"] = duration.to_string().into(),
+        Some((ms, None)) => draft.block(DURATION, format_args!("{ms} is not a usable duration")),
+        None if draft.peek(DURATION).is_none() => draft.warn(DURATION, "is missing, which Connect would refuse; the pattern's finest unit is assumed"),
+        None => {}
+    }
+    Some(time)
+}
+
+/// Names of months and days are English here. Connect takes the whole locale for a language, and has short names
+/// for one that it does not know.
+fn localise(draft: &mut Draft, pattern: String) -> String {
+    let runs = letter_runs(&pattern);
+    if !runs.iter().any(|run| matches!((run.letter, run.width), ('M', 3..) | ('E' | 'a' | 'G', _))) {
+        return pattern;
+    }
+    let locale = draft.text("locale").unwrap_or_else(|| "en".into()).to_lowercase();
+    if locale == "en" {
+        return pattern;
+    }
+    if !locale.contains(['-', '_']) && locale != "us" {
+        draft.block("locale", format_args!("{locale:?} gives names of months or days that s3sink has only in English; to accept those, use --set locale=en"));
+    }
+    let mut short = pattern.clone();
+    for run in runs.iter().rev().filter(|run| matches!(run.letter, 'M' | 'E') && run.width > 3) {
+        short.replace_range(run.start + 3..run.start + run.width, "");
+    }
+    if short != pattern {
+        draft.warn("locale", "with this locale Connect on Java 17 writes Mar for March, and so does the sink; if your folders have full names, use --set locale=en");
+    }
+    short
+}
+
+struct Run {
+    letter: char,
+    start: usize,
+    width: usize,
+}
+
+/// The fields of a pattern: each run of one letter outside quotes.
+fn letter_runs(pattern: &str) -> Vec<Run> {
+    let (mut runs, mut quoted) = (Vec::<Run>::new(), false);
+    for (start, letter) in pattern.char_indices() {
+        quoted ^= letter == '\'';
+        match runs.last_mut() {
+            _ if quoted || !letter.is_ascii_alphabetic() => {}
+            Some(run) if run.letter == letter && run.start + run.width == start => run.width += 1,
+            _ => runs.push(Run { letter, start, width: 1 }),
+        }
+    }
+    runs
+}
+
+fn likely_mistakes(pattern: &str) -> impl Iterator<Item = &'static str> {
+    let runs = letter_runs(pattern);
+    let order: String = runs.iter().map(|run| run.letter).collect();
+    let has = |letters: &str| order.contains(|letter| letters.contains(letter));
+    let before_hour = order.split(['H', 'h', 'k', 'K']).next().unwrap_or_default();
+    [
+        (before_hour.contains('m'), "mm is the minute, and the month is MM"),
+        (order.contains("HM") && before_hour.contains('M'), "MM is the month, and the minute is mm"),
+        (has("D") && has("M"), "DD is the day of the year, and the day of the month is dd"),
+        (has("hK") && !has("a"), "hh counts to 12, so morning and afternoon share a folder; HH counts to 24"),
+        (has("w") && has("yY"), "around New Year the week ww belongs to the year xxxx, not to yyyy"),
+        (has("x") && !has("w"), "xxxx is the year of the week, which around New Year is not yyyy"),
+        (has("S") && !has("s"), "SS is a fraction of a second, and the second is ss"),
+        (runs.iter().any(|run| pattern[run.start + run.width..].starts_with('=')), "letters before = are read as parts of the date; a label needs quotes, as in 'day'=dd"),
+    ]
+    .into_iter()
+    .filter_map(|(is_made, mistake)| is_made.then_some(mistake))
+}
