@@ -4,18 +4,23 @@
 //! This is therefore a stored format: defaults are written out, unknown fields are refused, and a field that is added
 //! later must be left out when it is unused.
 
+mod column_type;
 mod folder;
 mod path;
 mod time_pattern;
 mod validate;
+mod validate_rows;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::column_type::ColumnType;
 pub use self::folder::Folder;
 pub use self::path::parse_path;
 pub use self::time_pattern::{TimePattern, time_zone};
 use crate::S3SinkSpec;
-use crate::spec::{Compression, InputFormat, Isolation, OnBadRecord, OnTombstone, OutputFormat};
+use crate::spec::{
+    Column, Compression, FieldEdits, InputFormat, Isolation, OnBadRecord, OnTombstone, OutputFormat, RecordPart,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -33,13 +38,27 @@ pub struct Layout {
     pub compression_level: Option<i32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub separator: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<Column>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<FieldEdits>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub envelope: bool,
     pub folders: Vec<Folder>,
 }
 
 impl Layout {
     pub fn of(spec: &S3SinkSpec) -> Self {
         let output = &spec.output;
-        let compression = output.compression.unwrap_or(Compression::None);
+        let is_parquet = output.format == OutputFormat::Parquet;
+        let compression =
+            output.compression.unwrap_or(if is_parquet { Compression::Snappy } else { Compression::None });
+        let default_level = match compression {
+            Compression::None | Compression::Snappy => None,
+            // Gzip is chosen for Parquet to get small files, and level 1 would not give them.
+            Compression::Gzip if is_parquet => Some(6),
+            Compression::Gzip | Compression::Deflate | Compression::Zstd => Some(1),
+        };
         Self {
             prefix: spec.s3.prefix.clone(),
             file_delimiter: output.file_delimiter.clone(),
@@ -50,10 +69,18 @@ impl Layout {
             key_format: spec.input.key.format,
             format: output.format,
             compression,
-            compression_level: output.compression_level.or((compression != Compression::None).then_some(1)),
+            compression_level: output.compression_level.or(default_level),
             separator: output.separator.clone().or((output.format == OutputFormat::Bytes).then(|| "\n".into())),
+            columns: output.columns.clone(),
+            fields: output.fields.clone().filter(|edits| *edits != FieldEdits::default()),
+            envelope: output.envelope.is_some(),
             folders: spec.partition_by.iter().map(Folder::of).collect(),
         }
+    }
+
+    /// Whether rows hold this part of the record.
+    pub fn stores(&self, part: RecordPart) -> bool {
+        self.envelope || self.fields.iter().flat_map(|edits| &edits.add).any(|added| added.from == Some(part))
     }
 
     /// How many folders one batch of one Kafka partition is expected to touch. `None` is unbounded.

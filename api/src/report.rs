@@ -88,6 +88,8 @@ pub struct Totals {
     pub records_skipped: u64,
     pub tombstones_skipped: u64,
     pub dead_letters: u64,
+    /// Stored without the fields that their schema, or `output.columns`, does not declare.
+    pub records_with_undeclared_fields: u64,
     /// Closed batches, by what closed them.
     pub flushes: BTreeMap<String, u64>,
 }

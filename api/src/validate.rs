@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 use crate::S3Sink;
 use crate::layout::{Layout, time_zone};
-use crate::spec::{CONSUMER_PROPERTIES, Errors, Flush, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
+use crate::spec::{CONSUMER_PROPERTIES, Errors, Flush, Input, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
 use crate::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
 
@@ -56,6 +56,7 @@ impl S3Sink {
         check_consumer_properties(&spec.kafka, &mut found);
         check_s3(&spec.s3, &mut found);
         access::check(&spec.kafka, &spec.s3, &mut found);
+        check_input(&spec.input, &mut found);
         check_flush(&spec.flush, spec.s3.part_size, &mut found);
         check_errors(&spec.errors, &spec.kafka, &mut found);
         check_sizing(&spec.sizing, &mut found);
@@ -164,6 +165,23 @@ fn check_s3(s3: &S3, found: &mut Invalid) {
         found.require(is_plain_url(endpoint), "spec.s3.endpoint", message);
     }
     found.require(PART_SIZES.contains(&s3.part_size), "spec.s3.partSize", "must be from 5Mi to 5Gi, as S3 requires");
+}
+
+fn check_input(input: &Input, found: &mut Invalid) {
+    let Some(registry) = &input.schema_registry else {
+        let is_needed = input.value.format.needs_registry() || input.key.format.needs_registry();
+        return found.require(!is_needed, "spec.input.schemaRegistry", "is needed for Avro, Protobuf and JsonSchema");
+    };
+    found.require(
+        is_plain_url(&registry.url) && !registry.url.contains(','),
+        "spec.input.schemaRegistry.url",
+        "must be one http:// or https:// URL with no user name or query, such as http://registry:8081",
+    );
+    if let Some(tls) = &registry.tls {
+        let field = "spec.input.schemaRegistry.tls";
+        found.require(registry.url.starts_with("https://"), field, "needs an https:// url");
+        access::check_tls(tls, field, found);
+    }
 }
 
 fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut Invalid) {

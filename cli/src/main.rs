@@ -4,6 +4,7 @@ mod complete;
 mod kubectl;
 mod manifest;
 mod plan;
+mod preview;
 mod status;
 mod verify;
 
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Show how many workers a sink would get, with how much memory, and why
     Plan(plan::Args),
+    /// Write the objects that a sink would make of some records, with no Kafka or S3; exits 1 if a partition stops
+    Preview(preview::Args),
     /// Show a running sink's conditions, workers, partitions, lag and stops
     Status(status::Args),
     /// Check a sink's ledger against its bucket and Kafka; exits 1 on a finding, 2 if it could not check
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
     }
     let outcome = match Cli::parse().command {
         Command::Plan(args) => plan::run(&args),
+        Command::Preview(args) => preview::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Completion(args) => complete::run(&args, Cli::command()),

@@ -29,7 +29,7 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 /// PowerShell's `>` writes UTF-16, which kubectl reads too.
-fn decode(bytes: &[u8]) -> Result<String> {
+pub fn decode(bytes: &[u8]) -> Result<String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks();
         String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok().filter(|_| rest.is_empty())

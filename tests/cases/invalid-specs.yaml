@@ -130,3 +130,57 @@
 - spec: {pod: {env: [{name: S3SINK_CONFIG, value: "{}"}]}}
   says: spec.pod.env
   server: are the operator's to set
+- spec: {input: {value: {format: Avro}}}
+  says: "spec.input.schemaRegistry: is needed"
+  server: need schemaRegistry.url
+- spec: {input: {key: {format: Protobuf}, schemaRegistry: {url: "registry:8081"}}}
+  says: spec.input.schemaRegistry.url
+  server: spec.input.schemaRegistry.url
+- spec: {input: {schemaRegistry: {url: "http://registry", tls: {}}}}
+  says: "spec.input.schemaRegistry.tls: needs an https"
+  server: tls needs an https
+- spec: {input: {schemaRegistry: {url: "https://registry", tls: {key: {name: a, key: b}}}}}
+  says: "spec.input.schemaRegistry.tls: certificate and key"
+  server: certificate and key go together
+- spec: {output: {format: Parquet}}
+  says: "spec.output.format: Parquet needs a schema"
+  server: Avro and Parquet need a schema
+- spec: {output: {compression: Snappy}}
+  says: "spec.output.compression: Json takes"
+  server: Json and Bytes take None, Gzip or Zstd
+- spec: {output: {format: Avro, compression: Gzip, envelope: {}}}
+  says: "spec.output.compression: Avro takes"
+  server: Avro takes None, Deflate
+- spec: {output: {format: Parquet, compressionLevel: 3, envelope: {}}}
+  says: "spec.output.compressionLevel: needs"
+  server: compressionLevel needs compression
+- spec: {output: {columns: [{name: id, type: int}]}}
+  says: "spec.output.columns: these need format"
+  server: columns need format
+- spec: {input: {value: {format: ConnectJson}}, output: {format: Avro, columns: [{name: id, type: int}]}}
+  says: "spec.output.columns: these are for Json"
+  server: are for Json or JsonSchema values
+- spec: {output: {format: Parquet, columns: [{name: id, type: long}]}}
+  says: 'spec.output.columns[0].type: "long" is not a type'
+  server: "spec.output.columns[0].type"
+- spec: {output: {format: Parquet, columns: [{name: id, type: "array<int"}]}}
+  says: "spec.output.columns[0].type: expected >"
+- spec: {output: {format: Parquet, columns: [{name: id, type: int}, {name: id, type: int}]}}
+  says: 'spec.output.columns[1].name: "id" is named twice'
+- spec: {output: {format: Bytes, envelope: {}}}
+  says: "spec.output.format: Bytes writes values untouched"
+  server: cannot have fields or an envelope
+- spec: {input: {value: {format: String}}, output: {fields: {drop: [a]}}}
+  says: "spec.output.fields: String values have no fields"
+  server: have no fields for output.fields
+- spec: {output: {fields: {add: [{name: a}]}}}
+  says: "spec.output.fields.add[0]: set exactly one"
+  server: set exactly one of from and value
+- spec: {output: {fields: {drop: [a]}}, partitionBy: [{field: {path: a.b}}]}
+  says: 'spec.partitionBy[0].field.path: "a" is dropped or renamed'
+- spec: {errors: {onTombstone: Write}}
+  says: "spec.errors.onTombstone: Write needs"
+  server: Write needs somewhere to put the key
+- spec: {partitionBy: [{field: {from: Key, path: id}}]}
+  says: "spec.partitionBy[0].field.path: spec.input.key.format is String"
+  server: whose format has no fields

@@ -1,8 +1,13 @@
 //! The way of a record from bytes to encoded blocks, as the engine sees it. Nothing here does I/O.
 
+mod cache;
 mod decoder;
+mod edits;
 #[cfg(test)]
 pub(crate) mod fuzz;
+mod input;
+mod parts;
+mod plan;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -11,42 +16,78 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use s3sink_api::layout::Layout;
-use s3sink_api::spec::OutputFormat;
+use s3sink_api::spec::{AddedField, FieldEdits, OutputFormat, RecordPart};
 
+use self::cache::Cache;
 pub use self::decoder::Decoder;
+use self::input::{Purpose, Side, Source};
+use self::plan::Plan;
+use crate::decode::from_json::Style;
 use crate::decode::json::Wanted;
 use crate::encode::compress::Codec;
 use crate::encode::lines::Lines;
+use crate::encode::{avro, parquet};
 use crate::fault::Fault;
+pub use crate::registry::Schemas;
 use crate::route::{ObjectNames, Routes};
-
-/// A handle on the schema registry's cache. The default has no registry.
-#[derive(Clone, Default)]
-pub struct Schemas {}
+use crate::schema::columns;
 
 /// A compiled [`Layout`].
 pub struct Format {
     layout: Layout,
     routes: Routes,
     names: ObjectNames,
-    wanted_in_value: Wanted,
-    wanted_in_key: Wanted,
+    value: Side,
+    key: Side,
+    reads_key: bool,
+    stores_key: bool,
+    /// `output.fields`, where the value is JSON or is to become JSON.
+    json_edits: Option<FieldEdits>,
+    wanted_after_edits: Wanted,
+    /// `output.fields`, where the value is typed. After `output.columns`, only the added fields that those lack.
+    datum_edits: Option<FieldEdits>,
+    columns: Option<Source>,
+    added_after_columns: Vec<String>,
     lines: Arc<dyn Shape>,
+    plans: Cache<Plan>,
 }
 
 impl Format {
-    pub fn new(layout: &Layout, _schemas: &Schemas) -> Result<Self, String> {
+    pub fn new(layout: &Layout, schemas: &Schemas) -> Result<Self, String> {
         layout.validate()?;
-        let routes = Routes::new(&layout.folders)?;
-        let stem = if layout.format == OutputFormat::Bytes { ".bin" } else { ".json" };
-        let lines = Lines::new(stem, Codec::of(layout));
+        let (routes, codec) = (Routes::new(&layout.folders)?, Codec::of(layout));
+        let lines = Lines::new(if layout.format == OutputFormat::Bytes { ".bin" } else { ".json" }, codec);
+        let extension = match layout.format {
+            OutputFormat::Json | OutputFormat::Bytes => lines.extension(),
+            OutputFormat::Avro => avro::EXTENSION,
+            OutputFormat::Parquet => parquet::extension(codec),
+        };
+        let columns = (!layout.columns.is_empty()).then(|| columns::translate(&layout.columns)).transpose()?;
+        let purpose = if layout.format.has_schema() { Purpose::Typed } else { Purpose::Text };
+        let value_purpose = if columns.is_some() { Purpose::Columns } else { purpose };
+
+        let mut edits = layout.fields.clone();
+        let json_edits = edits.take_if(|_| value_purpose != Purpose::Typed || !layout.value_format.has_schema());
+        let lacks_column =
+            |added: &&AddedField| columns.is_some() && !layout.columns.iter().any(|column| column.name == added.name);
+        let add: Vec<_> = json_edits.iter().flat_map(|edits| &edits.add).filter(lacks_column).cloned().collect();
+        let paths_as_read = if json_edits.is_some() { &[] } else { routes.value_paths() };
+        let stores_key = layout.stores(RecordPart::Key);
         Ok(Self {
             layout: layout.clone(),
-            names: ObjectNames::new(layout, lines.extension()),
-            wanted_in_value: Wanted::new(routes.value_paths()),
-            wanted_in_key: Wanted::new(routes.key_paths()),
+            names: ObjectNames::new(layout, extension),
+            value: Side::new(layout.value_format, value_purpose, paths_as_read, schemas),
+            key: Side::new(layout.key_format, purpose, routes.key_paths(), schemas),
+            reads_key: stores_key || !routes.key_paths().is_empty(),
+            stores_key,
+            json_edits,
+            wanted_after_edits: Wanted::new(routes.value_paths()),
+            added_after_columns: add.iter().map(|added| added.name.clone()).collect(),
+            datum_edits: if add.is_empty() { edits } else { Some(FieldEdits { add, ..FieldEdits::default() }) },
+            columns: columns.map(|schema| Source::of_json(String::new(), schema, Style::Columns)),
             routes,
             lines: Arc::new(lines),
+            plans: Cache::default(),
         })
     }
 
@@ -74,7 +115,7 @@ impl Format {
     }
 
     pub fn reads_headers(&self) -> bool {
-        self.routes.reads_headers()
+        self.routes.reads_headers() || self.layout.stores(RecordPart::Headers)
     }
 }
 

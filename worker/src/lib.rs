@@ -11,8 +11,10 @@ mod limits;
 mod memory;
 pub mod offline;
 pub mod record;
+mod registry;
 mod route;
 mod runtime;
+mod schema;
 mod secrets;
 #[cfg(test)]
 mod simulation;

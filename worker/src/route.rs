@@ -133,6 +133,7 @@ impl<'a> Router<'a> {
     pub fn route(
         &mut self,
         record: &Record<'_>,
+        is_tombstone: bool,
         value: Fields<'_>,
         key: Fields<'_>,
     ) -> Result<(&str, Option<i64>), String> {
@@ -165,7 +166,7 @@ impl<'a> Router<'a> {
                 Step::Time { folders, clock } => {
                     let time_ms = match clock {
                         Clock::Wall => self.clock_ms,
-                        Clock::Field { path, spelling, unit } if record.value.is_some() => {
+                        Clock::Field { path, spelling, unit } if !is_tombstone => {
                             let time_ms = field::time(value.get(*path), *unit, scratch)
                                 .and_then(|time| folders.instant_ms(time))
                                 .map_err(|problem| format!("the time field {spelling} {problem}"))?;

@@ -21,6 +21,10 @@ pub struct Secrets(BTreeMap<(String, String), Vec<u8>>);
 
 impl Secrets {
     pub fn load(spec: &S3SinkSpec, folder: &Path) -> Result<Self, Fault> {
+        Self::read(spec.secret_refs().into_iter(), folder)
+    }
+
+    pub fn read<'a>(secrets: impl Iterator<Item = &'a SecretRef>, folder: &Path) -> Result<Self, Fault> {
         let load = |secret: &SecretRef| {
             let mut value = Vec::new();
             std::fs::File::open(folder.join(&secret.name).join(&secret.key))
@@ -31,7 +35,7 @@ impl Secrets {
                 })?;
             Ok(((secret.name.clone(), secret.key.clone()), value))
         };
-        spec.secret_refs().into_iter().map(load).collect::<Result<_, _>>().map(Self)
+        secrets.map(load).collect::<Result<_, _>>().map(Self)
     }
 
     /// Without the line break that `echo` leaves at the end, and the byte order mark that some editors put first.

@@ -13,6 +13,7 @@ const MAX_DURATION_MS: i64 = 3660 * 24 * 3_600_000;
 impl Layout {
     pub fn validate(&self) -> Result<(), String> {
         self.validate_output().map_err(|problem| format!("spec.output.{problem}"))?;
+        self.validate_rows()?;
         if self.folders.len() > Segment::MAX_COUNT {
             return Err(format!("spec.partitionBy: at most {} segments are allowed", Segment::MAX_COUNT));
         }
@@ -33,10 +34,21 @@ impl Layout {
             ensure(self.format == OutputFormat::Bytes, "separator: needs format: Bytes")?;
             ensure(separator.chars().count() <= 64, "separator: at most 64 characters are allowed")?;
         }
+        let choices: &[Compression] = match self.format {
+            OutputFormat::Json | OutputFormat::Bytes => &[Compression::None, Compression::Gzip, Compression::Zstd],
+            OutputFormat::Avro => &[Compression::None, Compression::Deflate, Compression::Snappy, Compression::Zstd],
+            OutputFormat::Parquet => &[Compression::None, Compression::Gzip, Compression::Snappy, Compression::Zstd],
+        };
+        ensure(
+            choices.contains(&self.compression),
+            &format!("compression: {:?} takes one of {choices:?}", self.format),
+        )?;
         let Some(level) = self.compression_level else { return Ok(()) };
         let highest = match self.compression {
-            Compression::None => return Err("compressionLevel: needs compression: Gzip or Zstd".into()),
-            Compression::Gzip => 9,
+            Compression::None | Compression::Snappy => {
+                return Err("compressionLevel: needs compression: Gzip, Deflate or Zstd".into());
+            }
+            Compression::Gzip | Compression::Deflate => 9,
             Compression::Zstd => MAX_ZSTD_LEVEL,
         };
         ensure(
@@ -89,7 +101,9 @@ impl Layout {
         let no_fields =
             format!("spec.input.{side}.format is {format:?}, which has no fields; set it to the {side}'s real format");
         ensure(format.has_fields(), &no_fields)?;
-        parse_path(path).map(drop)
+        let steps = parse_path(path)?;
+        let is_gone = from == FieldSource::Value && self.removes(&steps[0]);
+        ensure(!is_gone, &format!("{:?} is dropped or renamed by spec.output.fields, which comes first", steps[0]))
     }
 }
 
@@ -114,6 +128,6 @@ fn validate_pattern(pattern: &str, zone: &str) -> Result<(), String> {
     )
 }
 
-fn ensure(holds: bool, problem: &str) -> Result<(), String> {
+pub(super) fn ensure(holds: bool, problem: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(problem.into()) }
 }

@@ -7,7 +7,8 @@ pub struct Errors {
     /// For a record that cannot be decoded or routed: `Stop` its partition, store it as a `DeadLetter` under
     /// `<prefix>/_errors/<topic>/`, or `Skip` and count it.
     pub on_bad_record: OnBadRecord,
-    /// For a record whose value is null: `Stop` its partition, or `Skip` and count it.
+    /// For a record whose value is null: `Stop` its partition, `Skip` and count it, or `Write` a row for it, which
+    /// needs `output.envelope` or an added `Key` field.
     pub on_tombstone: OnTombstone,
     /// For records that retention removed before they were stored: `Stop` the partition, or `Continue` from the
     /// nearest record left, with the gap noted in the ledger.
@@ -35,6 +36,7 @@ pub enum OnTombstone {
     #[default]
     Stop,
     Skip,
+    Write,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -88,6 +88,7 @@ impl S3SinkSpec {
         if let Some(credentials) = &self.s3.credentials {
             secrets.extend([&credentials.access_key_id, &credentials.secret_access_key]);
         }
+        secrets.extend(self.input.schema_registry.iter().flat_map(SchemaRegistry::secret_refs));
         secrets
     }
 }

@@ -4,22 +4,33 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Catches a wrong name at apply. The operator checks the rest.
+const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)";
+
 /// The format of the objects in the bucket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("!has(self.separator) || self.format == 'Bytes'").message("separator needs format: Bytes"))]
-#[x_kube(validation = Rule::new("!has(self.compressionLevel) || (has(self.compression) && self.compression != 'None')")
-    .message("compressionLevel needs compression: Gzip or Zstd"))]
+#[x_kube(validation = Rule::new("!has(self.separator) || self.?format.orValue('Json') == 'Bytes'").message("separator needs format: Bytes"))]
+#[x_kube(validation = Rule::new("!has(self.compressionLevel) || (has(self.compression) && self.compression in ['Gzip', 'Deflate', 'Zstd'])")
+    .message("compressionLevel needs compression: Gzip, Deflate or Zstd"))]
+#[x_kube(validation = Rule::new("!has(self.compression) || self.compression in ['None', 'Zstd'] || self.compression in (self.?format.orValue('Json') == 'Avro' ? ['Deflate', 'Snappy'] : self.?format.orValue('Json') == 'Parquet' ? ['Gzip', 'Snappy'] : ['Gzip'])")
+    .message("Json and Bytes take None, Gzip or Zstd; Avro takes None, Deflate, Snappy or Zstd; Parquet takes None, Gzip, Snappy or Zstd"))]
+#[x_kube(validation = Rule::new("!has(self.columns) || size(self.columns) == 0 || self.?format.orValue('Json') in ['Avro', 'Parquet']").message("columns need format: Avro or Parquet"))]
+#[x_kube(validation = Rule::new("self.?format.orValue('Json') != 'Bytes' || !(has(self.fields) || has(self.envelope))")
+    .message("format: Bytes writes values untouched, so it cannot have fields or an envelope"))]
 #[x_kube(validation = Rule::new("!has(self.compressionLevel) || self.compressionLevel <= 9 || (has(self.compression) && self.compression == 'Zstd')")
     .message("only Zstd has levels above 9"))]
 pub struct Output {
-    /// Json writes one record a line. Bytes writes each value as it is, followed by the separator.
+    /// Json writes one record a line. Bytes writes each value as it is, followed by the separator. Avro and
+    /// Parquet need an input with a schema, or columns, or an envelope.
     #[serde(default)]
     pub format: OutputFormat,
-    /// None (the default), Gzip or Zstd.
+    /// For Json and Bytes: None, Gzip or Zstd. For Avro: None, Deflate, Snappy or Zstd. For Parquet: None, Gzip, Snappy
+    /// or Zstd. The default is Snappy for Parquet, and otherwise None.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compression: Option<Compression>,
-    /// Higher is smaller and slower: 1 to 9 for Gzip, 1 to 12 for Zstd. The default is 1.
+    /// Higher is smaller and slower: 1 to 9 for Gzip and Deflate, 1 to 12 for Zstd. The default is 1, or 6 for
+    /// Parquet with Gzip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 12))]
     pub compression_level: Option<i32>,
@@ -31,6 +42,16 @@ pub struct Output {
     #[serde(default = "default_file_delimiter")]
     #[schemars(length(min = 1, max = 8), regex(pattern = r"^[ -.:-~]+$"))]
     pub file_delimiter: String,
+    /// The columns of Avro or Parquet made from JSON. Each may be null or missing. Other fields are left out, and counted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub columns: Vec<Column>,
+    /// Changes to the value's top-level fields, made before partitionBy and columns look at it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<FieldEdits>,
+    /// Set it to {} to store whole records: kafka_topic, kafka_partition, kafka_offset, kafka_timestamp, key, headers and value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub envelope: Option<Envelope>,
 }
 
 impl Default for Output {
@@ -41,6 +62,9 @@ impl Default for Output {
             compression_level: None,
             separator: None,
             file_delimiter: default_file_delimiter(),
+            columns: Vec::new(),
+            fields: None,
+            envelope: None,
         }
     }
 }
@@ -54,6 +78,15 @@ pub enum OutputFormat {
     #[default]
     Json,
     Bytes,
+    Avro,
+    Parquet,
+}
+
+impl OutputFormat {
+    /// Whether an object has one schema for all its rows.
+    pub fn has_schema(self) -> bool {
+        matches!(self, Self::Avro | Self::Parquet)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,4 +94,75 @@ pub enum Compression {
     None,
     Gzip,
     Zstd,
+    Deflate,
+    Snappy,
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Column {
+    /// The name of the JSON field, and of the column. Case matters.
+    #[schemars(length(min = 1, max = 256))]
+    pub name: String,
+    /// A type as in Athena's DDL, such as bigint, decimal(10,2), timestamp or `array<struct<sku:string>>`; or json or uuid.
+    #[schemars(length(min = 1, max = 65536), regex(pattern = COLUMN_TYPE_START))]
+    pub r#type: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FieldEdits {
+    /// Fields to leave out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 256)))]
+    pub drop: Vec<String>,
+    /// Fields to store under another name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub rename: Vec<Rename>,
+    /// Fields to add at the end. Each replaces any field of the same name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub add: Vec<AddedField>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rename {
+    /// The name in the record.
+    #[schemars(length(min = 1, max = 256))]
+    pub from: String,
+    /// The name to store. A record that has both names is a bad record.
+    #[schemars(length(min = 1, max = 256))]
+    pub to: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[serde(deny_unknown_fields)]
+#[x_kube(validation = Rule::new("has(self.from) != has(self.value)").message("set exactly one of from and value"))]
+pub struct AddedField {
+    /// The new field's name.
+    #[schemars(length(min = 1, max = 256))]
+    pub name: String,
+    /// The part of the Kafka record that the field holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<RecordPart>,
+    /// A fixed text for the field to hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub value: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RecordPart {
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    Key,
+    Headers,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Envelope {}

@@ -45,10 +45,11 @@ spec:
                     type: string
                     default: Stop
                   onTombstone:
-                    description: "For a record whose value is null: `Stop` its partition, or `Skip` and count it."
+                    description: "For a record whose value is null: `Stop` its partition, `Skip` and count it, or `Write` a row for it, which needs `output.envelope` or an added `Key` field."
                     enum:
                     - Stop
                     - Skip
+                    - Write
                     type: string
                     default: Stop
                   skip:
@@ -147,24 +148,143 @@ spec:
                         - Json
                         - Bytes
                         - String
+                        - ConnectJson
+                        - Avro
+                        - Protobuf
+                        - JsonSchema
                         type: string
                         default: String
                     type: object
                     default: {}
+                  schemaRegistry:
+                    description: Where the schemas of Avro, Protobuf and JsonSchema records are kept.
+                    properties:
+                      basicAuth:
+                        description: A user name and password, or an API key and its secret.
+                        properties:
+                          password:
+                            description: The Secret key that holds the password.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          username:
+                            description: The user's name.
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                        required:
+                        - password
+                        - username
+                        type: object
+                      tls:
+                        description: >-
+                          A private certificate authority, or a client certificate. Without it, https
+                          trusts the system's roots.
+                        properties:
+                          ca:
+                            description: The certificate authorities to trust instead of the system's, in PEM.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          certificate:
+                            description: The client certificate for mutual TLS, in PEM, followed by any intermediates.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            description: The client certificate's private key, in PEM and not encrypted.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - rule: has(self.certificate) == has(self.key)
+                          message: certificate and key go together; set both or neither
+                      url:
+                        description: Such as http://registry:8081, or http://apicurio:8080/apis/ccompat/v7.
+                        maxLength: 2048
+                        pattern: ^https?://[^@?#,\s]+$
+                        type: string
+                    required:
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: tls needs an https:// url
+                      rule: "!has(self.tls) || self.url.startsWith('https://')"
                   value:
                     description: How values are encoded.
                     properties:
                       format:
-                        description: Json is one JSON text, String is UTF-8 text, and Bytes is anything.
+                        description: >-
+                          Json is one JSON text, String is UTF-8 text, and Bytes is anything. ConnectJson
+                          is Kafka Connect's JSON with schema and payload. Avro, Protobuf and JsonSchema
+                          are in Confluent's wire format, and need schemaRegistry.
                         enum:
                         - Json
                         - Bytes
                         - String
+                        - ConnectJson
+                        - Avro
+                        - Protobuf
+                        - JsonSchema
                         type: string
                         default: Json
                     type: object
                     default: {}
                 type: object
+                x-kubernetes-validations:
+                - message: Avro, Protobuf and JsonSchema need schemaRegistry.url
+                  rule: >-
+                    has(self.schemaRegistry) || ![self.?value.?format.orValue('Json'),
+                    self.?key.?format.orValue('String')].exists(f, f in ['Avro', 'Protobuf', 'JsonSchema'])
                 default: {}
               kafka:
                 description: The cluster and the topics to read.
@@ -391,19 +511,115 @@ spec:
               output:
                 description: The format of the objects.
                 properties:
+                  columns:
+                    description: >-
+                      The columns of Avro or Parquet made from JSON. Each may be null or missing.
+                      Other fields are left out, and counted.
+                    items:
+                      properties:
+                        name:
+                          description: The name of the JSON field, and of the column. Case matters.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        type:
+                          description: >-
+                            A type as in Athena's DDL, such as bigint, decimal(10,2), timestamp or
+                            `array<struct<sku:string>>`; or json or uuid.
+                          maxLength: 65536
+                          minLength: 1
+                          pattern: >-
+                            (?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)
+                          type: string
+                      required:
+                      - name
+                      - type
+                      type: object
+                    maxItems: 4096
+                    type: array
                   compression:
-                    description: None (the default), Gzip or Zstd.
+                    description: "For Json and Bytes: None, Gzip or Zstd. For Avro: None, Deflate, Snappy or Zstd. For Parquet: None, Gzip, Snappy or Zstd. The default is Snappy for Parquet, and otherwise None."
                     enum:
                     - None
                     - Gzip
                     - Zstd
+                    - Deflate
+                    - Snappy
                     type: string
                   compressionLevel:
-                    description: "Higher is smaller and slower: 1 to 9 for Gzip, 1 to 12 for Zstd. The default is 1."
+                    description: "Higher is smaller and slower: 1 to 9 for Gzip and Deflate, 1 to 12 for Zstd. The default is 1, or 6 for Parquet with Gzip."
                     format: int32
                     maximum: 12
                     minimum: 1
                     type: integer
+                  envelope:
+                    description: "Set it to {} to store whole records: kafka_topic, kafka_partition, kafka_offset, kafka_timestamp, key, headers and value."
+                    type: object
+                  fields:
+                    description: >-
+                      Changes to the value's top-level fields, made before partitionBy and columns
+                      look at it.
+                    properties:
+                      add:
+                        description: Fields to add at the end. Each replaces any field of the same name.
+                        items:
+                          properties:
+                            from:
+                              description: The part of the Kafka record that the field holds.
+                              enum:
+                              - Topic
+                              - Partition
+                              - Offset
+                              - Timestamp
+                              - Key
+                              - Headers
+                              type: string
+                            name:
+                              description: The new field's name.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            value:
+                              description: A fixed text for the field to hold.
+                              maxLength: 1024
+                              type: string
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of from and value
+                            rule: has(self.from) != has(self.value)
+                        maxItems: 256
+                        type: array
+                      drop:
+                        description: Fields to leave out.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 256
+                        type: array
+                      rename:
+                        description: Fields to store under another name.
+                        items:
+                          properties:
+                            from:
+                              description: The name in the record.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            to:
+                              description: The name to store. A record that has both names is a bad record.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                          required:
+                          - from
+                          - to
+                          type: object
+                        maxItems: 256
+                        type: array
+                    type: object
                   fileDelimiter:
                     description: What stands between topic, partition and offset in an object's name.
                     maxLength: 8
@@ -414,10 +630,13 @@ spec:
                   format:
                     description: >-
                       Json writes one record a line. Bytes writes each value as it is, followed by
-                      the separator.
+                      the separator. Avro and Parquet need an input with a schema, or columns, or an
+                      envelope.
                     enum:
                     - Json
                     - Bytes
+                    - Avro
+                    - Parquet
                     type: string
                     default: Json
                   separator:
@@ -429,9 +648,19 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - message: "separator needs format: Bytes"
-                  rule: "!has(self.separator) || self.format == 'Bytes'"
-                - message: "compressionLevel needs compression: Gzip or Zstd"
-                  rule: "!has(self.compressionLevel) || (has(self.compression) && self.compression != 'None')"
+                  rule: "!has(self.separator) || self.?format.orValue('Json') == 'Bytes'"
+                - message: "compressionLevel needs compression: Gzip, Deflate or Zstd"
+                  rule: "!has(self.compressionLevel) || (has(self.compression) && self.compression in ['Gzip', 'Deflate', 'Zstd'])"
+                - message: >-
+                    Json and Bytes take None, Gzip or Zstd; Avro takes None, Deflate, Snappy or
+                    Zstd; Parquet takes None, Gzip, Snappy or Zstd
+                  rule: "!has(self.compression) || self.compression in ['None', 'Zstd'] || self.compression in (self.?format.orValue('Json') == 'Avro' ? ['Deflate', 'Snappy'] : self.?format.orValue('Json') == 'Parquet' ? ['Gzip', 'Snappy'] : ['Gzip'])"
+                - message: "columns need format: Avro or Parquet"
+                  rule: "!has(self.columns) || size(self.columns) == 0 || self.?format.orValue('Json') in ['Avro', 'Parquet']"
+                - message: "format: Bytes writes values untouched, so it cannot have fields or an envelope"
+                  rule: >-
+                    self.?format.orValue('Json') != 'Bytes' || !(has(self.fields) ||
+                    has(self.envelope))
                 - message: only Zstd has levels above 9
                   rule: "!has(self.compressionLevel) || self.compressionLevel <= 9 || (has(self.compression) && self.compression == 'Zstd')"
                 default: {}
@@ -1466,6 +1695,28 @@ spec:
               message: >-
                 errors.deadLetterTopic is also read by this sink; choose a topic that it does
                 not read
+            - rule: >-
+                self.?output.?format.orValue('Json') in ['Json', 'Bytes'] ||
+                !(self.?input.?value.?format.orValue('Json') in ['Json', 'Bytes', 'String']) ||
+                size(self.?output.?columns.orValue([])) > 0 || self.?output.?envelope.hasValue()
+              message: >-
+                Avro and Parquet need a schema, and Json, Bytes and String values have none;
+                declare output.columns for JSON, set output.envelope, or correct input.value.format
+            - rule: "!(size(self.?output.?columns.orValue([])) > 0) || self.?input.?value.?format.orValue('Json') in ['Json', 'JsonSchema']"
+              message: output.columns are for Json or JsonSchema values
+            - rule: "!self.?output.?fields.hasValue() || !(self.?input.?value.?format.orValue('Json') in ['Bytes', 'String'])"
+              message: >-
+                Bytes and String values have no fields for output.fields to change; use
+                output.envelope
+            - rule: >-
+                self.?errors.?onTombstone.orValue('Stop') != 'Write' ||
+                self.?output.?envelope.hasValue() || (self.?output.?fields.?add.hasValue() &&
+                self.output.fields.add.exists(a, has(a.from) && a.from == 'Key'))
+              message: "errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key"
+            - rule: "!has(self.partitionBy) || self.partitionBy.all(s, !(s.?field.?path.hasValue() || s.?time.?path.hasValue()) || !((s.?field.?from.orValue('Value') == 'Key' ? self.?input.?key.?format.orValue('String') : self.?input.?value.?format.orValue('Json')) in ['Bytes', 'String']))"
+              message: >-
+                partitionBy has a path into a key or value whose format has no fields; set its
+                real format in input
           status:
             description: What the operator last saw.
             properties:

@@ -1,5 +1,6 @@
 //! The CustomResourceDefinition, generated from the Rust types.
 
+mod format_rules;
 mod reference;
 mod rules;
 

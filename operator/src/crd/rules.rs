@@ -10,14 +10,14 @@ pub struct Rule {
     pub message: String,
 }
 
-fn rule(field: &'static str, expression: impl Into<String>, message: impl Into<String>) -> Rule {
+pub fn rule(field: &'static str, expression: impl Into<String>, message: impl Into<String>) -> Rule {
     Rule { field, expression: expression.into(), message: message.into() }
 }
 
 pub fn all() -> Vec<Rule> {
     let name =
         rule("", "self.metadata.name.size() <= 63", "the name may have at most 63 characters, as it becomes a label");
-    [vec![name], kafka(), s3(), access(), limits(), pod()].into_iter().flatten().collect()
+    [vec![name], kafka(), s3(), access(), limits(), pod(), super::format_rules::all()].into_iter().flatten().collect()
 }
 
 fn kafka() -> Vec<Rule> {
@@ -125,7 +125,7 @@ fn access() -> Vec<Rule> {
     ]
 }
 
-fn client_certificate(field: &'static str) -> Rule {
+pub fn client_certificate(field: &'static str) -> Rule {
     rule(field, "has(self.certificate) == has(self.key)", "certificate and key go together; set both or neither")
 }
 

@@ -151,7 +151,9 @@ impl Buffer {
         };
         let (reason, cause) = match verdict {
             Verdict::Store { folder, time_ms, rows } if !is_listed => {
-                return self.store(record.offset, folder, time_ms, &rows, pass);
+                let halt = self.store(record.offset, folder, time_ms, &rows, pass)?;
+                self.counts.with_undeclared_fields += u64::from(halt.is_none() && decoder.left_out_fields());
+                return Ok(halt);
             }
             Verdict::Wait(fault) if !is_listed => return Ok(Some(Halt::Wait(fault))),
             Verdict::Bad(cause) => (Reason::BadRecord, cause),

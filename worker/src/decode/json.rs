@@ -5,7 +5,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
-pub use self::reader::{Error, Reader};
+pub use self::reader::{Error, MAX_DEPTH, Reader};
 
 /// Where a value lies in a text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,7 +89,29 @@ impl Wanted {
 
 /// A step as a position in an array: digits with no leading zero.
 pub fn array_index(step: &str) -> Option<usize> {
-    step.parse().ok().filter(|index: &usize| index.to_string() == step)
+    step.parse().ok().filter(|_| step == "0" || !step.starts_with(['0', '+']))
+}
+
+/// What one path leads to in a valid text.
+pub fn find<'a>(mut text: &'a [u8], path: &[String]) -> Result<Option<&'a [u8]>, Error> {
+    for step in path {
+        let (mut reader, mut found, mut index) = (Reader::new(text), None, 0);
+        let closer = match reader.peek() {
+            b'{' => b'}',
+            b'[' => b']',
+            _ => return Ok(None),
+        };
+        let mut more = reader.open(closer, 0)?;
+        while more {
+            let is_it = if closer == b'}' { reader.member_name()?.is(step) } else { array_index(step) == Some(index) };
+            found = is_it.then_some(reader.value(1)?).or(found);
+            index += 1;
+            more = reader.next(closer)?;
+        }
+        let Some(found) = found else { return Ok(None) };
+        text = found;
+    }
+    Ok(Some(text))
 }
 
 /// Checks that the bytes are UTF-8, and drops a byte-order mark and the white space around them.

@@ -29,7 +29,7 @@ pub fn parse(text: &[u8]) -> Option<Parsed> {
     })
 }
 
-fn days_since_1970(date: Date) -> i64 {
+pub fn days_since_1970(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_secs() / DAY_SECONDS
 }
 

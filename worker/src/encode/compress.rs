@@ -19,8 +19,14 @@ const MAX_KEPT_SCRATCH_BYTES: usize = 3 << 20;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Codec {
     None,
-    Gzip { level: i32 },
-    Zstd { level: i32 },
+    /// As gzip, except in Avro.
+    Deflate {
+        level: i32,
+    },
+    Snappy,
+    Zstd {
+        level: i32,
+    },
 }
 
 impl Codec {
@@ -28,16 +34,9 @@ impl Codec {
         let level = layout.compression_level.unwrap_or(1);
         match layout.compression {
             Compression::None => Self::None,
-            Compression::Gzip => Self::Gzip { level },
+            Compression::Gzip | Compression::Deflate => Self::Deflate { level },
+            Compression::Snappy => Self::Snappy,
             Compression::Zstd => Self::Zstd { level },
-        }
-    }
-
-    pub fn extension(self) -> &'static str {
-        match self {
-            Self::None => "",
-            Self::Gzip { .. } => ".gz",
-            Self::Zstd { .. } => ".zst",
         }
     }
 }
@@ -46,6 +45,7 @@ thread_local! {
     static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
     static ISAL: RefCell<isal::Deflater> = RefCell::new(isal::Deflater::new());
     static ZLIB: RefCell<Option<(i32, flate2::Compress)>> = const { RefCell::new(None) };
+    static SNAPPY: RefCell<snap::raw::Encoder> = RefCell::new(snap::raw::Encoder::new());
     static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
 }
 
@@ -91,6 +91,15 @@ pub fn push_gzip_end(crc: u32, length: u64, out: &mut Vec<u8>) {
     out.extend_from_slice(&DEFLATE_END);
     out.extend_from_slice(&crc.to_le_bytes());
     out.extend_from_slice(&(length as u32).to_le_bytes());
+}
+
+/// Appends one raw block.
+pub fn snappy(input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    let start = out.len();
+    out.resize(start + snap::raw::max_compress_len(input.len()), 0);
+    let length = SNAPPY.with_borrow_mut(|encoder| encoder.compress(input, &mut out[start..]))?;
+    out.truncate(start + length);
+    Ok(())
 }
 
 /// Appends one frame.

@@ -3,16 +3,52 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::decode::Value;
+use super::datum_json;
+use crate::decode::datum::{Datum, Input};
 use crate::decode::json::plain_run;
+use crate::decode::{MAX_ROW_BYTES, Misfit, Value};
 
 /// Bytes become a base64 string.
-pub fn push_value(value: Value<'_>, out: &mut Vec<u8>) {
+pub fn push_value(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
     match value {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Bytes(bytes) => push_base64(bytes, out),
-        Value::Text(text) => push_string(text.as_bytes(), out),
+        Value::Text(text) => push_string(text, out),
         Value::Json(json) => push_on_one_line(json, out),
+        Value::Typed(Datum { schema, node, bytes }) => datum_json::push(schema, node, &mut Input(bytes), out)?,
+    }
+    Misfit::check_row(out)
+}
+
+/// Begins a member of an object.
+pub fn push_name(name: &[u8], is_first: bool, out: &mut Vec<u8>) {
+    out.extend((!is_first).then_some(b','));
+    push_string(name, out);
+    out.push(b':');
+}
+
+pub fn push_boolean(value: bool, out: &mut Vec<u8>) {
+    out.extend_from_slice(if value { b"true" } else { b"false" });
+}
+
+pub fn push_integer(value: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+pub fn push_float(value: f32, out: &mut Vec<u8>) {
+    match value.is_finite() {
+        true => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
+        false => push_double(value.into(), out),
+    }
+}
+
+/// JSON has no NaN or infinity, so these are strings, spelled as Java and JavaScript read them.
+pub fn push_double(value: f64, out: &mut Vec<u8>) {
+    match value {
+        f64::INFINITY => push_string(b"Infinity", out),
+        f64::NEG_INFINITY => push_string(b"-Infinity", out),
+        _ if value.is_nan() => push_string(b"NaN", out),
+        _ => out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes()),
     }
 }
 
@@ -30,13 +66,13 @@ pub fn push_on_one_line(json: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&json[start..]);
 }
 
-/// The text must be UTF-8.
+/// The text must be UTF-8. Escapes can make it six times as long, so this gives up once the row is too large.
 pub fn push_string(mut text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     loop {
         let (plain, rest) = text.split_at(plain_run::end(text, 0));
         out.extend_from_slice(plain);
-        let Some((&special, rest)) = rest.split_first() else { break };
+        let Some((&special, rest)) = rest.split_first().filter(|_| out.len() <= MAX_ROW_BYTES) else { break };
         match special {
             b'"' | b'\\' => out.extend_from_slice(&[b'\\', special]),
             b'\n' => out.extend_from_slice(b"\\n"),

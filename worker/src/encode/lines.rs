@@ -17,7 +17,13 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(plain_extension: &str, codec: Codec) -> Self {
-        Self { extension: format!("{plain_extension}{}", codec.extension()), codec }
+        let suffix = match codec {
+            Codec::Deflate { .. } => ".gz",
+            Codec::Zstd { .. } => ".zst",
+            // Validation keeps Snappy to Avro and Parquet.
+            Codec::None | Codec::Snappy => "",
+        };
+        Self { extension: format!("{plain_extension}{suffix}"), codec }
     }
 }
 
@@ -59,7 +65,7 @@ impl Encoder for LinesEncoder {
     fn write(&mut self, mut rows: Vec<u8>, _count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
         out.push(match self.codec {
             Codec::Zstd { level } => exact_bytes(|block| compress::zstd(level, &rows, block))?,
-            Codec::Gzip { level } => exact_bytes(|block| {
+            Codec::Deflate { level } => exact_bytes(|block| {
                 self.begin_gzip(block);
                 let mut crc = crc32fast::Hasher::new_with_initial(self.crc);
                 crc.update(&rows);
@@ -67,7 +73,7 @@ impl Encoder for LinesEncoder {
                 self.raw_bytes += rows.len() as u64;
                 compress::deflate(level, &rows, block)
             })?,
-            Codec::None => {
+            Codec::None | Codec::Snappy => {
                 // Blocks are charged by their length.
                 if rows.capacity() - rows.len() > rows.len() / 32 {
                     rows.shrink_to_fit();
@@ -79,7 +85,7 @@ impl Encoder for LinesEncoder {
     }
 
     fn end_block(&mut self, last: bool, out: &mut Vec<Bytes>) -> io::Result<()> {
-        if last && matches!(self.codec, Codec::Gzip { .. }) {
+        if last && matches!(self.codec, Codec::Deflate { .. }) {
             let mut end = Vec::new();
             self.begin_gzip(&mut end);
             compress::push_gzip_end(self.crc, self.raw_bytes, &mut end);
@@ -114,7 +120,7 @@ mod tests {
 
     #[test]
     fn blocks_of_any_size_and_content_join_into_one_stream() {
-        let gzip = [1, 2, 9].map(|level| Codec::Gzip { level });
+        let gzip = [1, 2, 9].map(|level| Codec::Deflate { level });
         let codecs = [Codec::None, Codec::Zstd { level: 1 }, Codec::Zstd { level: 12 }].into_iter().chain(gzip);
         for (codec, seed) in codecs.flat_map(|codec| (0..40).map(move |seed| (codec, seed))) {
             let blocks = blocks(&mut fastrand::Rng::with_seed(seed));
@@ -129,7 +135,7 @@ mod tests {
             let (mut rest, mut content) = (&object[..], Vec::new());
             match codec {
                 // This decoder reads only the first member.
-                Codec::Gzip { .. } => flate2::bufread::GzDecoder::new(&mut rest).read_to_end(&mut content),
+                Codec::Deflate { .. } => flate2::bufread::GzDecoder::new(&mut rest).read_to_end(&mut content),
                 Codec::Zstd { .. } => zstd::Decoder::with_buffer(&mut rest).unwrap().read_to_end(&mut content),
                 _ => rest.read_to_end(&mut content),
             }

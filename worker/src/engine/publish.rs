@@ -156,4 +156,5 @@ fn count(batch: &Batch, context: &mut Context) {
     totals.dead_letters += counts.dead_letters;
     totals.records_skipped += counts.skipped;
     totals.tombstones_skipped += counts.tombstones;
+    totals.records_with_undeclared_fields += counts.with_undeclared_fields;
 }

@@ -1,10 +1,20 @@
 //! Whole records through a [`Format`], and helpers for other modules' tests.
 
+mod allocations;
+mod avro;
+mod json;
+pub mod objects;
+mod parquet;
+mod protobuf;
+mod whole_record;
+
 use s3sink_api::S3Sink;
+use s3sink_api::spec::InputFormat;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::record::Record;
+use crate::registry::Document;
 
 pub const CLOCK_MS: i64 = 1_710_498_600_000;
 
@@ -18,6 +28,25 @@ pub fn layout(mut spec: Value) -> Layout {
 
 pub fn format(spec: Value) -> Format {
     Format::new(&layout(spec), &Schemas::default()).unwrap()
+}
+
+/// A registry whose schemas are numbered from 1.
+pub fn registry(format: InputFormat, texts: &[&str]) -> Schemas {
+    Schemas::fixed((1..).zip(texts.iter().map(|text| Document {
+        format,
+        text: (*text).into(),
+        references: Vec::new(),
+    })))
+}
+
+/// A sink whose values are in this registry format.
+pub fn typed(format: InputFormat, texts: &[&str], mut spec: Value) -> Format {
+    spec["input"]["value"] = json!({"format": format});
+    Format::new(&layout(spec), &registry(format, texts)).unwrap()
+}
+
+pub fn framed(id: u32, body: &[u8]) -> Vec<u8> {
+    [&[0], &id.to_be_bytes()[..], body].concat()
 }
 
 pub fn record(value: &(impl AsRef<[u8]> + ?Sized)) -> Record<'_> {

@@ -115,7 +115,8 @@ impl Worker {
         let secrets = Secrets::load(&self.sink.spec, &self.options.secrets_dir)?;
         let store = Store::connect(&self.sink, &secrets, self.board.clone()).await?;
         store.probe(&self.sink.spec.s3.state_prefix()).await?;
-        let settings = Settings::new(&self.sink, self.limits.clone(), self.spool.clone(), Schemas::default())
+        let schemas = Schemas::connect(self.sink.spec.input.schema_registry.as_ref(), &secrets)?;
+        let settings = Settings::new(&self.sink, self.limits.clone(), self.spool.clone(), schemas)
             .map_err(|message| Fault::new(Reason::EncodingFailed, message))?;
         let driver = Driver::new(self, settings, Connection::new(&self.sink, &secrets).await?, store)?;
         let mailbox = driver.mailbox();

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::topic::{Kind, Topic};
+use crate::format::tests::objects::parquet_rows;
 
 pub type Violation = String;
 
@@ -85,6 +86,7 @@ fn address_of(value: &str) -> Option<Address> {
 fn values_of(key: &str, mut body: &[u8]) -> Result<Vec<String>, Box<dyn std::error::Error>> {
     let mut text = String::new();
     match key.rsplit('.').next() {
+        Some("parquet") => return Ok(parquet_rows(body.to_vec().into()).iter().map(ToString::to_string).collect()),
         Some("gz") => flate2::read::GzDecoder::new(body).read_to_string(&mut text)?,
         Some("zst") => zstd::Decoder::new(body)?.read_to_string(&mut text)?,
         _ => body.read_to_string(&mut text)?,

@@ -77,7 +77,10 @@ fn sink(random: &mut Rng, audit: &mut Audit) -> S3Sink {
         json!([minute("Wallclock")]),
         json!([hour]),
     ];
-    let outputs = [json!({}), json!({}), json!({"compression": "Gzip"}), json!({"compression": "Zstd"})];
+    let column = |name, column_type| json!({"name": name, "type": column_type});
+    let columns = [column("id", "string"), column("tenant", "bigint"), column("pad", "string")];
+    let parquet = json!({"format": "Parquet", "columns": columns});
+    let outputs = [json!({}), json!({}), json!({"compression": "Gzip"}), json!({"compression": "Zstd"}), parquet];
     let (skips_bad_records, stores_aborted) = (random.u8(..12) == 0, random.u8(..12) == 0);
     audit.may_skip_bad_records |= skips_bad_records;
     audit.may_store_aborted |= stores_aborted;

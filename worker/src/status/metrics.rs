@@ -53,6 +53,11 @@ impl Page {
             ("s3sink_bytes_stored_total", "Bytes of published objects.", totals.bytes_stored),
             ("s3sink_objects_stored_total", "Published objects.", totals.objects_stored),
             ("s3sink_dead_letters_total", "Records in published dead-letter objects.", totals.dead_letters),
+            (
+                "s3sink_records_with_undeclared_fields_total",
+                "Records stored without the fields that their schema or columns do not declare.",
+                totals.records_with_undeclared_fields,
+            ),
         ] {
             self.counter(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(value as f64);
         }

@@ -40,13 +40,19 @@ pub struct Comparer {
 }
 
 impl Comparer {
-    pub fn new(sink: &S3Sink, connection: Arc<Connection>, store: Arc<Store>, tokio: Handle) -> anyhow::Result<Self> {
+    pub fn new(
+        sink: &S3Sink,
+        connection: Arc<Connection>,
+        store: Arc<Store>,
+        schemas: Schemas,
+        tokio: Handle,
+    ) -> anyhow::Result<Self> {
         let limits = Limits::new(MIN_MEMORY_BYTES, 1, 5 * MIB);
         let (wake, woken) = mpsc::channel();
         let reader = Reader::new(connection, limits.kafka_bytes, Arc::new(move || _ = wake.send(())));
         let spool = Spool::new(Box::new(temporary_file()?), u64::MAX, Spool::PAGE_BYTES);
         let spill_above_bytes = limits.buffer_bytes;
-        let settings = Settings::new(sink, limits, spool, Schemas::default()).map_err(|error| anyhow!(error))?;
+        let settings = Settings::new(sink, limits, spool, schemas).map_err(|error| anyhow!(error))?;
         Ok(Self { settings, spill_above_bytes, reader, woken, reading: None, inbox: VecDeque::new(), store, tokio })
     }
 

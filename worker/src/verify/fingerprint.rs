@@ -7,6 +7,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::{Compression, OutputFormat};
 
+use super::fingerprint_typed::{of_avro, of_parquet};
+
 pub fn of_data(layout: &Layout, file: File) -> io::Result<u64> {
     match (layout.format, layout.compression) {
         (OutputFormat::Json | OutputFormat::Bytes, Compression::Gzip) => {
@@ -14,6 +16,8 @@ pub fn of_data(layout: &Layout, file: File) -> io::Result<u64> {
         }
         (OutputFormat::Json | OutputFormat::Bytes, Compression::Zstd) => of_bytes(zstd::Decoder::new(file)?),
         (OutputFormat::Json | OutputFormat::Bytes, _) => of_bytes(file),
+        (OutputFormat::Avro, compression) => of_avro(file, compression),
+        (OutputFormat::Parquet, _) => of_parquet(file),
     }
 }
 

@@ -3,6 +3,7 @@
 mod chain;
 mod deep;
 mod fingerprint;
+mod fingerprint_typed;
 mod tally;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ use self::tally::Tally;
 use crate::engine::PartitionId;
 use crate::engine::ledger::{Entry, TopicId};
 use crate::fault::Fault;
+use crate::format::Schemas;
 use crate::secrets::Secrets;
 use crate::source::{Connection, Lookup};
 use crate::status::Board;
@@ -49,7 +51,8 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
         "there is no ledger for this sink's topics under {place}; has the sink run yet?"
     );
 
-    let comparer = options.deep.then(|| Comparer::new(sink, connection, store.clone(), tokio.clone()));
+    let schemas = tokio.block_on(async { Schemas::connect(sink.spec.input.schema_registry.as_ref(), &secrets) })?;
+    let comparer = options.deep.then(|| Comparer::new(sink, connection, store.clone(), schemas, tokio.clone()));
     let mut comparer = comparer.transpose()?;
     let now_ms = jiff::Timestamp::now().as_millisecond();
     let since_ms = options.since.map_or(i64::MIN, |age| now_ms.saturating_sub(age.as_millis() as i64));

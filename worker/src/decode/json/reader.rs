@@ -160,6 +160,14 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// The same, giving the value's text.
+    #[inline]
+    pub fn value(&mut self, depth: usize) -> Result<&'a [u8], Error> {
+        self.peek();
+        let start = self.at;
+        self.skip(depth).map(|()| &self.bytes[start..self.at])
+    }
+
     #[inline(always)]
     fn skip_number(&mut self) -> Result<(), Error> {
         self.at += usize::from(self.byte() == b'-');
@@ -239,6 +247,11 @@ impl<'a> Str<'a> {
     #[inline(always)]
     pub fn is(self, text: &str) -> bool {
         if self.escaped { self.is_when_unescaped(text) } else { self.raw == text.as_bytes() }
+    }
+
+    /// The text as it is written, escapes and all.
+    pub fn raw(self) -> &'a [u8] {
+        self.raw
     }
 
     fn is_when_unescaped(self, text: &str) -> bool {

@@ -1,6 +1,5 @@
 use serde_json::Value;
 
-use super::reader::MAX_DEPTH;
 use super::*;
 use crate::format::fuzz;
 
@@ -12,6 +11,9 @@ fn find(bytes: &[u8]) -> Result<Vec<Option<&[u8]>>, String> {
     let mut found = [Span { start: 0, end: 1 }; POINTERS.len()];
     let text = checked_text(bytes)?;
     scan(text, &Wanted::new(&paths), &mut found)?;
+    for (path, span) in paths.iter().zip(found) {
+        assert_eq!(super::find(text, path), Ok(span.of(text)), "both ways to find a field agree");
+    }
     Ok(found.iter().map(|span| span.of(text)).collect())
 }
 

@@ -1,0 +1,157 @@
+//! `preview`: the real engine on records from a file, with a folder for a bucket.
+
+mod kcat;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use s3sink_api::spec::SchemaRegistry;
+use s3sink_api::{S3Sink, S3SinkSpec};
+use s3sink_worker::format::Schemas;
+use s3sink_worker::offline::{self, Outcome};
+
+use crate::manifest::read_sink;
+
+const MOST_OBJECTS_LISTED: u64 = 50;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The S3Sink, as YAML or JSON; - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "SINK.yaml")]
+    sink: PathBuf,
+    /// Records as `kcat -J` prints them; - for standard input
+    #[arg(long, value_name = "FILE")]
+    records: PathBuf,
+    /// Each object is written to DIR/<key>
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// The schema registry, in place of the sink's; it may hold user:password@
+    #[arg(
+        long,
+        visible_alias = "registry-url",
+        value_name = "URL",
+        env = "S3SINK_REGISTRY_URL",
+        hide_env_values = true
+    )]
+    registry: Option<String>,
+    /// Where the registry's Secrets are, as DIR/<name>/<key>
+    #[arg(long, value_name = "DIR")]
+    secrets_dir: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let all_stored = preview(args, &mut io::stdout().lock(), &mut io::stderr())?;
+    Ok(if all_stored { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Says whether no partition stopped.
+fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<bool> {
+    ensure!(args.sink != Path::new("-") || args.records != Path::new("-"), "only one of -f and --records can be -");
+    let sink = read_sink(&args.sink)?;
+    let partitions = read_records(&args.records, &sink, notes)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let _inside = runtime.enter();
+    let schemas = open_registry(&sink.spec, args)?;
+
+    fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
+    // Listed afterwards, so that a closed pipe does not cut the run short.
+    let (mut listing, mut objects) = (Vec::new(), 0);
+    let outcome = offline::run(&sink, schemas, partitions, |key, body| {
+        write_object(&args.out, key, body)?;
+        objects += 1;
+        if objects <= MOST_OBJECTS_LISTED { writeln!(listing, "{:>10}  {key}", body.len()) } else { Ok(()) }
+    })?;
+    out.write_all(&listing)?;
+    if objects > MOST_OBJECTS_LISTED {
+        writeln!(out, "{:>10}  and {} more", "", objects - MOST_OBJECTS_LISTED)?;
+    }
+    summarise(&outcome, &args.out, out, notes)
+}
+
+fn read_records(path: &Path, sink: &S3Sink, notes: &mut impl Write) -> Result<kcat::Partitions> {
+    let default_topic = sink.spec.kafka.topics.first().map(String::as_str);
+    let mut partitions = kcat::read(path, default_topic).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(!partitions.is_empty(), "{} has no records; make it with kcat -C -J -e", path.display());
+    let matcher = sink.spec.kafka.topic_matcher()?;
+    let mut others: Vec<_> =
+        partitions.extract_if(.., |(topic, _), _| !matcher.matches(topic)).map(|(id, _)| id.0).collect();
+    others.dedup();
+    if partitions.is_empty() {
+        bail!("the records are of {}, which this sink does not read; check spec.kafka", others.join(", "));
+    }
+    if !others.is_empty() {
+        writeln!(notes, "note: the records of {} are left out, since this sink does not read them", others.join(", "))?;
+    }
+    Ok(partitions)
+}
+
+fn open_registry(spec: &S3SinkSpec, args: &Args) -> Result<Schemas> {
+    let Some(registry) = &spec.input.schema_registry else { return Ok(Schemas::default()) };
+    let registry = match (&args.registry, &args.secrets_dir) {
+        (Some(url), None) => SchemaRegistry { url: url.clone(), basic_auth: None, tls: None },
+        (Some(url), Some(_)) => SchemaRegistry { url: url.clone(), ..registry.clone() },
+        (None, _) => registry.clone(),
+    };
+    let has_secrets = args.secrets_dir.is_some() || registry.secret_refs().next().is_none();
+    ensure!(
+        has_secrets,
+        "the sink's registry needs Secrets; give --secrets-dir, or --registry with a URL that needs none"
+    );
+    Ok(Schemas::open(&registry, args.secrets_dir.as_deref().unwrap_or(Path::new("")))?)
+}
+
+fn write_object(folder: &Path, key: &str, body: &[u8]) -> io::Result<()> {
+    let path = folder.join(key);
+    let write = || {
+        // On Windows, a backslash or a drive in a record's value could lead out of the folder.
+        if !Path::new(key).components().all(|component| matches!(component, Component::Normal(_))) {
+            return Err(io::Error::other("its key is not a plain path"));
+        }
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(&path, body)
+    };
+    write().map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))
+}
+
+fn summarise(outcome: &Outcome, folder: &Path, out: &mut impl Write, notes: &mut impl Write) -> Result<bool> {
+    let totals = &outcome.totals;
+    writeln!(
+        out,
+        "{} in {} under {}",
+        count(totals.records_stored, "record"),
+        count(totals.objects_stored, "object"),
+        folder.display()
+    )?;
+    for (number, thing, fate) in [
+        (totals.dead_letters, "dead letter", "under _errors"),
+        (totals.records_skipped, "bad record", "skipped"),
+        (totals.tombstones_skipped, "tombstone", "skipped"),
+        (totals.records_with_undeclared_fields, "record", "had undeclared fields, which were left out"),
+    ] {
+        if number > 0 {
+            writeln!(out, "{} {fate}", count(number, thing))?;
+        }
+    }
+    let mut all_stored = true;
+    for (partition, stop) in
+        outcome.partitions.iter().filter_map(|partition| Some((partition, partition.stopped.as_ref()?)))
+    {
+        let offset = stop.offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default();
+        writeln!(
+            notes,
+            "topic {} partition {} stopped{offset}: {}: {}",
+            partition.topic, partition.partition, stop.reason, stop.message
+        )?;
+        all_stored = false;
+    }
+    Ok(all_stored)
+}
+
+fn count(number: u64, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
