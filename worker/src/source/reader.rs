@@ -164,13 +164,15 @@ impl Reader {
         };
         let explain_error = |error| self.connection.explain_error("starting to read", &error);
         let mut list = TopicPartitionList::new();
-        for id in self.unassigned.drain(..) {
-            let read = &self.streams[&id];
+        for id in &self.unassigned {
+            let read = &self.streams[id];
             client.queue.attract(&id.topic, id.index).map_err(explain)?;
             list.add_partition_offset(&id.topic, id.index, Offset::Offset(read.from)).map_err(explain_error)?;
-            client.topic_ids.insert(id.topic, read.topic_id.clone());
+            client.topic_ids.insert(id.topic.clone(), read.topic_id.clone());
         }
-        client.consumer.incremental_assign(&list).map_err(explain_error)
+        client.consumer.incremental_assign(&list).map_err(explain_error)?;
+        // An earlier unassign takes effect later, and undoes the above if it comes second. By now it has been served.
+        self.unassigned.drain(..).try_for_each(|id| client.queue.attract(&id.topic, id.index)).map_err(explain)
     }
 }
 
@@ -254,5 +256,56 @@ fn notice(message: &Message, read: &mut Read, connection: &Connection) -> Input 
             Input::Failed(Fault::new(Reason::KafkaError, message))
         }
         code => Input::Failed(connection.explain(&format!("reading {partition}"), code)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+    use s3sink_api::S3Sink;
+
+    use super::*;
+    use crate::engine::Lane;
+    use crate::secrets::Secrets;
+
+    #[tokio::test]
+    async fn a_partition_that_is_read_again_at_once_is_delivered_again() {
+        let cluster = MockCluster::new(1).unwrap();
+        cluster.create_topic("orders", 1, 1).unwrap();
+        let producer: BaseProducer =
+            ClientConfig::new().set("bootstrap.servers", cluster.bootstrap_servers()).create().unwrap();
+        producer.send(BaseRecord::<(), _>::to("orders").payload("{}")).unwrap();
+        producer.flush(Duration::from_secs(60)).unwrap();
+        let kafka = serde_json::json!({
+            "bootstrapServers": [cluster.bootstrap_servers()],
+            "topics": ["orders"],
+            "config": {"fetch.max.wait.ms": "0"},
+        });
+        let spec = serde_json::from_value(serde_json::json!({"kafka": kafka, "s3": {"bucket": "lake"}})).unwrap();
+        let sink = S3Sink::new("orders", spec);
+        let connection = Connection::new(&sink, &Secrets::default()).await.unwrap();
+        let mut reader = Reader::new(connection, 64 * MIB, Arc::new(|| {}));
+
+        for round in 0..300 {
+            reader.read(Read {
+                stream: StreamId::default(),
+                lane: Lane::Main,
+                partition: PartitionId { topic: "orders".into(), index: 0 },
+                topic_id: TopicId("id".into()),
+                from: 0,
+                isolation: Isolation::ReadUncommitted,
+                with_headers: false,
+            });
+            reader.serve(&mut |_, _| {});
+            let (started, mut is_delivered) = (Instant::now(), false);
+            while !is_delivered {
+                assert!(started.elapsed() < Duration::from_secs(30), "nothing came in round {round}");
+                reader.poll(&mut |_, input| is_delivered |= matches!(input, Input::Records(_)));
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
     }
 }

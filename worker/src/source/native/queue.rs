@@ -44,7 +44,7 @@ impl<C: ConsumerContext> MessageQueue<C> {
         Ok(Self { messages: Vec::new(), queue, _wake: wake, consumer })
     }
 
-    /// Sends a partition's messages here. Call it before each time that the partition is assigned.
+    /// Sends a partition's messages here. Call it before and after each time that the partition is assigned.
     pub fn attract(&mut self, topic: &str, partition: i32) -> Result<(), RDKafkaErrorCode> {
         let topic = c_string(topic)?;
         // SAFETY: the handle is new and is freed while the client lives; the forwarding outlasts it.
