@@ -14,6 +14,8 @@ pub const WORKERS: usize = 3;
 const PAUSE_MS: Range<u64> = 3_000..17_000;
 /// From well inside the group's session timeout to well past it, and past the worker's retries of an S3 request.
 const LENGTH_MS: [Range<u64>; 3] = [500..5_000, 5_000..15_000, 15_000..30_000];
+/// A few outlast the silence after which a worker replaces its Kafka clients.
+const RARE_LENGTH_MS: Range<u64> = 65_000..80_000;
 /// Longer than the flush interval, so that every partition is then in the middle of a write.
 const STALL: Duration = Duration::from_secs(4);
 /// The time that a killed broker is given to catch up.
@@ -101,7 +103,7 @@ pub fn schedule(rng: &mut Rng, length: Duration) -> Vec<Fault> {
 }
 
 fn incident(rng: &mut Rng, at: Duration) -> Vec<Fault> {
-    let range = LENGTH_MS[rng.usize(..LENGTH_MS.len())].clone();
+    let range = if rng.u32(..16) == 0 { RARE_LENGTH_MS } else { LENGTH_MS[rng.usize(..LENGTH_MS.len())].clone() };
     let length = Duration::from_millis(rng.u64(range));
     let direction = pick(rng, &[Direction::Inbound, Direction::Outbound, Direction::Both]);
     let (worker, broker) = (Target::Worker(rng.usize(..WORKERS)), Target::Broker(rng.usize(..BROKERS)));
