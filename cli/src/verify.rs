@@ -11,13 +11,14 @@ use s3sink_api::units::Interval;
 use s3sink_api::workload::{COMPONENT_LABEL, SPOOL_DIR, WORKER, deployment_name};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
 use crate::kubectl::{Kubectl, text, worker_container};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long the pod's status may trail the end of its log.
 const END_DELAY: Duration = Duration::from_secs(15);
-const INTERRUPTED: i32 = 130;
+const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,18 +34,30 @@ pub struct Args {
     kubectl: Kubectl,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: &Args) -> Result<ExitCode> {
     let kubectl = &args.kubectl;
     let sink = kubectl.sink(&args.name)?;
     let deployment = kubectl
         .get(&[&format!("deployment/{}", deployment_name(text(&sink, "/metadata/name")))])
         .context("cannot read the sink's Deployment; see `kubectl describe s3sink`")?;
     let manifest = one_off_pod(&sink, &deployment, args.deep)?;
+    // Caught from here on, so that the pod is always deleted.
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let name = kubectl.output(&["create", "--filename=-", "--output=name"], &manifest.to_string())?;
     let pod = Pod { kubectl: kubectl.clone(), name: name.trim().to_owned() };
     eprintln!("Verifying in {}", pod.name);
 
-    let outcome = pod.delete_on_interrupt().and_then(|()| pod.follow(args.pod_running_timeout));
+    let (finish, finished) = oneshot::channel();
+    let (followed, start_limit) = (pod.clone(), args.pod_running_timeout);
+    thread::spawn(move || finish.send(followed.follow(start_limit)));
+    let outcome = tokio::select! {
+        // Ctrl-C also ends the kubectl that is following the pod, whose complaint should not be shown.
+        biased;
+        _ = interrupt.recv() => Ok(INTERRUPTED),
+        _ = terminate.recv() => Ok(INTERRUPTED),
+        outcome = finished => outcome?,
+    };
     pod.delete();
     Ok(ExitCode::from(outcome?))
 }
@@ -127,21 +140,6 @@ impl Pod {
             }
             sleep(POLL_INTERVAL);
         }
-    }
-
-    fn delete_on_interrupt(&self) -> Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let listen = |kind| runtime.block_on(async { signal(kind) });
-        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-        let pod = self.clone();
-        thread::spawn(move || {
-            runtime.block_on(async {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            });
-            pod.delete();
-            std::process::exit(INTERRUPTED);
-        });
-        Ok(())
     }
 
     fn delete(&self) {

@@ -1,6 +1,11 @@
 //! Living with a sink: a stopped partition, `status`, `suspend` and `verify`.
 
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
 use s3sink_tests::cluster::Pod;
+use s3sink_tests::env::binary;
 use s3sink_tests::record::Record;
 use s3sink_tests::{Bucket, Namespace, Topic, wait};
 use serde_json::json;
@@ -75,4 +80,27 @@ fn a_suspended_sink_is_drained_and_can_be_verified() {
         condition(&wait_reason(&namespace, &sink, "Drained", "UncleanStop")["status"], "Drained")["status"],
         "False"
     );
+}
+
+#[test]
+fn verify_leaves_no_pod_behind_when_it_gives_up_or_is_interrupted() {
+    let (topic, bucket) = (Topic::create("interrupt", 1), Bucket::create("interrupt"));
+    let namespace = Namespace::create("interrupt");
+    let sink =
+        namespace.sink(&topic, &bucket).with(json!({"suspend": true, "pod": {"nodeSelector": {"disk": "none"}}}));
+    namespace.apply(&sink.manifest);
+    namespace.wait_ready(&sink);
+
+    let (code, output) = plugin(&namespace, &["verify", sink.name(), "--pod-running-timeout=1s"]);
+    assert!(code == 2 && output.contains("did not start within 1s"), "{code}: {output}");
+    namespace.wait_pods("the pod to go", <[Pod]>::is_empty);
+
+    let mut command = Command::new(binary("kubectl-s3sink"));
+    let mut verify =
+        command.args(["verify", sink.name(), "-n", &namespace.name]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut progress = BufReader::new(verify.stderr.take().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap().starts_with("Waiting: 0/1 nodes are available")));
+    kill_process(Pid::from_child(&verify), Signal::INT).unwrap();
+    assert_eq!(verify.wait().unwrap().code(), Some(130));
+    namespace.wait_pods("the pod to go", <[Pod]>::is_empty);
 }
