@@ -135,7 +135,7 @@ fn show_stored(sink: &Sink, topic: &Topic) -> bool {
     let (group, produced, mut progress) = (sink.group(), topic.sent(), Progress::start());
     wait::until("the events to be stored", || {
         let stored: i64 = group.committed(topic).into_iter().flatten().sum();
-        progress.show(format!("{stored} of {produced}"));
+        progress.show(format!("{}% stored", stored as usize * 100 / produced));
         stored as usize >= produced
     });
 
