@@ -12,6 +12,8 @@ use crate::fault::Fault;
 
 /// After this the partition drops what it holds and starts again, so that it starves no other of memory.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A shorter failure, such as a few dead pooled connections, stays out of the status.
+const WORTH_REPORTING: Duration = Duration::from_secs(2);
 /// Tries for a refusal that is unlikely to pass.
 const REFUSED_TRIES: u32 = 3;
 const FIRST_PAUSE_MS: u64 = 100;
@@ -84,7 +86,7 @@ impl Store {
             if failing_for >= PATIENCE || (fault.reason != Reason::StoreUnavailable && tries >= REFUSED_TRIES) {
                 return Err(fault);
             }
-            if tries >= REFUSED_TRIES {
+            if failing_for >= WORTH_REPORTING {
                 trouble.get_or_insert_with(|| self.board.trouble()).raise(&fault);
             }
             let pause_ms = (FIRST_PAUSE_MS << (tries - 1).min(8)).min(LONGEST_PAUSE_MS);
