@@ -1,5 +1,6 @@
 //! Tests against real Kafka, S3 and Kubernetes. They run under `tests/lab/lab run`, and fail outside it.
 
+mod access;
 mod alerts;
 mod argo_cd;
 mod auditor;

@@ -36,6 +36,8 @@ enum Kind {
 pub struct Server {
     pub ip: String,
     pub port: u16,
+    /// Variables for its next start.
+    pub environment: Vec<(String, String)>,
     kind: Kind,
     /// What follows the folder and the port in the lab's command.
     arguments: Vec<String>,
@@ -49,10 +51,15 @@ pub struct Server {
 impl Server {
     /// A running MinIO.
     pub fn minio(place: Place) -> Self {
-        let mut server = Self::new(Kind::Store, place);
+        let mut server = Self::unstarted_minio(place);
         server.start();
         server.wait_ready();
         server
+    }
+
+    /// With `public.crt` and `private.key` in the folder `certs`, it will serve HTTPS.
+    pub fn unstarted_minio(place: Place) -> Self {
+        Self::new(Kind::Store, place)
     }
 
     fn new(kind: Kind, place: Place) -> Self {
@@ -62,7 +69,8 @@ impl Server {
         let servers = Path::new(&lab_var("S3SINK_LAB_DIR")).join("servers");
         std::fs::create_dir_all(&servers).expect("create a folder");
         let home = TempDir::with_prefix_in("server-", servers).expect("create a folder");
-        Self { ip, port: free_port(), kind, arguments: Vec::new(), host, home, child: None, log_start: 0 }
+        let (environment, arguments) = Default::default();
+        Self { ip, port: free_port(), environment, kind, arguments, host, home, child: None, log_start: 0 }
     }
 
     pub fn address(&self) -> String {
@@ -102,7 +110,11 @@ impl Server {
             Kind::Store => "store",
         };
         command.arg(lab_var("S3SINK_LAB")).arg(verb).arg(self.folder()).arg(self.port.to_string());
-        command.args(&self.arguments).env("S3SINK_LAB_HOST", &self.ip).stdin(Stdio::null());
+        command
+            .args(&self.arguments)
+            .envs(self.environment.clone())
+            .env("S3SINK_LAB_HOST", &self.ip)
+            .stdin(Stdio::null());
         self.child = Some(command.stdout(Stdio::null()).stderr(log).spawn().expect("start a server"));
     }
 

@@ -22,6 +22,12 @@ pub enum Refusal {
     Handshake,
 }
 
+/// Whether `host:port` answers a TLS greeting with a certificate. Blocks.
+pub fn is_spoken_at(address: &str) -> bool {
+    // With no authority to trust, every certificate is refused.
+    Refusal::inspect(address, Some("")).is_some()
+}
+
 impl Refusal {
     /// The TLS failure among the causes of `error`, if there is one.
     pub fn within(error: &(dyn Error + 'static)) -> Option<Self> {
@@ -69,7 +75,7 @@ impl Refusal {
         let name = ServerName::try_from(host.to_owned()).ok()?;
         let mut connection = ClientConnection::new(Arc::new(config.with_no_client_auth()), name).ok()?;
         let refusal = Self::within(&connection.complete_io(&mut stream).err()?)?;
-        matches!(refusal, Self::Untrusted | Self::OtherName | Self::OutOfDate).then_some(refusal)
+        (!matches!(refusal, Self::NotTls | Self::Handshake)).then_some(refusal)
     }
 
     /// `ca_field` and `address_field` are the places in the spec that name the authority and the server.

@@ -7,5 +7,6 @@ mod gitops;
 mod helm;
 mod main_job;
 mod monitoring;
+mod rotation;
 mod scale;
 mod support;

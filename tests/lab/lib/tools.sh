@@ -65,7 +65,7 @@ fetch_tools() {
   mkdir -p "$cache"
   for tool; do
     folder=${!tool}
-    [[ $tool != kafka ]] || need_packages curl java=default-jre-headless mvn=maven
+    [[ $tool != kafka ]] || need_packages curl openssl java=default-jre-headless mvn=maven
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (

@@ -118,7 +118,11 @@ impl Worker {
         let schemas = Schemas::connect(self.sink.spec.input.schema_registry.as_ref(), &secrets)?;
         let settings = Settings::new(&self.sink, self.limits.clone(), self.spool.clone(), schemas)
             .map_err(|message| Fault::new(Reason::EncodingFailed, message))?;
-        let driver = Driver::new(self, settings, Connection::new(&self.sink, &secrets).await?, store)?;
+        let connection = Connection::new(&self.sink, &secrets).await?;
+        if self.board.is_ready() {
+            connection.note_answer();
+        }
+        let driver = Driver::new(self, settings, connection, store)?;
         let mailbox = driver.mailbox();
         let (end, ended) = oneshot::channel();
         spawn("engine", move || {

@@ -21,7 +21,7 @@ use crate::fault::Fault;
 use crate::lock;
 use crate::runtime::spawn;
 use crate::secrets::Secrets;
-use crate::tls::Refusal;
+use crate::tls::{self, Refusal};
 
 pub struct Connection {
     pub(super) spec: Kafka,
@@ -105,23 +105,33 @@ impl Connection {
         self.explain(doing, error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail))
     }
 
-    pub(super) fn note_answer(&self) {
+    /// Kafka has taken these settings, though perhaps with other Secrets.
+    pub fn note_answer(&self) {
         lock(&self.diagnosis).note_answer();
     }
 
     fn note_failure(self: &Arc<Self>, line: &str) {
         let Some((address, symptom)) = Symptom::read(line) else { return };
-        if symptom != Symptom::Server(Refusal::BadCertificate) {
+        let is_unclear = match symptom {
+            // OpenSSL does not say what is wrong with a certificate.
+            Symptom::Server(Refusal::BadCertificate) => true,
+            // A listener that expects TLS, or a load balancer with nothing behind it.
+            Symptom::HungUpOnGreeting => !security::uses_tls(&self.spec) && !lock(&self.diagnosis).has_answered(),
+            _ => false,
+        };
+        if !is_unclear {
             return lock(&self.diagnosis).note(address, symptom, Instant::now());
         }
-        // OpenSSL does not say what is wrong with a certificate, so the worker looks for itself.
         if self.is_inspecting.swap(true, Ordering::Relaxed) {
             return;
         }
         let (connection, address) = (self.clone(), address.to_owned());
         spawn("kafka-inspect", move || {
-            let refusal = Refusal::inspect(&address, connection.config.get(security::AUTHORITIES));
-            lock(&connection.diagnosis).note(&address, refusal.map_or(symptom, Symptom::Server), Instant::now());
+            let found = match symptom {
+                Symptom::HungUpOnGreeting => tls::is_spoken_at(&address).then_some(Symptom::TlsExpected),
+                _ => Refusal::inspect(&address, connection.config.get(security::AUTHORITIES)).map(Symptom::Server),
+            };
+            lock(&connection.diagnosis).note(&address, found.unwrap_or(symptom), Instant::now());
             connection.is_inspecting.store(false, Ordering::Relaxed);
         });
     }

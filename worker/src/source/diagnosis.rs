@@ -23,9 +23,10 @@ pub enum Symptom {
     SaslNotExpected,
     MechanismNotEnabled,
     LoginRefused,
-    /// A broker that is starting or stopping also hangs up, so these two are only suspicions.
+    /// A broker that is starting or stopping also hangs up, so these three are only suspicions.
     HungUpOnTls,
-    HungUpWithoutSasl,
+    HungUpAfterGreeting,
+    HungUpOnGreeting,
     /// No connection was made, so the broker's earlier symptoms no longer apply.
     Unreachable,
 }
@@ -44,17 +45,16 @@ impl Symptom {
             Self::HungUpOnTls
         } else if has(&["SSL handshake failed"]) {
             Self::Server(Refusal::Handshake)
-        } else if has(&["Invalid response size 3525"]) {
-            // A TLS alert, whose first bytes are 21, 3 and a minor version, read as a length.
-            Self::TlsExpected
         } else if has(&["not valid in current SASL state"]) {
             Self::SaslNotExpected
         } else if has(&["Unsupported SASL mechanism"]) {
             Self::MechanismNotEnabled
         } else if has(&["SASL authentication error", "authentication failed"]) && !has(&["Local: "]) {
             Self::LoginRefused
-        } else if has(&["might require SASL authentication"]) {
-            Self::HungUpWithoutSasl
+        } else if has(&["Disconnected", "Invalid response size"]) && has(&["in state APIVERSION_QUERY"]) {
+            Self::HungUpOnGreeting
+        } else if has(&["Disconnected"]) && has(&["in state UP"]) {
+            Self::HungUpAfterGreeting
         } else if has(&["Connect to ", "Failed to resolve", "Failed to connect"]) {
             Self::Unreachable
         } else {
@@ -67,7 +67,7 @@ impl Symptom {
     }
 
     fn is_suspicion(self) -> bool {
-        matches!(self, Self::HungUpOnTls | Self::HungUpWithoutSasl)
+        matches!(self, Self::HungUpOnTls | Self::HungUpOnGreeting | Self::HungUpAfterGreeting)
     }
 
     fn fault(self, address: &str, spec: &Kafka) -> Option<Fault> {
@@ -91,9 +91,10 @@ impl Symptom {
             }
             Self::TlsExpected => tls(format!("Kafka expects TLS on this port; set spec.kafka.tls, {other_port}")),
             Self::HungUpOnTls => tls(format!(
-                "Kafka hangs up on the TLS handshake, as a listener without TLS does; remove spec.kafka.tls, {other_port}"
+                "Kafka hangs up on the TLS handshake, as a listener without TLS does; \
+                 if the brokers are up, remove spec.kafka.tls, {other_port}"
             )),
-            Self::HungUpWithoutSasl => login(format!(
+            Self::HungUpAfterGreeting if spec.sasl.is_none() => login(format!(
                 "Kafka hangs up after the greeting, as a listener that needs a login does; set spec.kafka.sasl, {other_port}"
             )),
             Self::SaslNotExpected => {
@@ -117,7 +118,7 @@ impl Symptom {
                     secret.key, secret.name
                 ))
             }
-            Self::Unreachable => return None,
+            Self::HungUpOnGreeting | Self::HungUpAfterGreeting | Self::Unreachable => return None,
         })
     }
 }
@@ -132,8 +133,9 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub fn note(&mut self, address: &str, symptom: Symptom, now: Instant) {
         self.symptoms.retain(|_, (_, at)| now.duration_since(*at) < EXPLAINS_FOR);
-        let is_known = self.symptoms.get(address).is_some_and(|(known, _)| known < &Symptom::HungUpOnTls);
-        if !(symptom.is_suspicion() && (is_known || self.has_answered)) {
+        let is_vague = symptom.is_suspicion() || symptom == Symptom::Server(Refusal::BadCertificate);
+        let knows_better = is_vague && self.symptoms.get(address).is_some_and(|(known, _)| *known < symptom);
+        if !(knows_better || symptom.is_suspicion() && self.has_answered) {
             self.symptoms.insert(address.to_owned(), (symptom, now));
         }
     }
@@ -143,6 +145,10 @@ impl Diagnosis {
         if !std::mem::replace(&mut self.has_answered, true) {
             self.symptoms.retain(|_, (symptom, _)| !symptom.is_suspicion());
         }
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.has_answered
     }
 
     /// The same for as long as the symptoms are, in whichever order they come.
@@ -189,10 +195,10 @@ mod tests {
     #[test]
     fn a_hang_up_is_not_blamed_on_settings_that_have_worked() {
         let (mut diagnosis, now) = (Diagnosis::default(), Instant::now());
-        diagnosis.note("a:1", Symptom::HungUpWithoutSasl, now);
+        diagnosis.note("a:1", Symptom::HungUpAfterGreeting, now);
         assert_eq!(reason(&diagnosis, now), Some(Reason::KafkaAuthenticationFailed));
         diagnosis.note_answer();
-        diagnosis.note("a:1", Symptom::HungUpWithoutSasl, now);
+        diagnosis.note("a:1", Symptom::HungUpAfterGreeting, now);
         assert_eq!(reason(&diagnosis, now), None);
     }
 }

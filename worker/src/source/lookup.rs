@@ -156,7 +156,14 @@ impl Lookup {
             }
             self.consumer.commit(&list, CommitMode::Sync)
         };
-        attempt().map_err(|error| self.connection.explain_error("committing offsets", &error))
+        attempt().map_err(|error| {
+            // Kafka's answer for each partition is not to be had, so a denied topic is named with the others.
+            let topics = std::collections::BTreeSet::from_iter(commits.iter().map(|commit| &*commit.partition.topic));
+            let more = if topics.len() > 3 { " and others" } else { "" };
+            let doing =
+                format!("committing offsets of {}{more}", Vec::from_iter(topics.into_iter().take(3)).join(", "));
+            self.connection.explain_error(&doing, &error)
+        })
     }
 
     fn committed(&self, partitions: &[PartitionId]) -> Result<ByPartition<Option<(i64, String)>>, Fault> {

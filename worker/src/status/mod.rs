@@ -85,7 +85,7 @@ impl Board {
         lock(&self.state).engine.totals.clone()
     }
 
-    fn is_ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         lock(&self.state).is_ready
     }
 

@@ -76,8 +76,10 @@ impl Store {
         let (status, code) = match failure {
             Failure::Refused { status, code } => (*status, code.as_str()),
             Failure::Unreachable(cause) => {
+                // MinIO hangs up on plain HTTP when it has a certificate.
+                let scheme = if endpoint.starts_with("http://") { " (does it need https://?)" } else { "" };
                 let message = format!(
-                    "{endpoint} does not answer: {cause}; check spec.s3.endpoint, the store, and the network between"
+                    "{endpoint} does not answer: {cause}; check spec.s3.endpoint{scheme}, the store, and the network between"
                 );
                 return Fault::new(Reason::StoreUnavailable, message);
             }
