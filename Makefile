@@ -5,7 +5,7 @@ LAB := tests/lab/lab
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMAGE ?= s3sink:$(VERSION)
 
-.PHONY: help demo test lint build image soak scale generate
+.PHONY: help demo test lint build image soak scale tuning generate
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -37,6 +37,10 @@ soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7'
 scale: ## Measure one operator with 500 sinks on the lab's API server
 	@scripts/prepare --all-targets
 	@$(LAB) with scripts/test --ignored --nocapture kubernetes::scale
+
+tuning: ## Test autoscaling and advice with their real waits; about 15 minutes
+	@scripts/prepare --all-targets
+	@$(LAB) with scripts/test --ignored --nocapture kubernetes::autoscale kubernetes::advice
 
 generate: build ## Rewrite the generated files
 	@$(LAB) with-helm scripts/generate

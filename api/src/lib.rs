@@ -1,5 +1,7 @@
 //! The `S3Sink` resource, its validation and its sizing. Nothing here does I/O.
 
+pub mod autoscale;
+mod figures;
 pub mod layout;
 mod manifest;
 pub mod report;

@@ -3,11 +3,15 @@
 //! The operator and its workers may be of different releases, so every field has a default, unknown fields are
 //! ignored, and reasons travel as text.
 
+mod load;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+pub use self::load::{PartitionLoad, WorkerLoad};
 
 /// The port on which a worker serves `/status`, `/metrics`, `/healthz` and `/readyz`.
 pub const WORKER_PORT: u16 = 8080;
@@ -24,6 +28,16 @@ pub struct WorkerReport {
     pub problems: Vec<Problem>,
     pub totals: Totals,
     pub memory: MemoryReport,
+    /// `None` in the worker's first seconds.
+    pub load: Option<WorkerLoad>,
+}
+
+impl WorkerReport {
+    /// Of the whole sink.
+    pub fn partition_count(&self) -> u32 {
+        let counts = self.topics.iter().flatten().map(|(_, topic)| topic.partitions.max(0));
+        counts.fold(0, i32::saturating_add).unsigned_abs()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +60,7 @@ pub struct PartitionReport {
     /// When the oldest record that is not yet stored was read.
     pub unstored_since: Option<Timestamp>,
     pub stopped: Option<Stop>,
+    pub load: PartitionLoad,
 }
 
 impl PartitionReport {

@@ -50,6 +50,8 @@ impl Plan {
         let wanted = partitions.div_ceil(fit).min(at_least_one(spec.sizing.max_tasks()));
         // A task that would not lighten the fullest one is not worth running.
         let useful = partitions.div_ceil(partitions.div_ceil(wanted));
+        // With autoscale the plan is the one for `minTasks`, so that no other count needs another limit.
+        let useful = if spec.sizing.autoscale.is_some() { 1 } else { useful };
         let tasks = useful.max(at_least_one(spec.sizing.min_tasks)).min(partitions);
         let partitions_per_task = partitions.div_ceil(tasks);
         let heap_per_task = partitions_per_task.saturating_mul(per_partition);
@@ -95,6 +97,19 @@ impl PlanStatus {
             partitions_per_task: Some(count(plan.partitions_per_task)),
             heap_per_task: Some(plan.heap_per_task),
             memory_limit: plan.memory_limit,
+        }
+    }
+
+    /// The same workers, in another number.
+    pub fn with_tasks(self, tasks: i32, partitions: Option<NonZeroU32>) -> Self {
+        let share = partitions.map(|count| u64::from(count.get()).div_ceil(at_least_one(tasks)));
+        let heap =
+            || Some((self.heap_per_task?.bytes() / at_least_one(self.partitions_per_task?)).saturating_mul(share?));
+        Self {
+            tasks,
+            partitions_per_task: share.and_then(|share| share.try_into().ok()),
+            heap_per_task: heap().map(ByteSize::from_bytes),
+            ..self
         }
     }
 }

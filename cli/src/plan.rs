@@ -120,9 +120,15 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] 
         (
             "tasks",
             tasks.to_string(),
-            format!(
-                "ceil({partitions} / ceil({partitions} / {wanted})), at least minTasks {min_tasks}, at most {partitions}"
-            ),
+            if spec.sizing.autoscale.is_some() {
+                format!(
+                    "minTasks {min_tasks}, at most {partitions}; load adds workers of the same size, up to {max_tasks}"
+                )
+            } else {
+                format!(
+                    "ceil({partitions} / ceil({partitions} / {wanted})), at least minTasks {min_tasks}, at most {partitions}"
+                )
+            },
         ),
         ("heapPerTask", heap.clone(), format!("ceil({partitions} / {tasks}) × {per_partition}")),
         (

@@ -7,6 +7,7 @@ use std::thread;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use s3sink_api::autoscale::Load;
 use s3sink_api::report::{PartitionReport, WORKER_PORT, WorkerReport};
 use s3sink_api::status::{Condition, S3SinkStatus};
 use s3sink_api::units::ByteSize;
@@ -67,14 +68,18 @@ fn fetch_report(kubectl: &Kubectl, pod: &Value) -> Result<WorkerReport> {
 
 fn render(sink: &Value, workers: &[Worker], shown: usize, now: Timestamp) -> String {
     let status: S3SinkStatus = serde_json::from_value(sink["status"].clone()).unwrap_or_default();
-    let sections =
-        [summary(sink, &status), worker_table(workers), partition_table(workers, shown, now), notes(workers, &status)];
+    let sections = [
+        summary(sink, &status, workers),
+        worker_table(workers),
+        partition_table(workers, shown, now),
+        notes(workers, &status),
+    ];
     // Messages quote records, which could otherwise steer the terminal.
     let print = |lines: &Vec<String>| lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect();
     sections.iter().filter(|lines| !lines.is_empty()).map(print).collect::<Vec<String>>().join("\n")
 }
 
-fn summary(sink: &Value, status: &S3SinkStatus) -> Vec<String> {
+fn summary(sink: &Value, status: &S3SinkStatus, workers: &[Worker]) -> Vec<String> {
     let mut rows =
         vec![["Sink".to_owned(), format!("{}/{}", text(sink, "/metadata/namespace"), text(sink, "/metadata/name"))]];
     if status.observed_generation != sink["metadata"]["generation"].as_i64() {
@@ -97,7 +102,12 @@ fn summary(sink: &Value, status: &S3SinkStatus) -> Vec<String> {
             format!("{} of {} for {partitions}", count(plan.tasks, "worker"), plan.memory_limit),
         ]);
     }
+    rows.extend(Load::of(&reports(workers)).map(|load| ["Load".to_owned(), load.to_string()]));
     table(rows)
+}
+
+fn reports(workers: &[Worker]) -> Vec<&WorkerReport> {
+    workers.iter().filter_map(|worker| worker.report.as_ref().ok()).collect()
 }
 
 fn worker_table(workers: &[Worker]) -> Vec<String> {

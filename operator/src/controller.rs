@@ -28,6 +28,7 @@ use crate::apply::{MANAGER, Receipt};
 use crate::metrics::Metrics;
 use crate::observe::{self, Reports, StoredSink, Worker};
 use crate::reconcile;
+use crate::scaling::Scaler;
 use crate::settings::Settings;
 use crate::status::Drain;
 use crate::upgrade::{ON_TRIAL, Turns};
@@ -64,12 +65,14 @@ struct Writers {
     pods: Writer<Pod>,
 }
 
-/// What is kept of a sink between passes. Losing it costs at most one idle write, or a `Drained` of Unknown.
+/// What is kept of a sink between passes. Losing it costs at most one idle write, a `Drained` of Unknown, or a wait
+/// that begins again.
 #[derive(Default)]
 pub struct Memory {
     pub receipt: Option<Receipt>,
     pub drain: Drain,
     pub failures: u32,
+    pub scaler: Scaler,
 }
 
 impl Context {

@@ -32,7 +32,7 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health) -> 
     events
 }
 
-fn event(kind: EventType, reason: &str, note: &str) -> Event {
+pub fn event(kind: EventType, reason: &str, note: &str) -> Event {
     // The recorder folds Events of one reason and action into the first, whatever their notes say.
     let action = format!("Reconcile-{}", &crate::build::fingerprint(&note.into())[..8]);
     Event { type_: kind, reason: reason.to_owned(), note: Some(note.to_owned()), action, secondary: None }

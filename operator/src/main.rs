@@ -12,6 +12,7 @@ mod metrics;
 mod observe;
 mod policy;
 mod reconcile;
+mod scaling;
 mod settings;
 mod status;
 #[cfg(test)]

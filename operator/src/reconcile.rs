@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::runtime::controller::Action;
+use kube::runtime::events::Event;
 use kube::{Api, Resource, ResourceExt};
 use s3sink_api::S3Sink;
 use s3sink_api::status::{Condition, ConditionStatus, PlanStatus, S3SinkStatus};
@@ -18,7 +19,7 @@ use crate::controller::Context;
 use crate::observe::{self, StoredSink, Worker};
 use crate::status::{self, Cause, Conditions, Drain, Health};
 use crate::upgrade::{self, ON_TRIAL, Stage};
-use crate::{build, events, policy};
+use crate::{build, events, policy, scaling};
 
 /// Watches and reports bring most passes. These cover what changes with time alone, and read only the caches.
 const STEADY_INTERVAL: Duration = Duration::from_secs(60);
@@ -82,6 +83,11 @@ impl Pass<'_> {
             Ok(sink) => self.apply(&sink).await?,
             Err(cause) => Err(Health::Stalled(cause)),
         };
+        if outcome.is_ok()
+            && let Some(event) = self.context.remember(self.stored, |memory| memory.scaler.take_event())
+        {
+            self.record(&event).await;
+        }
         let health = match &outcome {
             Ok(applied) => status::assess(&applied.deployment, &self.workers),
             Err(health) => health.clone(),
@@ -96,6 +102,7 @@ impl Pass<'_> {
         }
         Ok(match (outcome, health) {
             (Ok(Applied { stage: Stage::Waiting | Stage::OnTrial(_), .. }), _) => UPGRADE_INTERVAL,
+            _ if self.context.remember(self.stored, |memory| memory.scaler.is_on()) => scaling::INTERVAL,
             (_, Health::Ready(_)) => STEADY_INTERVAL,
             _ => UNSETTLED_INTERVAL,
         })
@@ -117,7 +124,7 @@ impl Pass<'_> {
         self.track_drain(sink, live.as_ref());
 
         let partitions = self.partitions(sink, live.as_ref());
-        let plan = PlanStatus::new(&sink.spec, partitions);
+        let plan = self.plan(sink, partitions, live.as_ref());
         let mut desired = match build::deployment(sink, &plan, partitions, &self.context.settings) {
             Ok(desired) => desired,
             Err(cause) => return Ok(Err(Health::Stalled(cause))),
@@ -156,6 +163,14 @@ impl Pass<'_> {
         let reported = observe::reported_partitions(&self.workers, &build::topics_hash(sink));
         // The worker that has yet to be heard may be the one that saw the last count.
         if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
+    }
+
+    fn plan(&self, sink: &S3Sink, partitions: Option<NonZeroU32>, live: Option<&Deployment>) -> PlanStatus {
+        let planned = self.stored.status.plan.map(|plan| plan.tasks);
+        let running = live.map(observe::replicas).filter(|&replicas| replicas > 0).or(planned);
+        self.context.remember(self.stored, |memory| {
+            memory.scaler.resize(&sink.spec, partitions, running, &self.workers, self.now)
+        })
     }
 
     fn track_drain(&self, sink: &S3Sink, live: Option<&Deployment>) {
@@ -231,16 +246,21 @@ impl Pass<'_> {
     }
 
     async fn publish(&self, status: &S3SinkStatus, health: &Health) -> kube::Result<()> {
-        let (namespace, sink) = (self.stored.namespace().unwrap_or_default(), self.stored.name_any());
+        let namespace = self.stored.namespace().unwrap_or_default();
         apply::status(&Api::namespaced(self.context.client.clone(), &namespace), self.stored, status).await?;
         self.context.metrics.count_write("S3Sink");
         for event in events::between(&self.stored.status, status, health) {
-            info!(namespace, sink, reason = event.reason, note = event.note, "status changed");
-            match self.context.recorder.publish(&event, &self.stored.object_ref(&())).await {
-                Ok(()) => self.context.metrics.count_write("Event"),
-                Err(error) => warn!(namespace, sink, %error, "an Event was not recorded"),
-            }
+            self.record(&event).await;
         }
         Ok(())
+    }
+
+    async fn record(&self, event: &Event) {
+        let (namespace, sink) = (self.stored.namespace().unwrap_or_default(), self.stored.name_any());
+        info!(namespace, sink, reason = event.reason, note = event.note, "status changed");
+        match self.context.recorder.publish(event, &self.stored.object_ref(&())).await {
+            Ok(()) => self.context.metrics.count_write("Event"),
+            Err(error) => warn!(namespace, sink, %error, "an Event was not recorded"),
+        }
     }
 }

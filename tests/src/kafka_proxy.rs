@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -33,6 +34,7 @@ struct Shared {
     advertised: (Vec<u8>, Vec<u8>),
     cut: watch::Sender<bool>,
     held: watch::Sender<Option<i16>>,
+    fetch_delay: watch::Sender<Duration>,
     requests: Mutex<HashMap<i16, usize>>,
 }
 
@@ -47,6 +49,7 @@ impl KafkaProxy {
             advertised: (on_wire(port.parse().expect("a port")), on_wire(own_port)),
             cut: watch::Sender::new(false),
             held: watch::Sender::new(None),
+            fetch_delay: watch::Sender::default(),
             requests: Mutex::default(),
         });
         Self { address: format!("{host}:{own_port}"), server: runtime().spawn(serve(listener, shared.clone())), shared }
@@ -60,6 +63,11 @@ impl KafkaProxy {
     /// Keeps requests of this kind from the broker, with whatever follows them on their connection.
     pub fn hold(&self, api: Api) {
         self.shared.held.send_replace(Some(api as i16));
+    }
+
+    /// Makes each fetch take this much longer, as a distant broker does.
+    pub fn delay_fetches(&self, delay: Duration) {
+        self.shared.fetch_delay.send_replace(delay);
     }
 
     /// Ends a cut or a hold.
@@ -109,6 +117,10 @@ impl Shared {
                 let api = i16::from_be_bytes([frame[4], frame[5]]);
                 *self.requests().entry(api).or_default() += 1;
                 _ = self.held.subscribe().wait_for(|held| *held != Some(api)).await;
+                let delay = *self.fetch_delay.borrow();
+                if api == Api::Fetch as i16 && !delay.is_zero() {
+                    tokio::time::sleep(delay).await;
+                }
                 to_broker.write_all(&frame).await?;
             }
         };

@@ -8,6 +8,7 @@ pub mod fault;
 pub mod format;
 mod identity;
 mod limits;
+mod measure;
 mod memory;
 pub mod offline;
 pub mod record;

@@ -1,7 +1,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::units::{ByteSize, Cpu};
+use crate::units::{ByteSize, Cpu, Interval};
+
+const FIVE_MINUTES: Interval = Interval::from_millis(300_000).unwrap();
+const TEN_MINUTES: Interval = Interval::from_millis(600_000).unwrap();
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -22,6 +25,24 @@ pub struct Sizing {
     pub spool: ByteSize,
     /// The CPU request of one worker. No CPU limit is set.
     pub cpu: Cpu,
+    /// When given, even as `{}`, measured load sets the number of workers. The memory limit is the one for `minTasks`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscale: Option<Autoscale>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Autoscale {
+    /// The time in which an unread backlog should be read, on top of what keeps arriving.
+    pub catch_up: Interval,
+    /// How long fewer workers must have been enough before any is removed.
+    pub scale_down_after: Interval,
+}
+
+impl Default for Autoscale {
+    fn default() -> Self {
+        Self { catch_up: FIVE_MINUTES, scale_down_after: TEN_MINUTES }
+    }
 }
 
 impl Default for Sizing {
@@ -33,6 +54,7 @@ impl Default for Sizing {
             max_memory: ByteSize::from_mib(1024),
             spool: ByteSize::from_mib(10 * 1024),
             cpu: Cpu::QUARTER,
+            autoscale: None,
         }
     }
 }

@@ -1630,6 +1630,30 @@ spec:
               sizing:
                 description: The bounds within which the operator sizes the workers.
                 properties:
+                  autoscale:
+                    description: >-
+                      When given, even as `{}`, measured load sets the number of workers. The memory
+                      limit is the one for `minTasks`.
+                    properties:
+                      catchUp:
+                        description: >-
+                          The time in which an unread backlog should be read, on top of what keeps
+                          arriving.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
+                          rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                        default: 5m
+                      scaleDownAfter:
+                        description: How long fewer workers must have been enough before any is removed.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
+                          rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                        default: 10m
+                    type: object
                   cpu:
                     description: The CPU request of one worker. No CPU limit is set.
                     maxLength: 16

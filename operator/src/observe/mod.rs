@@ -1,5 +1,6 @@
 //! What the operator knows of a sink, from its watches and from the workers' own reports.
 
+mod measured;
 mod reports;
 mod worker;
 
@@ -15,6 +16,7 @@ use s3sink_api::workload::SINK_LABEL;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+pub use self::measured::whole_reports;
 pub use self::reports::{Contact, Reports, Summary};
 pub use self::worker::{Worker, exit_code};
 use crate::status::Cause;

@@ -13,6 +13,7 @@ use s3sink_api::status::StoppedPartition;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::measured::Measured;
 use super::worker::{container, is_running};
 use crate::status::{Cause, MOST_STOPS_LISTED};
 
@@ -46,19 +47,19 @@ pub struct Summary {
     pub problems: Vec<Cause>,
     pub first_stops: Vec<StoppedPartition>,
     pub stop_count: usize,
+    pub measured: Measured,
 }
 
 impl Summary {
     fn of(mut report: WorkerReport) -> Self {
-        let partitions = report.topics.map(|topics| {
-            topics.values().fold(0, |sum: i32, topic| sum.saturating_add(topic.partitions.max(0))).unsigned_abs()
-        });
+        let (partitions, measured) = (report.topics.as_ref().map(|_| report.partition_count()), Measured::of(&report));
         report.problems.sort_by(|a, b| (a.since, &a.reason).cmp(&(b.since, &b.reason)));
         let problems = report.problems.iter().take(MOST_PROBLEMS);
         let mut stops: Vec<StoppedPartition> = report.partitions.into_iter().filter_map(stop_of).collect();
         stops.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
         Self {
             partitions,
+            measured,
             problems: problems.map(|problem| Cause::reported(&problem.reason, &problem.message)).collect(),
             stop_count: stops.len(),
             first_stops: stops.iter().take(MOST_STOPS_LISTED).cloned().collect(),

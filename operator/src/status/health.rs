@@ -131,7 +131,7 @@ mod tests {
             since: at(0),
         };
         let first_stops = partitions.iter().map(stop).collect();
-        let summary = Summary { partitions: Some(3), first_stops, stop_count: partitions.len(), problems: vec![] };
+        let summary = Summary { partitions: Some(3), first_stops, stop_count: partitions.len(), ..Summary::default() };
         Worker { contact: Contact::Answered(summary), ..worker }
     }
 

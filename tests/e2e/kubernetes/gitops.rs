@@ -74,7 +74,7 @@ fn gitops_stays_quiet() {
     namespace.wait_pods("new workers", |now| now.len() == 2 && names(now).iter().all(|name| !pods.contains(name)));
 }
 
-fn shuffled(value: &Value, random: &mut fastrand::Rng) -> Value {
+pub fn shuffled(value: &Value, random: &mut fastrand::Rng) -> Value {
     let Some(fields) = value.as_object() else { return value.clone() };
     let mut fields: Vec<_> = fields.iter().map(|(name, field)| (name.clone(), shuffled(field, random))).collect();
     random.shuffle(&mut fields);

@@ -11,7 +11,7 @@ use super::settings::Settings;
 use crate::buffer::Task;
 
 /// Requests to the store in flight.
-const MAX_STORE_REQUESTS: usize = 32;
+pub(super) const MAX_STORE_REQUESTS: usize = 32;
 /// Batches that are declared but not yet published. A crash makes each of them a replay.
 const MAX_PUBLISHING: usize = 32;
 
@@ -23,6 +23,8 @@ pub(super) struct Context {
     /// The partition on whose behalf requests are being made.
     pub owner: Owner,
     pub in_flight: Charge,
+    /// When the store last answered, or was asked after a time with nothing to answer.
+    pub store_heard_ms: u64,
     /// The memory of all batches.
     pub buffered_bytes: usize,
     /// What batches may hold now: less than planned while the process is larger than planned.
@@ -98,6 +100,7 @@ impl Context {
             totals: Totals::default(),
             owner: Owner::default(),
             in_flight: Charge::default(),
+            store_heard_ms: 0,
             buffered_bytes: 0,
             spool_rests_until_ms: 0,
             spool_problem: None,
@@ -127,6 +130,9 @@ impl Context {
 
     pub fn request(&mut self, purpose: Purpose, request: Request) {
         let charge = charge_for(&request);
+        if self.in_flight.store_requests == 0 {
+            self.store_heard_ms = self.now.steady_ms;
+        }
         self.in_flight.jobs += charge.jobs;
         self.in_flight.store_requests += charge.store_requests;
         self.in_flight.upload_bytes += charge.upload_bytes;
@@ -137,6 +143,9 @@ impl Context {
 
     pub fn settle(&mut self, ticket: Ticket) -> Option<Pending> {
         let pending = self.pending.remove(&ticket)?;
+        if pending.charge.store_requests > 0 && pending.charge.jobs == 0 {
+            self.store_heard_ms = self.now.steady_ms;
+        }
         self.in_flight.jobs -= pending.charge.jobs;
         self.in_flight.store_requests -= pending.charge.store_requests;
         self.in_flight.upload_bytes -= pending.charge.upload_bytes;

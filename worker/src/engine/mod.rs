@@ -8,6 +8,7 @@ mod context;
 mod exit;
 mod feed;
 pub mod ledger;
+mod load;
 mod message;
 mod partition;
 mod pressure;

@@ -8,6 +8,7 @@ use super::context::{Context, Owner, Pending, Purpose};
 use super::exit::Exit;
 use super::feed::Feed;
 use super::ledger::TopicId;
+use super::load::Intake;
 use super::message::{Command, Input, Lane, PartitionId, Reply, StreamId, Time};
 use super::recovery::Recovery;
 use super::run::Run;
@@ -22,6 +23,7 @@ pub(super) struct Partition {
     owner: Owner,
     phase: Phase,
     committer: Committer,
+    intake: Intake,
     leave_by_ms: Option<u64>,
     stored: Option<i64>,
     /// When the oldest record that was dropped, and is still not stored, had been read.
@@ -50,6 +52,7 @@ impl Partition {
             owner: Owner { partition: context.next_id(), attempt: 0 },
             phase: Phase::Resting { until_ms: 0 },
             committer: Committer::default(),
+            intake: Intake::default(),
             leave_by_ms: None,
             stored: None,
             dropped_since: None,
@@ -94,6 +97,7 @@ impl Partition {
     }
 
     pub fn accept(&mut self, stream: StreamId, input: Input, context: &mut Context) -> Option<Lane> {
+        self.intake.note(&input, self.stored);
         let feed = &mut self.run_mut()?.feed;
         feed.accept(stream, input, context.now.steady_ms).then(|| feed.lane())
     }
@@ -256,6 +260,7 @@ impl Partition {
             read: self.feed().map(Feed::position).max(self.stored).filter(|_| self.stored.is_some()),
             unstored_since: self.unstored_since().map(Time::timestamp),
             stopped: self.stop.clone(),
+            load: self.intake.report(self.stored, self.unstored_since().is_some(), self.trouble.is_some()),
             ..PartitionReport::default()
         }
     }

@@ -14,6 +14,7 @@ use super::{Mailbox, Message, Worker};
 use crate::buffer::Spool;
 use crate::engine::{Command, Engine, Event, Lane, PartitionId, Request, Settings, Time};
 use crate::fault::Fault;
+use crate::measure::Effort;
 use crate::memory;
 use crate::source::{Connection, Discovery, Member, Reader, Requests};
 use crate::status::{Board, EngineView};
@@ -31,6 +32,7 @@ const MAX_TURNS: usize = 4;
 pub struct Driver {
     engine: Engine,
     started: Instant,
+    effort: Effort,
     mailbox: Mailbox,
     messages: Receiver<Message>,
     member: Member,
@@ -63,6 +65,7 @@ impl Driver {
         let (dead_letter_topic, name) = (sink.spec.errors.dead_letter_topic.as_deref(), sink.metadata.name.as_deref());
         let requests = Requests::start(&member.lookup, dead_letter_topic, name.unwrap_or_default(), &mailbox)?;
         Discovery::start(&member, mailbox.clone(), board.clone());
+        board.set_fetch_wait(connection.fetch_wait());
         let waker = mailbox.clone();
         let wake: Arc<dyn Fn() + Send + Sync> = Arc::new(move || waker.send(Message::Wake));
         // `RandomState` is seeded by the operating system.
@@ -70,6 +73,7 @@ impl Driver {
         Ok(Self {
             engine: Engine::new(settings, seed).with_totals(board.totals()),
             started: Instant::now(),
+            effort: Effort::start(),
             pool: Pool::start(limits.threads, &mailbox),
             mailbox,
             messages,
@@ -98,7 +102,8 @@ impl Driver {
         let (mut next_tick, mut next_post) = (self.started, self.started);
         let mut is_busy = false;
         while self.stop_by.is_none() || self.engine.owned().next().is_some() {
-            let mut message = self.messages.recv_timeout(if is_busy { Duration::ZERO } else { TICK }).ok();
+            let wait = || self.messages.recv_timeout(if is_busy { Duration::ZERO } else { TICK }).ok();
+            let mut message = self.effort.rest(self.engine.utilisation(), wait);
             let (instant, now) = (Instant::now(), self.now());
             while let Some(next) = message {
                 self.receive(next, now);
@@ -124,6 +129,9 @@ impl Driver {
             if instant >= next_post {
                 next_post = instant + POST_EVERY;
                 self.post(Some(instant));
+                if let Some(shift) = self.effort.end_shift_if_due() {
+                    self.board.note_shift(shift, self.engine.is_held());
+                }
             }
         }
         self.finish()

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rdkafka::client::OAuthToken;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
@@ -76,6 +76,11 @@ impl Connection {
             .set("enable.auto.offset.store", "false")
             .set("auto.offset.reset", "error");
         config
+    }
+
+    /// How long a broker may sit on a fetch.
+    pub fn fetch_wait(&self) -> Duration {
+        Duration::from_millis(self.property("fetch.max.wait.ms").unwrap_or(500) as u64)
     }
 
     /// A number from `kafka.config`.

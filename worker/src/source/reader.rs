@@ -182,7 +182,7 @@ fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, is
     let partition_bytes = connection.property("max.partition.fetch.bytes").unwrap_or(MIB).clamp(1, fetch_bytes);
     // A fetch that can never reach its minimum always waits.
     let min_bytes = connection.property("fetch.min.bytes").unwrap_or(1).clamp(1, fetch_bytes / 2);
-    let wait_ms = connection.property("fetch.max.wait.ms").unwrap_or(500);
+    let wait_ms = connection.fetch_wait().as_millis() as usize;
     let queue_bytes = (memory_bytes / 12).min(8 * MIB);
 
     let mut config = connection.consumer_config();

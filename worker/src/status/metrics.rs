@@ -33,6 +33,7 @@ impl Metrics {
         page.totals(report)?;
         page.partitions(&report.partitions)?;
         page.process(report)?;
+        page.load(report)?;
         TextEncoder::new().encode_to_string(&page.0.gather())
     }
 }
@@ -118,6 +119,17 @@ impl Page {
         build.with_label_values(&[&report.version]).set(1.0);
         let cpu = self.counter("process_cpu_seconds_total", "User and system time of the worker.", &[])?;
         cpu.with_label_values::<&str>(&[]).inc_by(memory::cpu_seconds().unwrap_or(0.0));
+        Ok(())
+    }
+
+    fn load(&self, report: &WorkerReport) -> Result<()> {
+        let Some(load) = report.load else { return Ok(()) };
+        for (name, help, value) in [
+            ("s3sink_busy_ratio", "The share of recent time in which the worker could take no more.", load.busy),
+            ("s3sink_held_ratio", "The share in which trouble elsewhere held it up.", load.held),
+        ] {
+            self.gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value);
+        }
         Ok(())
     }
 

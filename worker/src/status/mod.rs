@@ -1,6 +1,7 @@
 //! What the worker shows of itself: `/status`, `/metrics` and the probes.
 
 mod http;
+mod measured;
 mod metrics;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ pub use self::http::serve;
 use self::metrics::Metrics;
 use crate::engine::PartitionId;
 use crate::fault::Fault;
+use crate::measure::Meter;
 use crate::{lock, memory};
 
 /// An engine that has not come round in this long is stuck, and the worker is restarted.
@@ -32,6 +34,7 @@ struct State {
     topics: Option<BTreeMap<String, TopicReport>>,
     ranges: BTreeMap<PartitionId, (i64, i64)>,
     engine: EngineView,
+    meter: Meter,
     troubles: BTreeMap<u64, Option<Problem>>,
     last_trouble: u64,
 }
@@ -70,7 +73,9 @@ impl Board {
     }
 
     pub fn set_ranges(&self, ranges: BTreeMap<PartitionId, (i64, i64)>) {
-        lock(&self.state).ranges = ranges;
+        let mut state = lock(&self.state);
+        state.meter.note_ranges(&ranges, Instant::now());
+        state.ranges = ranges;
     }
 
     pub fn set_engine(&self, view: EngineView) {
@@ -98,6 +103,7 @@ impl Board {
         let state = lock(&self.state);
         let mut partitions = state.engine.partitions.clone();
         for (report, id) in partitions.iter_mut().zip(&state.engine.owned) {
+            state.meter.add_arrival(id, &mut report.load);
             if let Some(&(start, end)) = state.ranges.get(id) {
                 // The log's end is looked up now and then, and reading may be ahead of it.
                 (report.log_start, report.log_end) = (Some(start), Some(end).max(report.read));
@@ -112,6 +118,7 @@ impl Board {
             partitions,
             problems,
             totals: state.engine.totals.clone(),
+            load: state.meter.load(),
             memory: MemoryReport {
                 limit_bytes: self.memory_limit_bytes as u64,
                 resident_bytes: resident_bytes.unwrap_or(0) as u64,
