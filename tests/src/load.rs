@@ -16,8 +16,9 @@ pub fn under_load<T>(topic: &Topic, records_per_second: u32, action: impl FnOnce
         scope.spawn(move || {
             let (mut events, started, mut sent) = (Events::new(1), Instant::now(), 0_i32);
             loop {
-                // A producer refuses a partition that it has not heard of, so a grown topic gets a new one.
-                let partitions = topic.partitions();
+                // A producer refuses a partition that it has not heard of, so a grown topic gets a new one,
+                // made only when the broker serves every partition.
+                let partitions = topic.end_offsets().len() as i32;
                 let producer = Producer::new(topic, &[("message.timeout.ms", "0"), ("linger.ms", "200")]);
                 while topic.partitions() == partitions {
                     let due = (started.elapsed().as_secs_f64() * f64::from(records_per_second)) as i32;
