@@ -1,6 +1,7 @@
 //! The worker as a plain process. A test that carries a title in bold is that case of `tests/cases/field-cases.md`.
 
 mod bad_records;
+mod broker_outage;
 mod crashes;
 mod flush;
 mod folders;
