@@ -7,4 +7,5 @@ mod auditor;
 mod demo;
 mod kubernetes;
 mod lab;
+mod typed;
 mod worker;

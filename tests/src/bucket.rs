@@ -224,6 +224,10 @@ impl Drop for Cleanup {
 /// Reads only the first gzip member, as many query engines do, so that a second one shows up as loss.
 pub(crate) fn decompress<'a>(key: &str, body: &'a [u8]) -> Box<dyn Read + 'a> {
     match key.rsplit('.').next() {
+        Some("parquet") => {
+            let lines = crate::parquet::to_json_lines(Bytes::copy_from_slice(body));
+            Box::new(std::io::Cursor::new(lines.unwrap_or_else(|error| panic!("{key} is not Parquet: {error}"))))
+        }
         Some("gz") => Box::new(flate2::bufread::GzDecoder::new(body)),
         Some("zst") => Box::new(zstd::Decoder::with_buffer(body).expect("create a zstd decoder")),
         _ => Box::new(body),

@@ -23,6 +23,7 @@ pub mod group;
 pub mod kafka_proxy;
 pub mod load;
 pub mod network;
+pub mod parquet;
 pub mod producer;
 pub mod proxy;
 pub mod record;

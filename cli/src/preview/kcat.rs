@@ -139,7 +139,11 @@ impl Line<Vec<u8>> {
 }
 
 fn whole(number: Option<Value>, name: &str) -> Result<Option<i64>> {
-    let read = |number: Value| number.as_i64().or_else(|| number.as_str()?.trim().parse().ok());
+    let read = |number: Value| {
+        let text = number.as_str().map_or_else(|| number.to_string(), String::from);
+        // Data-frame tools write 7 as 7.0.
+        text.trim().trim_end_matches(".0").parse().ok()
+    };
     number.map(|number| read(number).with_context(|| format!("its {name} is not a whole number"))).transpose()
 }
 

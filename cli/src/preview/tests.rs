@@ -84,7 +84,7 @@ fn untidy_files_give_the_same_records() {
         format!("\u{FEFF}{first}\r\n\r\n{second}\r\n% Reached end of topic t [0] at offset 3"),
         format!("# a sample\n{second}\n{first}\n{second}"),
         format!("[\n  {},\n  {second}\n]", first.replace(",\"", ",\n    \"")),
-        r#"{"offset":"1","ts":"5","headers":{"a":null},"payload":[1]} {"ts":-1,"payload":null}"#.into(),
+        r#"{"offset":"1","ts":5.0,"headers":{"a":null},"payload":[1]} {"ts":-1,"payload":null}"#.into(),
     ] {
         assert_eq!(read(&untidy), read(&format!("{first}\n{second}\n")), "{untidy}");
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use s3sink_tests::kafka_proxy::Api;
 use s3sink_tests::load::under_load;
+use s3sink_tests::parquet::output_for_events;
 use s3sink_tests::{KafkaProxy, Record, Store, Worker, wait};
 use serde_json::{Value, json};
 
@@ -43,8 +44,8 @@ fn before_the_commit_with_wallclock_folders() {
 }
 
 /// **Crash between upload and commit**, over three folders.
-fn crash_after_the_first_upload(store: Store) {
-    let spec = json!({"partitionBy": [by_second("Wallclock"), by_tenant()[0]]});
+fn crash_after_the_first_upload(store: Store, output: Value) {
+    let spec = json!({"output": output, "partitionBy": [by_second("Wallclock"), by_tenant()[0]]});
     let (topic, sink) = fixture_on(store, "halfway", 1, spec);
     let mut records = (0..3).cycle().map(|tenant| Record::with_fields(format!(r#""tenant":"t{tenant}""#)));
     topic.send(records.by_ref().take(7));
@@ -63,12 +64,17 @@ fn crash_after_the_first_upload(store: Store) {
 
 #[test]
 fn after_the_first_upload_on_minio() {
-    crash_after_the_first_upload(Store::minio());
+    crash_after_the_first_upload(Store::minio(), json!({}));
+}
+
+#[test]
+fn after_the_first_upload_of_parquet() {
+    crash_after_the_first_upload(Store::minio(), output_for_events());
 }
 
 #[test]
 fn after_the_first_upload_on_seaweedfs() {
-    crash_after_the_first_upload(Store::seaweedfs());
+    crash_after_the_first_upload(Store::seaweedfs(), json!({}));
 }
 
 #[test]
@@ -84,11 +90,10 @@ fn a_declared_batch_is_finished_as_declared_after_the_spec_has_changed() {
     assert_eq!(extensions, ["zst", "gz", "gz", "gz"]);
 }
 
-#[test]
-fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
+fn kills_at_random_moments_under_load(output: Value) {
     let spec = json!({
         "partitionBy": [{"field": {"path": "kind"}}],
-        "output": {"compression": "Zstd"},
+        "output": output,
         "flush": {"interval": "300ms"},
     });
     let (topic, sink) = fixture("kills", 3, spec);
@@ -102,4 +107,14 @@ fn kills_at_random_moments_under_load_lose_and_repeat_nothing() {
         }
     });
     drain(&sink, &topic);
+}
+
+#[test]
+fn random_kills_lose_and_repeat_nothing_in_json() {
+    kills_at_random_moments_under_load(json!({"compression": "Zstd"}));
+}
+
+#[test]
+fn random_kills_lose_and_repeat_nothing_in_parquet() {
+    kills_at_random_moments_under_load(output_for_events());
 }

@@ -11,6 +11,7 @@ use protox::{Compiler, Error};
 use crate::registry::Document;
 
 const MAIN: &str = "registered schema.proto";
+const NAME_FIELD: u32 = 1;
 /// The parser is recursive.
 const MAX_BRACES: i32 = 48;
 
@@ -46,14 +47,12 @@ impl FileResolver for Files {
             return File::from_source(name, &built_in(name).ok_or(not_found)?);
         };
         // Some clients register the compiled descriptor in base64, and some registries give it back that way.
-        match STANDARD.decode(text).ok().and_then(|bytes| File::decode_file_descriptor_proto(&bytes[..]).ok()) {
-            Some(file) => {
-                let mut descriptor = file.file_descriptor_proto().clone();
-                descriptor.name = Some(name.into());
-                Ok(File::from_file_descriptor_proto(descriptor))
-            }
-            None => File::from_source(name, text),
-        }
+        let descriptor = STANDARD.decode(text).ok().and_then(|mut bytes| {
+            // A second name replaces the first. Decoding to rename it would lose the custom options.
+            prost::encoding::string::encode(NAME_FIELD, &name.to_owned(), &mut bytes);
+            File::decode_file_descriptor_proto(&bytes[..]).ok()
+        });
+        descriptor.map_or_else(|| File::from_source(name, text), Ok)
     }
 }
 
