@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use fastrand::Rng;
+use s3sink_tests::audit::Findings;
 use s3sink_tests::env::{binary, lab_var};
 use s3sink_tests::events::noise;
 use s3sink_tests::load::under_load;
@@ -84,8 +85,14 @@ fn main() {
     println!("Crashes and OOM kills: {}", testimony.crashes.len());
     testimony.crashes.iter().for_each(|crash| println!("  {crash}"));
     println!("verify --deep: {}", if verified { "no finding" } else { "FAILED" });
-    println!("Produced {}; stored {audit}", topic.sent());
-    assert!(audit.is_exact() && verified && testimony.crashes.is_empty(), "the soak failed");
+    // The auditor counts what the producer sent. Under broker faults a record can go missing on its way into Kafka,
+    // which is no loss of the sink's. The topic has no gaps, so its end offsets count its records.
+    let in_kafka = topic.end_offsets().iter().sum::<i64>() as usize;
+    let never_in_kafka = topic.sent().saturating_sub(in_kafka);
+    println!("Sent {}, of which Kafka has {in_kafka} and lacks {never_in_kafka}", topic.sent());
+    println!("Against what was sent, the bucket has {audit}");
+    let exact = audit.records == in_kafka && audit.findings == Findings { lost: never_in_kafka, ..Findings::default() };
+    assert!(exact && verified && testimony.crashes.is_empty(), "the soak failed");
 }
 
 /// Wall-clock folders and a timer make a batch that is read again come out differently, unless the ledger pins it.
