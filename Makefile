@@ -5,7 +5,7 @@ LAB := tests/lab/lab
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMAGE ?= s3sink:$(VERSION)
 
-.PHONY: help demo test lint build image soak scale tuning generate
+.PHONY: help demo test lint build image soak stress scale tuning generate
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -33,6 +33,10 @@ image: build ## Write the image archive and the packaged chart to dist/, with no
 
 soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7' changes that
 	@$(LAB) with s3sink-soak $(SOAK)
+
+stress: ## Put gigabytes through one pod limited to 256Mi, and print its peak memory
+	@scripts/prepare --all-targets
+	@RUST_TEST_THREADS=1 $(LAB) with scripts/test --ignored --nocapture kubernetes::memory::full_size
 
 scale: ## Measure one operator with 500 sinks on the lab's API server
 	@scripts/prepare --all-targets

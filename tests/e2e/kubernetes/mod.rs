@@ -7,6 +7,7 @@ mod failures;
 mod gitops;
 mod helm;
 mod main_job;
+mod memory;
 mod monitoring;
 mod rotation;
 mod scale;

@@ -136,7 +136,7 @@ fn retention_stops_the_partition_until_told_to_continue(topic: &Topic, sink: &Si
     assert_mentions(&stop.message, &["10 to 14", "onOffsetLoss"]);
     assert_eq!(sink.group().committed(topic), [Some(10)]);
     assert_eq!(sink.audit(topic).records, 10);
-    worker.terminate();
+    worker.stop();
 
     topic.expect_left_out(10..15);
     let sink = sink.with(json!({"errors": {"onOffsetLoss": "Continue"}}));
@@ -215,7 +215,7 @@ fn a_cut_log_stops_the_partition_even_after_it_has_grown_again() {
     broker.wait_ready();
     assert_eq!(topic.end_offsets(), [10]);
     assert_mentions(&worker.wait_stop("LogTruncated").message, &["20"]);
-    worker.terminate();
+    worker.stop();
 
     // Offsets 10 to 19 now name other records, which going on from 20 would pass over in silence.
     let objects = sink.objects(&topic);
@@ -223,7 +223,7 @@ fn a_cut_log_stops_the_partition_even_after_it_has_grown_again() {
     let worker = Worker::start(&sink);
     worker.wait_stop("LogTruncated");
     assert_eq!(sink.objects(&topic), objects);
-    worker.terminate();
+    worker.stop();
 
     sink.group().reset(&topic, 0, 20);
     topic.expect_left_out(20..30);

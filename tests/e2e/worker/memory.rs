@@ -1,6 +1,7 @@
 //! More data than memory. The kernel's count of the process's peak is the judge.
 
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use s3sink_tests::{Action, Events, Launch, Producer, Proxy, Sink, Topic, When, Worker, wait};
 use serde_json::json;
@@ -10,6 +11,7 @@ use super::{MIB, bulky, by_tenant, crash_while_publishing, every, fixture};
 #[track_caller]
 fn assert_peak_under(worker: &Worker, limit_mib: u64) {
     let peak_mib = worker.peak_memory_bytes() / MIB;
+    println!("peak: {peak_mib} MiB of {limit_mib}");
     assert!(peak_mib < limit_mib, "the worker peaked at {peak_mib} MiB of {limit_mib}");
 }
 
@@ -53,6 +55,20 @@ fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
     sink.wait_exact(&topic);
     assert_peak_under(&worker, 128);
     assert_eq!(group.stable_members(), Some(members));
+}
+
+#[test]
+fn the_largest_records_fit_while_the_store_is_silent() {
+    let (topic, sink) = fixture("largest", 6, json!({}));
+    topic.send(std::iter::repeat_n(bulky(15 * MIB as usize).next().unwrap(), 24));
+    let proxy = Proxy::start(&sink.bucket);
+    let held = proxy.inject(When::request(|request| request.key.contains("/partition=")), Action::HoldRequest);
+    let worker = Worker::start(&sink.through(&proxy));
+    held.wait_hits(1);
+    wait::throughout(Duration::from_secs(8), "the worker fits", || worker.peak_memory_bytes() < 256 * MIB);
+    held.lift();
+    sink.wait_exact(&topic);
+    assert_peak_under(&worker, 256);
 }
 
 const SPOOLED_RECORDS: usize = 4000;

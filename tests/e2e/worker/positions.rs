@@ -37,7 +37,7 @@ fn committed_refuses_a_group_with_no_offsets_and_takes_over_from_a_connector() {
     topic.send([Record::numbered().partition(1)]);
     let worker = Worker::start(&sink);
     assert_mentions(&worker.wait_stop("NoCommittedOffset").message, &[&sink.group_id()]);
-    worker.terminate();
+    worker.stop();
     assert_eq!(sink.objects(&topic), []);
 
     // A connector commits nothing for a partition that it has yet to flush.

@@ -44,7 +44,7 @@ fn a_second_sink_on_the_same_prefix_stops_and_leaves_the_first_alone() {
     assert_mentions(&second.wait_stop("ForeignLedger").message, &[&sink.group_id()]);
     topic.send_numbered(10);
     sink.wait_exact(&topic);
-    second.terminate();
+    second.stop();
     assert!(first.status().is_untroubled());
     assert!(sink.ledger(&topic, 0).iter().all(|entry| entry["groupId"] == sink.group_id()));
     assert_eq!(twin.group().committed(&topic), [None]);
