@@ -7,14 +7,20 @@ use serde_json::json;
 
 use super::{MIB, bulky, every, fixture};
 
+/// The status trails the bucket by a moment.
+#[track_caller]
+fn wait_flushes(worker: &Worker, reason: &str, count: u64) {
+    worker.wait(&format!("{count} flushes for {reason}"), |status| status.flushes(reason) == count);
+}
+
 #[test]
 fn the_count_closes_a_batch_and_the_rest_waits() {
     let (topic, sink) = fixture("count", 1, json!({"flush": every(10)}));
     topic.send_numbered(25);
     let worker = Worker::start(&sink);
     sink.group().wait_committed(&topic, &[20]);
-    let status = worker.wait_read(0, 25);
-    assert_eq!(status.flushes("records"), 2);
+    worker.wait_read(0, 25);
+    wait_flushes(&worker, "records", 2);
     assert_eq!(sink.audit(&topic).batches(), [(0, 10), (10, 10)]);
 
     topic.send_numbered(5);
@@ -40,7 +46,7 @@ fn the_timer_runs_from_the_first_record_and_silence_writes_nothing() {
     let keys = sink.bucket.keys("");
     wait::throughout(interval * 2, "silence writes nothing", || sink.bucket.keys("") == keys);
     assert_eq!(store(100).batches(), [(0, 3), (3, 100)]);
-    assert_eq!(worker.status().flushes("interval"), 2);
+    wait_flushes(&worker, "interval", 2);
 }
 
 /// **A size target.**
@@ -66,7 +72,7 @@ fn objects_come_out_near_their_target_size_as_stored() {
     let (last, others) = sizes.split_last().unwrap();
     assert!(others.len() >= 5 && others.iter().all(|size| size.abs_diff(target) <= MIB), "{sizes:?}");
     assert!(*last > 5 * MIB, "{sizes:?}");
-    assert_eq!(worker.status().flushes("size"), sizes.len() as u64);
+    wait_flushes(&worker, "size", sizes.len() as u64);
 }
 
 #[test]
@@ -76,7 +82,8 @@ fn a_span_of_record_time_closes_a_batch() {
     topic.send(minutes.map(|minute: i64| Record::numbered().timestamp_ms(1_700_000_000_000 + minute * 60_000)));
     let worker = Worker::start(&sink);
     sink.group().wait_committed(&topic, &[6]);
-    assert_eq!(worker.wait_read(0, 7).flushes("timeSpan"), 2);
+    worker.wait_read(0, 7);
+    wait_flushes(&worker, "timeSpan", 2);
     worker.stop();
     assert_eq!(sink.wait_exact(&topic).batches(), [(0, 3), (3, 3), (6, 1)]);
 }
@@ -90,7 +97,7 @@ fn the_schedule_closes_a_batch() {
         topic.send_numbered(1);
         sink.wait_exact(&topic);
     }
-    assert_eq!(worker.status().flushes("schedule"), 2);
+    wait_flushes(&worker, "schedule", 2);
 }
 
 #[test]
@@ -104,28 +111,33 @@ fn the_end_of_a_wallclock_folder_closes_a_batch() {
     }
     let objects = sink.audit(&topic).objects;
     assert_ne!(objects[0].folder, objects[1].folder);
-    assert_eq!(worker.status().flushes("wallclock"), 2);
+    wait_flushes(&worker, "wallclock", 2);
 }
 
 /// **The record on the file boundary.** The auditor checks that no object is empty or misnamed.
 #[test]
 fn triggers_that_fire_together_lose_no_record_at_the_boundary() {
-    // A hundred records are about 50 KB, and take about 100 ms to send.
-    let flush = json!({"records": 100, "objectSize": "49Ki", "interval": "100ms"});
+    // A hundred records come to the size, give or take, and need about 100 ms to be sent.
+    let flush = json!({"records": 100, "objectSize": "46Ki", "interval": "100ms"});
     let (topic, sink) = fixture("together", 1, json!({"flush": flush}));
-    let worker = Worker::start(&sink);
-    worker.wait_owning(1);
-    let producer = Producer::new(&topic, &[("linger.ms", "0")]);
     let (mut events, mut rng) = (Events::new(4), fastrand::Rng::with_seed(4));
-    for _ in 0..500 {
+    // However fast the machine, count and size compete in this backlog, and the timer gets the last record.
+    topic.send(events.by_ref().take(3999));
+    let worker = Worker::start(&sink);
+    sink.wait_exact(&topic);
+    let producer = Producer::new(&topic, &[("linger.ms", "0")]);
+    for _ in 0..300 {
         events.by_ref().take(20).for_each(|event| producer.send(event));
         std::thread::sleep(Duration::from_millis(rng.u64(5..35)));
     }
     producer.flush();
+    sink.wait_exact(&topic);
+    topic.send(events.take(1));
 
     let audit = sink.wait_exact(&topic);
     assert_eq!(audit.records, 10_000);
     assert!(audit.objects.iter().all(|object| object.records <= 100));
-    let flushes = worker.status().totals.flushes;
-    assert!(flushes.values().filter(|count| **count > 0).count() >= 2, "{flushes:?}");
+    worker.wait("each trigger to have fired", |status| {
+        ["records", "size", "interval"].iter().all(|reason| status.flushes(reason) > 0)
+    });
 }

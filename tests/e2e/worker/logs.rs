@@ -136,7 +136,7 @@ fn retention_stops_the_partition_until_told_to_continue(topic: &Topic, sink: &Si
     assert_mentions(&stop.message, &["10 to 14", "onOffsetLoss"]);
     assert_eq!(sink.group().committed(topic), [Some(10)]);
     assert_eq!(sink.audit(topic).records, 10);
-    worker.stop();
+    worker.terminate();
 
     topic.expect_left_out(10..15);
     let sink = sink.with(json!({"errors": {"onOffsetLoss": "Continue"}}));
