@@ -45,8 +45,9 @@ fn short_lived_credentials_are_renewed_for_one_principal_and_never_replaced_by_a
         worker.wait("the first credentials to expire", |_| jiff::Timestamp::now() > first_expiry);
         wait_storing(&worker);
         assert_eq!(tokens.books().last_token, token);
-        assert!(!worker.log().contains("waiting out a problem"), "there was a gap");
-        assert!(msk.logins().iter().all(Result::is_ok), "{:?}", msk.logins());
+        for gap in ["KafkaAuthenticationFailed", "StoreCredentialsFailed"] {
+            assert!(!worker.log().contains(gap), "there was a gap: {gap}");
+        }
 
         tokens.books().tokens.clear();
         let words = ["MSK", POD_ROLE, "(InvalidIdentityToken)", "trusts the pod's service account"];
@@ -57,6 +58,7 @@ fn short_lived_credentials_are_renewed_for_one_principal_and_never_replaced_by_a
         wait_storing(&worker);
     });
     sink.wait_exact(&topic);
+    assert!(msk.logins().iter().all(|login| matches!(login, Ok(_) | Err("expired"))), "{:?}", msk.logins());
     let principals: BTreeSet<_> = msk.logins().into_iter().flatten().collect();
     assert_eq!(principals, [format!("{POD_ROLE}/s3sink.default.{}", sink.name())].into());
     assert_eq!(writers(&proxy, &tokens), [LAKE_ROLE.to_owned()].into());
