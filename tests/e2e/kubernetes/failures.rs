@@ -7,6 +7,7 @@ use s3sink_tests::{Bucket, Namespace, Proxy, Sink, Store, Topic, wait};
 use serde_json::{Value, json};
 
 use super::support::{condition, names, stand_in_image, wait_reason};
+use crate::access::broker::{Broker, CA_SECRET, Listener, PLAIN_PASSWORD, PLAIN_USER, USER_SECRET, sasl, tls};
 use crate::argo_cd::assert_health;
 
 /// A sink that is broken in one way.
@@ -58,8 +59,7 @@ fn what_workers_cannot_reach_is_explained_and_clears() {
     let keys_in =
         |name| json!({"s3": {"credentials": {"accessKeyId": {"name": name}, "secretAccessKey": {"name": name}}}});
     let save_keys = |name: &str, secret: &str| {
-        let keys = json!({"id": lab_var("AWS_ACCESS_KEY_ID"), "secret": secret});
-        namespace.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys}));
+        save_secret(&namespace, name, json!({"id": lab_var("AWS_ACCESS_KEY_ID"), "secret": secret}));
     };
     let (later, nowhere) = (unique("later"), format!("{}:{}", lab_var("S3SINK_LAB_HOST"), free_port()));
     save_keys("mistyped", "not-the-secret-key");
@@ -85,6 +85,23 @@ fn what_workers_cannot_reach_is_explained_and_clears() {
     ["absent", "mistyped"].iter().for_each(|name| save_keys(name, &lab_var("AWS_SECRET_ACCESS_KEY")));
     cases.iter().for_each(|case| case.assert_cleared(&namespace));
     assert!(namespace.pods().iter().all(|pod| pod.restarts() == 0));
+}
+
+#[test]
+fn a_wrong_password_is_explained_and_clears() {
+    let broker = Broker::shared();
+    let (topic, bucket) = (broker.topic("password", 3), Bucket::create("password"));
+    let namespace = Namespace::create("password");
+    save_secret(&namespace, CA_SECRET, json!({"ca.crt": broker.cluster_ca.certificate}));
+    save_secret(&namespace, USER_SECRET, json!({"password": "not-the-password"}));
+    let login = json!({"tls": tls(), "sasl": sasl("Plain", PLAIN_USER)});
+    let sink = broker.connect(&namespace.sink(&topic, &bucket), Listener::SaslTls, login);
+    let case = Case::apply(&namespace, sink, "KafkaAuthenticationFailed", &["refused the login", USER_SECRET]);
+    case.assert_explained(&namespace);
+    assert!(!namespace.kubectl(&["get", "s3sinks,events", "--output=json"]).contains("not-the-password"));
+
+    save_secret(&namespace, USER_SECRET, json!({"password": PLAIN_PASSWORD}));
+    case.assert_cleared(&namespace);
 }
 
 #[test]
@@ -130,4 +147,8 @@ fn neither_a_strangers_deployment_nor_running_workers_are_harmed_by_a_bad_sink()
     case.edit(&namespace, json!({}));
     case.assert_cleared(&namespace);
     assert_eq!(names(&namespace.pods()), pods);
+}
+
+fn save_secret(namespace: &Namespace, name: &str, data: Value) {
+    namespace.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}));
 }
