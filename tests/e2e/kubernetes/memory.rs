@@ -10,6 +10,7 @@ use s3sink_tests::cluster::{Pod, load_image};
 use s3sink_tests::env::lab_var;
 use s3sink_tests::events::noise;
 use s3sink_tests::load::under_load;
+use s3sink_tests::parquet::output_for_events;
 use s3sink_tests::status::Totals;
 use s3sink_tests::{Action, Bucket, Events, Namespace, Producer, Proxy, Record, Sink, Status, Topic, When, wait};
 use serde_json::{Value, json};
@@ -93,9 +94,13 @@ fn assert_scales(tenth: &Figures, full: &Figures) {
 
 /// One batch over all the folders.
 fn folders(folders: usize, records: usize) -> Figures {
+    folders_in(json!({}), folders, records)
+}
+
+fn folders_in(output: Value, folders: usize, records: usize) -> Figures {
     let (topic, bucket) = (Topic::create("folders", 1), Bucket::create("folders"));
     topic.send(Events::new(1).in_tenant_folders(folders).take(records));
-    let spec = json!({"partitionBy": [{"field": {"path": "tenant"}}], "flush": {"records": records, "interval": "1h"}});
+    let spec = json!({"output": output, "partitionBy": [{"field": {"path": "tenant"}}], "flush": {"records": records, "interval": "1h"}});
     let figures = Trial::start(&topic, &bucket, spec).finish(&format!("{folders} folders"), &topic);
     assert_eq!((figures.objects, figures.status.flushes("records"), figures.status.flushes("memory")), (folders, 1, 0));
     figures
@@ -207,6 +212,13 @@ mod full_size {
     #[ignore = "run by make stress"]
     fn two_gigabytes_over_ten_thousand_folders() {
         assert_scales(&folders(1000, 440_000), &folders(10_000, 4_400_000));
+    }
+
+    #[test]
+    #[ignore = "run by make stress"]
+    fn parquet_over_ten_thousand_folders_and_in_one() {
+        folders_in(output_for_events(), 10_000, 4_000_000);
+        folders_in(output_for_events(), 1, 1_000_000);
     }
 
     #[test]

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 
 const TESTS: &str = env!("CARGO_MANIFEST_DIR");
 
-static PYTHON: LazyLock<String> = LazyLock::new(|| format!("{}/python", run(&[&format!("{TESTS}/../scripts/venv")]).trim()));
+static PYTHON: LazyLock<String> =
+    LazyLock::new(|| format!("{}/python", run(&[&format!("{TESTS}/../scripts/venv")]).trim()));
 
 #[track_caller]
 fn python(script: &str, arguments: &[&str]) -> String {
@@ -35,7 +36,10 @@ impl Registry {
         let (mut process, mut port) = (command.spawn().expect("start the registry"), String::new());
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut port).unwrap();
         let scheme = if arguments.contains(&"--tls") { "https" } else { "http" };
-        Self { url: format!("{scheme}://127.0.0.1:{}", port.trim().parse::<u16>().expect("the registry's port")), process }
+        Self {
+            url: format!("{scheme}://127.0.0.1:{}", port.trim().parse::<u16>().expect("the registry's port")),
+            process,
+        }
     }
 
     fn input(&self, format: &str) -> Value {

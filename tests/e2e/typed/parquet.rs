@@ -45,7 +45,8 @@ fn files_are_at_most_a_tenth_larger_than_pyarrows() {
     topic.send(Events::new(1).take(20_020));
     for codec in ["Snappy", "Zstd", "Gzip", "None"] {
         // A large file and a small one.
-        let spec = json!({"output": output_for_events(), "flush": {"records": 20_000, "interval": "1h"}, "partitionBy": []});
+        let spec =
+            json!({"output": output_for_events(), "flush": {"records": 20_000, "interval": "1h"}, "partitionBy": []});
         let sink = sink(&topic, spec).with(json!({"output": {"compression": codec}}));
         let worker = Worker::start(&sink);
         worker.wait_read(0, 20_020);

@@ -6,7 +6,8 @@ use s3sink_tests::{Launch, Record, Worker};
 
 use super::*;
 
-const SCHEMA: &str = r#"{"schema": "{\"type\": \"record\", \"name\": \"R\", \"fields\": [{\"name\": \"n\", \"type\": \"int\"}]}"}"#;
+const SCHEMA: &str =
+    r#"{"schema": "{\"type\": \"record\", \"name\": \"R\", \"fields\": [{\"name\": \"n\", \"type\": \"int\"}]}"}"#;
 
 fn request(registry: &Registry, path: &str, options: &[&str]) {
     run(&[&["curl", "--silent", "--show-error", "--fail", &format!("{}/{path}", registry.url)], options].concat());
@@ -45,7 +46,8 @@ fn mutual_tls_and_a_password_that_is_corrected() {
     }
     let [server, server_key, client, client_key] = ["server.crt", "server.key", "client.crt", "client.key"].map(path);
     let registry = Registry::start(&["--login", "sink:right", "--tls", &server, &server_key, &client]);
-    let login = ["--cacert", &server, "--cert", &client, "--key", &client_key, "--user", "sink:right", "--data", SCHEMA];
+    let login =
+        ["--cacert", &server, "--cert", &client, "--key", &client_key, "--user", "sink:right", "--data", SCHEMA];
     request(&registry, "subjects/r/versions", &login);
 
     let topic = Topic::create("locked", 1);
@@ -63,7 +65,9 @@ fn mutual_tls_and_a_password_that_is_corrected() {
         .secret("registry", "key", &read(&client_key))
         .start();
     let says = |text: &str| {
-        worker.wait(text, |status| status.problem("RegistryUnavailable").is_some_and(|problem| problem.message.contains(text)));
+        worker.wait(text, |status| {
+            status.problem("RegistryUnavailable").is_some_and(|problem| problem.message.contains(text))
+        });
     };
     says("invalid peer certificate");
     worker.set_secret("registry", "ca", &read(&server));
@@ -81,10 +85,14 @@ fn preview_reads_binary_records_with_the_registry_that_it_is_given() {
     let example = format!("{TESTS}/../deploy/examples/avro-to-parquet.yaml");
     let (program, url) = (binary("kubectl-s3sink").display().to_string(), registry.url.replace("//", "//me:secret@"));
     let preview = |records: &[u8]| {
-        try_run(&[&program, "preview", "-f", &example, "--records", "-", "--out", &path("out"), "--registry", &url], records)
+        try_run(
+            &[&program, "preview", "-f", &example, "--records", "-", "--out", &path("out"), "--registry", &url],
+            records,
+        )
     };
 
-    let line = b"{\"topic\":\"orders\",\"offset\":5,\"ts\":0,\"payload\":\"\\u0000\\u0000\\u0000\\u0000\\u0001\x80\\u0001\"}";
+    let line =
+        b"{\"topic\":\"orders\",\"offset\":5,\"ts\":0,\"payload\":\"\\u0000\\u0000\\u0000\\u0000\\u0001\x80\\u0001\"}";
     let key = "topics/orders/dt=1970-01-01/orders+0+0000000005.snappy.parquet";
     assert!(preview(line).unwrap().contains(key));
     let file = std::fs::read(path(&format!("out/{key}"))).unwrap();
