@@ -552,9 +552,41 @@ spec:
                     maximum: 12
                     minimum: 1
                     type: integer
+                  connect:
+                    description: "The choices within dialect: Connect."
+                    properties:
+                      fullUnionNames:
+                        description: >-
+                          In JSON a union's named branches have their namespace; the Avro converter's
+                          enhanced.avro.schema.support.
+                        type: boolean
+                        default: false
+                      numericDecimals:
+                        description: >-
+                          In JSON a decimal is a number, not base64; Connect's
+                          json.decimal.format=NUMERIC.
+                        type: boolean
+                        default: false
+                    type: object
+                  dialect:
+                    description: >-
+                      Connect writes decimals, unions, times, lists and defaults as Confluent's S3
+                      connector does, to share a table with it.
+                    enum:
+                    - Standard
+                    - Connect
+                    type: string
+                    default: Standard
                   envelope:
                     description: "Set it to {} to store whole records: kafka_topic, kafka_partition, kafka_offset, kafka_timestamp, key, headers and value."
                     type: object
+                  extension:
+                    description: >-
+                      How the names of objects in the Bytes format end, before any .gz or .zst. The
+                      default is .bin.
+                    maxLength: 32
+                    pattern: ^([-._=a-zA-Z][-._=a-zA-Z0-9]*)?$
+                    type: string
                   fields:
                     description: >-
                       Changes to the value's top-level fields, made before partitionBy and columns
@@ -593,6 +625,14 @@ spec:
                         type: array
                       drop:
                         description: Fields to leave out.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 256
+                        type: array
+                      keep:
+                        description: If any are listed, all the record's other fields are left out.
                         items:
                           maxLength: 256
                           minLength: 1
@@ -639,12 +679,52 @@ spec:
                     - Parquet
                     type: string
                     default: Json
+                  offsetDigits:
+                    description: The fewest digits that the offset has in an object's name. The default is 10.
+                    format: int32
+                    maximum: 20
+                    minimum: 1
+                    type: integer
                   separator:
                     description: >-
                       What follows each record in the Bytes format. The default is a newline; it may
                       be empty.
                     maxLength: 64
                     type: string
+                  sideFiles:
+                    description: >-
+                      Connect's .keys and .headers objects beside each object of values, with a row
+                      for each of its rows.
+                    properties:
+                      headers:
+                        description: "The format of the .headers objects: Json, Avro or Parquet."
+                        enum:
+                        - Json
+                        - Bytes
+                        - Avro
+                        - Parquet
+                        type: string
+                      keys:
+                        description: "The format of the .keys objects: Json, Bytes, Avro or Parquet."
+                        enum:
+                        - Json
+                        - Bytes
+                        - Avro
+                        - Parquet
+                        type: string
+                      tombstoneFolder:
+                        description: "With errors.onTombstone: Write, the folder under the topic's for the side files of tombstones, unless rows hold the key anyway. The default is tombstone."
+                        maxLength: 128
+                        pattern: ^[-_=a-zA-Z0-9][-._=a-zA-Z0-9]*$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set keys, headers or both
+                      rule: has(self.keys) || has(self.headers)
+                    - message: headers can be Json, Avro or Parquet
+                      rule: "!has(self.headers) || self.headers != 'Bytes'"
+                    - message: tombstoneFolder needs keys
+                      rule: has(self.keys) || !has(self.tombstoneFolder)
                 type: object
                 x-kubernetes-validations:
                 - message: "separator needs format: Bytes"
@@ -663,6 +743,10 @@ spec:
                     has(self.envelope))
                 - message: only Zstd has levels above 9
                   rule: "!has(self.compressionLevel) || self.compressionLevel <= 9 || (has(self.compression) && self.compression == 'Zstd')"
+                - message: "extension needs format: Bytes"
+                  rule: "!has(self.extension) || self.?format.orValue('Json') == 'Bytes'"
+                - message: "connect needs dialect: Connect"
+                  rule: "!has(self.connect) || self.?dialect.orValue('Standard') == 'Connect'"
                 default: {}
               partitionBy:
                 description: >-
@@ -1722,7 +1806,9 @@ spec:
             - rule: >-
                 self.?output.?format.orValue('Json') in ['Json', 'Bytes'] ||
                 !(self.?input.?value.?format.orValue('Json') in ['Json', 'Bytes', 'String']) ||
-                size(self.?output.?columns.orValue([])) > 0 || self.?output.?envelope.hasValue()
+                size(self.?output.?columns.orValue([])) > 0 || self.?output.?envelope.hasValue() ||
+                (self.?output.?dialect.orValue('Standard') == 'Connect' && self.?output.?format.orValue('Json')
+                == 'Avro' && self.?input.?value.?format.orValue('Json') in ['Bytes', 'String'])
               message: >-
                 Avro and Parquet need a schema, and Json, Bytes and String values have none;
                 declare output.columns for JSON, set output.envelope, or correct input.value.format
@@ -1735,8 +1821,9 @@ spec:
             - rule: >-
                 self.?errors.?onTombstone.orValue('Stop') != 'Write' ||
                 self.?output.?envelope.hasValue() || (self.?output.?fields.?add.hasValue() &&
-                self.output.fields.add.exists(a, has(a.from) && a.from == 'Key'))
-              message: "errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key"
+                self.output.fields.add.exists(a, has(a.from) && a.from == 'Key')) ||
+                self.?output.?sideFiles.?keys.hasValue()
+              message: "errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key, or set output.sideFiles.keys"
             - rule: "!has(self.partitionBy) || self.partitionBy.all(s, !(s.?field.?path.hasValue() || s.?time.?path.hasValue()) || !((s.?field.?from.orValue('Value') == 'Key' ? self.?input.?key.?format.orValue('String') : self.?input.?value.?format.orValue('Json')) in ['Bytes', 'String']))"
               message: >-
                 partitionBy has a path into a key or value whose format has no fields; set its

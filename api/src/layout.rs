@@ -5,6 +5,7 @@
 //! later must be left out when it is unused.
 
 mod column_type;
+mod connect;
 mod folder;
 mod path;
 mod time_pattern;
@@ -19,7 +20,8 @@ pub use self::path::parse_path;
 pub use self::time_pattern::{TimePattern, time_zone};
 use crate::S3SinkSpec;
 use crate::spec::{
-    Column, Compression, FieldEdits, InputFormat, Isolation, OnBadRecord, OnTombstone, OutputFormat, RecordPart,
+    Column, Compression, ConnectOptions, Dialect, FieldEdits, InputFormat, Isolation, OnBadRecord, OnTombstone,
+    OutputFormat, RecordPart, SideFiles,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,15 @@ pub struct Layout {
     pub fields: Option<FieldEdits>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub envelope: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset_digits: Option<i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extension: Option<String>,
+    /// Set for `dialect: Connect`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connect: Option<ConnectOptions>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side_files: Option<SideFiles>,
     pub folders: Vec<Folder>,
 }
 
@@ -74,6 +85,10 @@ impl Layout {
             columns: output.columns.clone(),
             fields: output.fields.clone().filter(|edits| *edits != FieldEdits::default()),
             envelope: output.envelope.is_some(),
+            offset_digits: output.offset_digits,
+            extension: output.extension.clone(),
+            connect: (output.dialect == Dialect::Connect).then(|| output.connect.unwrap_or_default()),
+            side_files: output.side_files.as_ref().map(SideFiles::with_defaults),
             folders: spec.partition_by.iter().map(Folder::of).collect(),
         }
     }

@@ -7,6 +7,8 @@ use crate::{S3Sink, S3SinkSpec};
 const API_VERSION: &str = "s3sink.io/v1alpha1";
 /// More than the API server stores for one object.
 const LONGEST_MANIFEST_BYTES: usize = 4 << 20;
+/// More numbers than a sink can have. Each one in quotes costs another reading.
+const MOST_QUOTED_NUMBERS: usize = 2500;
 
 /// Text that does not hold one well-formed `S3Sink`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,11 +79,35 @@ fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
 
 fn read_field<T: serde::de::DeserializeOwned>(name: &str, mut value: Value) -> Result<T, ManifestError> {
     drop_nulls(&mut value);
-    serde_path_to_error::deserialize(value).map_err(|error| {
+    let mut outcome: Result<T, _> = serde_path_to_error::deserialize(&value);
+    for _ in 0..MOST_QUOTED_NUMBERS {
+        let Err(error) = &outcome else { break };
+        if !wants_number(&error.inner().to_string()) || unquote(&mut value, error.path()).is_none() {
+            break;
+        }
+        outcome = serde_path_to_error::deserialize(&value);
+    }
+    outcome.map_err(|error| {
         let path = error.path().to_string();
         let field = if path == "." { name.to_owned() } else { format!("{name}.{path}") };
         ManifestError(format!("{field}: {}", explain(&error.inner().to_string())))
     })
+}
+
+fn wants_number(message: &str) -> bool {
+    message.starts_with("invalid type: string") && (message.ends_with("i32") || message.ends_with("i64"))
+}
+
+/// Makes `"9"` at this path into 9.
+fn unquote(root: &mut Value, path: &serde_path_to_error::Path) -> Option<()> {
+    let field = path.iter().try_fold(root, |parent, step| match step {
+        serde_path_to_error::Segment::Map { key } => parent.get_mut(key),
+        serde_path_to_error::Segment::Seq { index } => parent.get_mut(index),
+        _ => None,
+    })?;
+    let number: i64 = field.as_str()?.trim().parse().ok()?;
+    *field = number.into();
+    Some(())
 }
 
 /// A key with no value counts as absent, as it does for `kubectl apply`.
@@ -101,7 +127,7 @@ fn explain(message: &str) -> String {
     if message.starts_with("invalid type") && message.ends_with("expected a string") {
         return format!("{message}; put the value in quotes");
     }
-    if message.starts_with("invalid type: string") && (message.ends_with("i32") || message.ends_with("i64")) {
+    if wants_number(message) {
         return format!(
             "{}, expected a whole number with no quotes",
             message.rsplit_once(", ").map_or(message, |parts| parts.0)
@@ -149,6 +175,7 @@ spec:
             format!("\u{feff}{}", ORDERS.replace('\n', "\r\n")),
             format!("# orders\n---\nkind: Secret\n---\n{ORDERS}---\n"),
             format!("{ORDERS}  flush:\n"),
+            format!("{ORDERS}  flush: {{records: '1000000'}}\n  sizing: {{minTasks: ' 1'}}\n"),
             format!("{{\"kind\": \"List\", \"items\": [{json}]}}"),
             json.replace("  ", "\t"),
         ] {
@@ -164,8 +191,8 @@ spec:
             ("    partSize: 25MB", "spec.s3.partSize: \"25MB\" is not a size such as 25Mi, 1.5Gi or 1048576"),
             ("    region: 1", "spec.s3.region: invalid type: integer `1`, expected a string; put the value in quotes"),
             (
-                "  flush: {records: '9'}",
-                "spec.flush.records: invalid type: string \"9\", expected a whole number with no quotes",
+                "  flush: {records: '9k'}",
+                "spec.flush.records: invalid type: string \"9k\", expected a whole number with no quotes",
             ),
             ("flush: {}", "flush: unknown field; check that it is indented under `spec`"),
         ];

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 
 use crate::S3Sink;
 use crate::layout::{Layout, time_zone};
-use crate::spec::{CONSUMER_PROPERTIES, Errors, Flush, Input, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
+use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Input, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
 use crate::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
 
@@ -62,6 +62,8 @@ impl S3Sink {
         check_sizing(&spec.sizing, &mut found);
         check_pod(&spec.pod, &mut found);
         spec.secret_refs().into_iter().for_each(|secret| check_secret(secret, &mut found));
+        let has_dialect = spec.output.connect.is_none() || spec.output.dialect == Dialect::Connect;
+        found.require(has_dialect, "spec.output", "connect needs dialect: Connect");
         if let Err(message) = Layout::of(spec).validate() {
             found.0.push(message);
         }

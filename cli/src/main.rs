@@ -1,6 +1,7 @@
 //! `kubectl s3sink`: plan, try out, inspect and verify sinks.
 
 mod complete;
+mod import;
 mod kubectl;
 mod manifest;
 mod plan;
@@ -30,6 +31,8 @@ enum Command {
     Plan(plan::Args),
     /// Write the objects that a sink would make of some records, with no Kafka or S3; exits 1 if a partition stops
     Preview(preview::Args),
+    /// Print a Confluent S3 connector's configuration as an S3Sink; exits 1 if it cannot be kept faithfully
+    Import(import::Args),
     /// Show a running sink's conditions, workers, partitions, lag and stops
     Status(status::Args),
     /// Check a sink's ledger against its bucket and Kafka; exits 1 on a finding, 2 if it could not check
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Plan(args) => plan::run(&args),
         Command::Preview(args) => preview::run(&args),
+        Command::Import(args) => import::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Verify(args) => verify::run(&args),
         Command::Completion(args) => complete::run(&args, Cli::command()),

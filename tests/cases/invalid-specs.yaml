@@ -184,3 +184,26 @@
 - spec: {partitionBy: [{field: {from: Key, path: id}}]}
   says: "spec.partitionBy[0].field.path: spec.input.key.format is String"
   server: whose format has no fields
+- spec: {output: {connect: {numericDecimals: true}}}
+  says: "spec.output: connect needs dialect: Connect"
+  server: connect needs dialect
+- spec: {output: {extension: .csv}}
+  says: "spec.output.extension: needs format: Bytes"
+  server: extension needs format
+- spec: {output: {offsetDigits: 0}}
+  says: "spec.output.offsetDigits: must be from 1 to 20"
+  server: spec.output.offsetDigits
+- spec: {output: {sideFiles: {}}}
+  says: "spec.output.sideFiles: set keys, headers or both"
+  server: set keys, headers or both
+- spec: {output: {sideFiles: {headers: Bytes}}}
+  says: "spec.output.sideFiles: headers can be Json"
+  server: headers can be Json
+- spec: {output: {sideFiles: {keys: Json, tombstoneFolder: ../x}}}
+  says: "spec.output.sideFiles.tombstoneFolder: use 1 to 128"
+  server: spec.output.sideFiles.tombstoneFolder
+- spec: {output: {sideFiles: {headers: Json}}, errors: {onTombstone: Write}}
+  says: "spec.errors.onTombstone: Write needs"
+  server: Write needs somewhere to put the key
+- spec: {output: {fields: {keep: [a]}}, partitionBy: [{field: {path: b}}]}
+  says: 'spec.partitionBy[0].field.path: "b" is dropped or renamed'

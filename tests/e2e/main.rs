@@ -4,6 +4,7 @@ mod access;
 mod alerts;
 mod argo_cd;
 mod auditor;
+mod connect;
 mod demo;
 mod kubernetes;
 mod lab;

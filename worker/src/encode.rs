@@ -2,6 +2,7 @@
 
 pub mod avro;
 pub mod compress;
+pub mod connect_json;
 pub mod datum;
 pub mod datum_json;
 mod isal;

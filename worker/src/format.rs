@@ -8,6 +8,7 @@ pub(crate) mod fuzz;
 mod input;
 mod parts;
 mod plan;
+pub(crate) mod side_files;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -22,6 +23,7 @@ use self::cache::Cache;
 pub use self::decoder::Decoder;
 use self::input::{Purpose, Side, Source};
 use self::plan::Plan;
+use self::side_files::SideFiles;
 use crate::decode::from_json::Style;
 use crate::decode::json::Wanted;
 use crate::encode::compress::Codec;
@@ -50,13 +52,14 @@ pub struct Format {
     added_after_columns: Vec<String>,
     lines: Arc<dyn Shape>,
     plans: Cache<Plan>,
+    side_files: Option<SideFiles>,
 }
 
 impl Format {
     pub fn new(layout: &Layout, schemas: &Schemas) -> Result<Self, String> {
         layout.validate()?;
         let (routes, codec) = (Routes::new(&layout.folders)?, Codec::of(layout));
-        let lines = Lines::new(if layout.format == OutputFormat::Bytes { ".bin" } else { ".json" }, codec);
+        let lines = Lines::of(layout);
         let extension = match layout.format {
             OutputFormat::Json | OutputFormat::Bytes => lines.extension(),
             OutputFormat::Avro => avro::EXTENSION,
@@ -73,12 +76,21 @@ impl Format {
         let add: Vec<_> = json_edits.iter().flat_map(|edits| &edits.add).filter(lacks_column).cloned().collect();
         let paths_as_read = if json_edits.is_some() { &[] } else { routes.value_paths() };
         let stores_key = layout.stores(RecordPart::Key);
+        let key_file = layout.side_files.as_ref().and_then(|files| files.keys);
+        let key_purpose = match key_file {
+            Some(file) if file.has_schema() => Purpose::Typed,
+            Some(_) if !stores_key => Purpose::Text,
+            _ => purpose,
+        };
+        let side_files = SideFiles::new(layout);
+        let side_extension = side_files.as_ref().and_then(SideFiles::longest_extension).unwrap_or_default();
+        let extension = std::cmp::max_by_key(extension, &side_extension, |extension| extension.len());
         Ok(Self {
             layout: layout.clone(),
             names: ObjectNames::new(layout, extension),
-            value: Side::new(layout.value_format, value_purpose, paths_as_read, schemas),
-            key: Side::new(layout.key_format, purpose, routes.key_paths(), schemas),
-            reads_key: stores_key || !routes.key_paths().is_empty(),
+            value: Side::new(layout.value_format, value_purpose, layout.connect, paths_as_read, schemas),
+            key: Side::new(layout.key_format, key_purpose, layout.connect, routes.key_paths(), schemas),
+            reads_key: stores_key || key_file.is_some() || !routes.key_paths().is_empty(),
             stores_key,
             json_edits,
             wanted_after_edits: Wanted::new(routes.value_paths()),
@@ -88,6 +100,7 @@ impl Format {
             routes,
             lines: Arc::new(lines),
             plans: Cache::default(),
+            side_files,
         })
     }
 
@@ -115,7 +128,8 @@ impl Format {
     }
 
     pub fn reads_headers(&self) -> bool {
-        self.routes.reads_headers() || self.layout.stores(RecordPart::Headers)
+        let has_header_files = self.layout.side_files.as_ref().is_some_and(|files| files.headers.is_some());
+        has_header_files || self.routes.reads_headers() || self.layout.stores(RecordPart::Headers)
     }
 }
 

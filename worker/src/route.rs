@@ -129,6 +129,11 @@ impl<'a> Router<'a> {
         }
     }
 
+    /// For a folder that no segment makes.
+    pub fn check_room(&self, folder: &str) -> Result<(), String> {
+        self.room.check(folder)
+    }
+
     /// The record's folder and its time, or why it has no folder.
     pub fn route(
         &mut self,

@@ -6,10 +6,13 @@ pub mod avro;
 pub mod avro_text;
 pub mod columns;
 pub mod connect;
+pub mod dialect;
 pub mod json_schema;
 pub mod protobuf;
 
 use std::ops::Index;
+
+use s3sink_api::spec::ConnectOptions;
 
 /// The most types that a schema may be made of.
 const MAX_NODES: usize = 100_000;
@@ -23,6 +26,8 @@ pub type NodeId = usize;
 pub struct Schema {
     nodes: Vec<Node>,
     pub root: NodeId,
+    /// Set for `dialect: Connect`, which the writers follow.
+    pub connect: Option<ConnectOptions>,
 }
 
 #[derive(Clone, Debug)]

@@ -12,7 +12,9 @@ const MAX_DURATION_MS: i64 = 3660 * 24 * 3_600_000;
 
 impl Layout {
     pub fn validate(&self) -> Result<(), String> {
-        self.validate_output().map_err(|problem| format!("spec.output.{problem}"))?;
+        self.validate_output()
+            .and_then(|()| self.validate_names())
+            .map_err(|problem| format!("spec.output.{problem}"))?;
         self.validate_rows()?;
         if self.folders.len() > Segment::MAX_COUNT {
             return Err(format!("spec.partitionBy: at most {} segments are allowed", Segment::MAX_COUNT));

@@ -13,7 +13,11 @@ impl Layout {
     pub(super) fn validate_rows(&self) -> Result<(), String> {
         let (input, output) = (self.value_format, self.format);
         ensure(
-            !output.has_schema() || input.has_schema() || !self.columns.is_empty() || self.envelope,
+            !output.has_schema()
+                || input.has_schema()
+                || !self.columns.is_empty()
+                || self.envelope
+                || self.writes_plain_avro(),
             &format!(
                 "spec.output.format: {output:?} needs a schema, and {input:?} values have none; declare output.columns \
                  for JSON, set output.envelope, or correct input.value.format"
@@ -24,8 +28,11 @@ impl Layout {
             "spec.output.format: Bytes writes values untouched, so it cannot have fields or an envelope",
         )?;
         ensure(
-            self.on_tombstone != OnTombstone::Write || self.stores(RecordPart::Key),
-            "spec.errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key",
+            self.on_tombstone != OnTombstone::Write
+                || self.stores(RecordPart::Key)
+                || self.tombstone_folder().is_some(),
+            "spec.errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key, \
+             or set output.sideFiles.keys",
         )?;
         if let Some(edits) = &self.fields {
             ensure(
@@ -62,9 +69,10 @@ impl Layout {
 
     /// Whether no value has this top-level field once it is edited.
     pub(super) fn removes(&self, name: &str) -> bool {
-        self.fields
-            .as_ref()
-            .is_some_and(|edits| old_names(edits).any(|old| old == name) && !new_names(edits).any(|new| new == name))
+        self.fields.as_ref().is_some_and(|edits| {
+            let is_unlisted = !edits.keep.is_empty() && !edits.keep.iter().any(|kept| kept == name);
+            (is_unlisted || old_names(edits).any(|old| old == name)) && !new_names(edits).any(|new| new == name)
+        })
     }
 }
 
@@ -77,9 +85,9 @@ fn new_names(edits: &FieldEdits) -> impl Iterator<Item = &String> {
 }
 
 fn validate_edits(edits: &FieldEdits) -> Result<(), String> {
-    let longest = edits.drop.len().max(edits.rename.len()).max(edits.add.len());
+    let longest = edits.keep.len().max(edits.drop.len()).max(edits.rename.len()).max(edits.add.len());
     ensure(longest <= MAX_EDITS, &format!(": each list may have at most {MAX_EDITS} items"))?;
-    for names in [old_names(edits).collect::<Vec<_>>(), new_names(edits).collect()] {
+    for names in [old_names(edits).collect::<Vec<_>>(), new_names(edits).collect(), edits.keep.iter().collect()] {
         let mut seen = BTreeSet::new();
         names
             .into_iter()

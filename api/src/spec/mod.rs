@@ -1,6 +1,7 @@
 //! The spec of an `S3Sink`. Doc comments on fields become `kubectl explain` and the API reference.
 
 mod aws;
+mod connect;
 mod errors;
 mod flush;
 mod input;
@@ -19,6 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::aws::*;
+pub use self::connect::*;
 pub use self::errors::*;
 pub use self::flush::*;
 pub use self::input::*;

@@ -4,6 +4,8 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{ConnectOptions, Dialect, SideFiles};
+
 /// Catches a wrong name at apply. The operator checks the rest.
 const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)";
 
@@ -20,6 +22,8 @@ const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|
     .message("format: Bytes writes values untouched, so it cannot have fields or an envelope"))]
 #[x_kube(validation = Rule::new("!has(self.compressionLevel) || self.compressionLevel <= 9 || (has(self.compression) && self.compression == 'Zstd')")
     .message("only Zstd has levels above 9"))]
+#[x_kube(validation = Rule::new("!has(self.extension) || self.?format.orValue('Json') == 'Bytes'").message("extension needs format: Bytes"))]
+#[x_kube(validation = Rule::new("!has(self.connect) || self.?dialect.orValue('Standard') == 'Connect'").message("connect needs dialect: Connect"))]
 pub struct Output {
     /// Json writes one record a line. Bytes writes each value as it is, followed by the separator. Avro and
     /// Parquet need an input with a schema, or columns, or an envelope.
@@ -42,6 +46,23 @@ pub struct Output {
     #[serde(default = "default_file_delimiter")]
     #[schemars(length(min = 1, max = 8), regex(pattern = r"^[ -.:-~]+$"))]
     pub file_delimiter: String,
+    /// The fewest digits that the offset has in an object's name. The default is 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 20))]
+    pub offset_digits: Option<i32>,
+    /// How the names of objects in the Bytes format end, before any .gz or .zst. The default is .bin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), regex(pattern = r"^([-._=a-zA-Z][-._=a-zA-Z0-9]*)?$"))]
+    pub extension: Option<String>,
+    /// Connect writes decimals, unions, times, lists and defaults as Confluent's S3 connector does, to share a table with it.
+    #[serde(default)]
+    pub dialect: Dialect,
+    /// The choices within dialect: Connect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connect: Option<ConnectOptions>,
+    /// Connect's .keys and .headers objects beside each object of values, with a row for each of its rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side_files: Option<SideFiles>,
     /// The columns of Avro or Parquet made from JSON. Each may be null or missing. Other fields are left out, and counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4096))]
@@ -62,6 +83,11 @@ impl Default for Output {
             compression_level: None,
             separator: None,
             file_delimiter: default_file_delimiter(),
+            offset_digits: None,
+            extension: None,
+            dialect: Dialect::default(),
+            connect: None,
+            side_files: None,
             columns: Vec::new(),
             fields: None,
             envelope: None,
@@ -112,6 +138,10 @@ pub struct Column {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FieldEdits {
+    /// If any are listed, all the record's other fields are left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 256)))]
+    pub keep: Vec<String>,
     /// Fields to leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 256)))]

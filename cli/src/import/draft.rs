@@ -164,7 +164,8 @@ impl Draft {
         let found = classes.iter().find(|(class, _)| names_class(&given, class));
         if found.is_none() {
             let distance = |class: &&str| strsim::damerau_levenshtein(&given, class);
-            let near = classes.iter().map(|(class, _)| *class).min_by_key(distance).filter(|class| distance(class) <= 3);
+            let near =
+                classes.iter().map(|(class, _)| *class).min_by_key(distance).filter(|class| distance(class) <= 3);
             let hint = near.map(|class| format!("; did you mean {class}?")).unwrap_or_default();
             self.block(key, format_args!("{given} is a custom or unsupported class, which s3sink cannot run{hint}"));
         }

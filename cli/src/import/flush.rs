@@ -28,7 +28,11 @@ pub fn map(draft: &mut Draft, clock: Option<TimeSource>) {
 
     // The timer must not make smaller objects than the connector's own rotation did.
     let default = Flush::default();
-    let longest = [span, schedule].into_iter().flatten().min_by_key(|every| every.millis()).filter(|every| every.millis() > default.interval.millis());
+    let longest = [span, schedule]
+        .into_iter()
+        .flatten()
+        .min_by_key(|every| every.millis())
+        .filter(|every| every.millis() > default.interval.millis());
     let timer = span.filter(|_| is_timer).or(longest).unwrap_or(default.interval);
     if timer != default.interval {
         draft.set("flush.interval", timer.to_string());

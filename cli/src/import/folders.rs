@@ -19,14 +19,23 @@ const PARTITIONERS: [(&str, Partitioner); 5] = [
     ("io.confluent.connect.storage.partitioner.DefaultPartitioner", Partitioner::Default),
     ("io.confluent.connect.storage.partitioner.FieldPartitioner", Partitioner::Field),
     ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner", Partitioner::Time(None)),
-    ("io.confluent.connect.storage.partitioner.HourlyPartitioner", Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd/'hour'=HH"))),
-    ("io.confluent.connect.storage.partitioner.DailyPartitioner", Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd"))),
+    (
+        "io.confluent.connect.storage.partitioner.HourlyPartitioner",
+        Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd/'hour'=HH")),
+    ),
+    (
+        "io.confluent.connect.storage.partitioner.DailyPartitioner",
+        Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd")),
+    ),
 ];
 const EXTRACTORS: [(&str, TimeSource); 6] = [
     ("Wallclock", TimeSource::Wallclock),
     ("Record", TimeSource::Record),
     ("RecordField", TimeSource::Field),
-    ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$WallclockTimestampExtractor", TimeSource::Wallclock),
+    (
+        "io.confluent.connect.storage.partitioner.TimeBasedPartitioner$WallclockTimestampExtractor",
+        TimeSource::Wallclock,
+    ),
     ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$RecordTimestampExtractor", TimeSource::Record),
     ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner$RecordFieldTimestampExtractor", TimeSource::Field),
 ];
@@ -35,7 +44,10 @@ const EXTRACTORS: [(&str, TimeSource); 6] = [
 pub fn map(draft: &mut Draft) -> Option<TimeSource> {
     let affix = "s3.schema.partition.affix.type";
     if draft.text(affix).is_some_and(|affix| !affix.eq_ignore_ascii_case("NONE")) {
-        draft.block(affix, format_args!("folders named after the schema are not supported; to do without, use --set {affix}=NONE"));
+        draft.block(
+            affix,
+            format_args!("folders named after the schema are not supported; to do without, use --set {affix}=NONE"),
+        );
     }
     match draft.class("partitioner.class", &PARTITIONERS)? {
         Partitioner::Default => None,
@@ -44,7 +56,10 @@ pub fn map(draft: &mut Draft) -> Option<TimeSource> {
             let segment = |name: &String| json!({"field": {"path": field_path(name), "escape": "None"}});
             let segments: Value = draft.list("partition.field.name").iter().map(segment).collect();
             draft.set("partitionBy", segments);
-            draft.note("partition.field.name", "a missing field gives the folder name=null; give expectedValues to size the workers more tightly");
+            draft.note(
+                "partition.field.name",
+                "a missing field gives the folder name=null; give expectedValues to size the workers more tightly",
+            );
             None
         }
         Partitioner::Time(pattern) => map_time(draft, pattern),
@@ -80,7 +95,8 @@ fn map_time(draft: &mut Draft, fixed_pattern: Option<&str>) -> Option<TimeSource
             if draft.raw("path.format").is_some_and(|own| own != pattern) {
                 draft.warn("path.format", format_args!("this partitioner ignores it, so the folders stay {pattern}"));
             }
-            json!({"pattern": pattern})
+            // With a duration, times before 1970 are rounded as Connect rounds them.
+            json!({"pattern": pattern, "duration": if pattern.ends_with("HH") { "1h" } else { "1d" }})
         }
         None => own_pattern(draft).unwrap_or_default(),
     };
@@ -91,10 +107,16 @@ fn map_time(draft: &mut Draft, fixed_pattern: Option<&str>) -> Option<TimeSource
     if source == TimeSource::Field {
         time["path"] = field_path(&draft.text("timestamp.field").unwrap_or_else(|| "timestamp".into())).into();
         if zone != "UTC" {
-            draft.note("timestamp.field", format_args!("a time with no offset is read in {zone}, where Connect uses its process's zone"));
+            draft.note(
+                "timestamp.field",
+                format_args!("a time with no offset is read in {zone}, where Connect uses its process's zone"),
+            );
         }
     } else if draft.raw("timestamp.field").is_some() {
-        draft.warn("timestamp.field", format_args!("has no effect without timestamp.extractor=RecordField; the folders go by {source:?} time"));
+        draft.warn(
+            "timestamp.field",
+            format_args!("has no effect without timestamp.extractor=RecordField; the folders go by {source:?} time"),
+        );
     }
     draft.set("partitionBy", json!([{"time": time}]));
     Some(source)
@@ -104,15 +126,18 @@ fn own_pattern(draft: &mut Draft) -> Option<Value> {
     const DURATION: &str = "partition.duration.ms";
     let (pattern, duration_ms) = (draft.required("path.format"), draft.number(DURATION));
     let pattern = localise(draft, pattern?);
-    let finest_ms = TimePattern::parse(&pattern).map_err(|problem| draft.block("path.format", problem)).ok()?.finest_unit_ms();
-    likely_mistakes(&pattern).for_each(|mistake| draft.warn("path.format", format_args!("{mistake}; it is kept, so that the paths stay the same")));
+    TimePattern::parse(&pattern).map_err(|problem| draft.block("path.format", problem)).ok()?;
+    likely_mistakes(&pattern).for_each(|mistake| {
+        draft.warn("path.format", format_args!("{mistake}; it is kept, so that the paths stay the same"))
+    });
 
     let mut time = json!({"pattern": pattern});
     match duration_ms.map(|ms| (ms, u64::try_from(ms).ok().filter(|&ms| ms > 0).and_then(Interval::from_millis))) {
-        Some((ms, _)) if ms == finest_ms => {}
         Some((_, Some(duration))) => time["duration"] = duration.to_string().into(),
         Some((ms, None)) => draft.block(DURATION, format_args!("{ms} is not a usable duration")),
-        None if draft.peek(DURATION).is_none() => draft.warn(DURATION, "is missing, which Connect would refuse; the pattern's finest unit is assumed"),
+        None if draft.peek(DURATION).is_none() => {
+            draft.warn(DURATION, "is missing, which Connect would refuse; the pattern's finest unit is assumed")
+        }
         None => {}
     }
     Some(time)
@@ -175,7 +200,10 @@ fn likely_mistakes(pattern: &str) -> impl Iterator<Item = &'static str> {
         (has("w") && has("yY"), "around New Year the week ww belongs to the year xxxx, not to yyyy"),
         (has("x") && !has("w"), "xxxx is the year of the week, which around New Year is not yyyy"),
         (has("S") && !has("s"), "SS is a fraction of a second, and the second is ss"),
-        (runs.iter().any(|run| pattern[run.start + run.width..].starts_with('=')), "letters before = are read as parts of the date; a label needs quotes, as in 'day'=dd"),
+        (
+            runs.iter().any(|run| pattern[run.start + run.width..].starts_with('=')),
+            "letters before = are read as parts of the date; a label needs quotes, as in 'day'=dd",
+        ),
     ]
     .into_iter()
     .filter_map(|(is_made, mistake)| is_made.then_some(mistake))

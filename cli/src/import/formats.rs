@@ -14,8 +14,10 @@ const CONVERTERS: [(&str, InputFormat); 6] = [
     ("io.confluent.connect.protobuf.ProtobufConverter", InputFormat::Protobuf),
     ("io.confluent.connect.json.JsonSchemaConverter", InputFormat::JsonSchema),
 ];
-const HEADER_CONVERTERS: [(&str, ()); 2] =
-    [("org.apache.kafka.connect.storage.SimpleHeaderConverter", ()), ("org.apache.kafka.connect.storage.StringConverter", ())];
+const HEADER_CONVERTERS: [(&str, ()); 2] = [
+    ("org.apache.kafka.connect.storage.SimpleHeaderConverter", ()),
+    ("org.apache.kafka.connect.storage.StringConverter", ()),
+];
 const FORMATS: [(&str, OutputFormat); 4] = [
     ("io.confluent.connect.s3.format.json.JsonFormat", OutputFormat::Json),
     ("io.confluent.connect.s3.format.avro.AvroFormat", OutputFormat::Avro),
@@ -56,7 +58,10 @@ pub fn map(draft: &mut Draft) -> Stored {
         check_values(draft, input, output);
     }
     if key == Some(InputFormat::Json) && keys.is_some_and(OutputFormat::has_schema) {
-        draft.warn("keys.format.class", "a key with no schema is stored as its JSON text, not as Connect's Anything record");
+        draft.warn(
+            "keys.format.class",
+            "a key with no schema is stored as its JSON text, not as Connect's Anything record",
+        );
     }
     map_json_spelling(draft, [("value", value, format), ("key", key, keys)]);
     stored
@@ -69,7 +74,10 @@ fn inherit_converter(draft: &mut Draft, key: &str) {
     }
     let prefix = format!("{key}.");
     for own in draft.unread().into_iter().filter(|own| own.starts_with(&prefix)) {
-        draft.warn(&own, format_args!("Connect ignores it, since the connector does not set {key}; the worker's settings count"));
+        draft.warn(
+            &own,
+            format_args!("Connect ignores it, since the connector does not set {key}; the worker's settings count"),
+        );
         draft.inherit(&own, "");
     }
     for (name, value) in draft.worker.clone().into_iter().filter(|(name, _)| name == key || name.starts_with(&prefix)) {
@@ -108,17 +116,21 @@ fn map_converter(draft: &mut Draft, side: &str) -> Option<InputFormat> {
 fn map_registry(draft: &mut Draft, converter: &str) {
     let key = format!("{converter}.schema.registry.url");
     let urls = split_list(&draft.required(&key).unwrap_or_default());
-    let Some(first) = urls.first() else { return };
+    if urls.is_empty() {
+        return;
+    }
     // A password may hold a comma, so it is cut off before the list is taken apart.
     let given = urls.join(",");
-    let (scheme, rest) = given.split_once("://").unwrap_or(("http", first));
+    let (scheme, rest) = given.split_once("://").unwrap_or(("http", given.as_str()));
     let (login_in_url, rest) = rest.rsplit_once('@').map_or((None, rest), |(login, rest)| (Some(login), rest));
     let url = format!("{scheme}://{}", rest.split(',').next().unwrap_or_default().trim_end_matches('/'));
     if rest.contains(',') || given.matches("://").count() > 1 {
         draft.warn(&key, "only one of its addresses is used; an outage of that one is waited out");
     }
 
-    let mut option = |name: &str| draft.raw(&format!("{converter}.{name}")).or(draft.raw(&format!("{converter}.schema.registry.{name}")));
+    let mut option = |name: &str| {
+        draft.raw(&format!("{converter}.{name}")).or(draft.raw(&format!("{converter}.schema.registry.{name}")))
+    };
     let (source, login) = (option("basic.auth.credentials.source"), option("basic.auth.user.info"));
     let has_token = option("bearer.auth.credentials.source").is_some();
     let (trusted, own) = (option("ssl.truststore.location"), option("ssl.keystore.location"));
@@ -129,14 +141,21 @@ fn map_registry(draft: &mut Draft, converter: &str) {
         return;
     }
     if has_token {
-        draft.block(&format!("{converter}.bearer.auth.credentials.source"), "is not supported; a registry takes basic auth or a client certificate");
+        draft.block(
+            &format!("{converter}.bearer.auth.credentials.source"),
+            "is not supported; a registry takes basic auth or a client certificate",
+        );
     }
     draft.set("input.schemaRegistry.url", url);
     if login.is_some() || login_in_url.is_some() || source.is_some_and(|source| source != "URL") {
         let (name, password) = split_login(login.as_deref().or(login_in_url).unwrap_or_default());
         set_username(draft, "input.schemaRegistry.basicAuth.username", name);
         let field = "input.schemaRegistry.basicAuth.password";
-        set_secret(draft, &Slot { field, suffix: "registry", key: "password", content: "the registry's password" }, password);
+        set_secret(
+            draft,
+            &Slot { field, suffix: "registry", key: "password", content: "the registry's password" },
+            password,
+        );
     }
     for (store, field, key, content) in [
         (&trusted, "input.schemaRegistry.tls.ca", "ca.crt", "the trusted certificates in PEM"),
@@ -151,20 +170,34 @@ fn map_registry(draft: &mut Draft, converter: &str) {
 
 fn map_compression(draft: &mut Draft, format: OutputFormat) {
     let (key, default, codecs): (_, _, &[(&str, Option<&str>)]) = match format {
-        OutputFormat::Json | OutputFormat::Bytes => ("s3.compression.type", "None", &[("none", Some("None")), ("gzip", Some("Gzip"))]),
-        OutputFormat::Avro => {
-            ("avro.codec", "None", &[("null", Some("None")), ("deflate", Some("Deflate")), ("snappy", Some("Snappy")), ("bzip2", None)])
+        OutputFormat::Json | OutputFormat::Bytes => {
+            ("s3.compression.type", "None", &[("none", Some("None")), ("gzip", Some("Gzip"))])
         }
+        OutputFormat::Avro => (
+            "avro.codec",
+            "None",
+            &[("null", Some("None")), ("deflate", Some("Deflate")), ("snappy", Some("Snappy")), ("bzip2", None)],
+        ),
         OutputFormat::Parquet => (
             "parquet.codec",
             "Snappy",
-            &[("none", Some("None")), ("snappy", Some("Snappy")), ("gzip", Some("Gzip")), ("zstd", Some("Zstd")), ("lz4", None), ("lz4_raw", None), ("brotli", None), ("lzo", None)],
+            &[
+                ("none", Some("None")),
+                ("snappy", Some("Snappy")),
+                ("gzip", Some("Gzip")),
+                ("zstd", Some("Zstd")),
+                ("lz4", None),
+                ("lz4_raw", None),
+                ("brotli", None),
+                ("lzo", None),
+            ],
         ),
     };
     let Some(codec) = draft.choice(key, codecs) else { return };
     let codec = codec.unwrap_or_else(|| {
         let stand_in = if format == OutputFormat::Avro { "Deflate" } else { "Snappy" };
-        draft.warn(key, format_args!("s3sink does not write this codec, and uses {stand_in}, which every reader takes"));
+        draft
+            .warn(key, format_args!("s3sink does not write this codec, and uses {stand_in}, which every reader takes"));
         stand_in
     });
     if codec != default {
@@ -189,18 +222,27 @@ fn map_names(draft: &mut Draft, format: Option<OutputFormat>) {
     if format != Some(OutputFormat::Bytes) {
         return;
     }
-    if let Some(extension) = draft.verbatim("format.bytearray.extension").filter(|extension| extension.trim() != ".bin") {
+    if let Some(extension) = draft.verbatim("format.bytearray.extension").filter(|extension| extension.trim() != ".bin")
+    {
         draft.set("output.extension", extension.trim());
     }
     if let Some(separator) = draft.verbatim("format.bytearray.separator").filter(|separator| separator != "\n") {
         if separator.contains("\\n") {
-            draft.warn("format.bytearray.separator", "is a backslash and an n, not a line break; it is kept as Connect writes it");
+            draft.warn(
+                "format.bytearray.separator",
+                "is a backslash and an n, not a line break; it is kept as Connect writes it",
+            );
         }
         draft.set("output.separator", separator);
     }
 }
 
-fn map_side_file(draft: &mut Draft, name: &str, classes: &[(&str, OutputFormat)], values: Option<OutputFormat>) -> Option<OutputFormat> {
+fn map_side_file(
+    draft: &mut Draft,
+    name: &str,
+    classes: &[(&str, OutputFormat)],
+    values: Option<OutputFormat>,
+) -> Option<OutputFormat> {
     let key = format!("{name}.format.class");
     let format = if draft.peek(&key).is_some() { draft.class(&key, classes)? } else { OutputFormat::Avro };
     draft.set(&format!("output.sideFiles.{name}"), json!(format));
@@ -212,7 +254,10 @@ fn map_side_file(draft: &mut Draft, name: &str, classes: &[(&str, OutputFormat)]
     };
     for (key, default) in own_settings {
         if draft.text(key).is_some_and(|value| !value.eq_ignore_ascii_case(default)) {
-            draft.block(key, format_args!("is not supported for side files alone; to accept the default, use --set {key}={default}"));
+            draft.block(
+                key,
+                format_args!("is not supported for side files alone; to accept the default, use --set {key}={default}"),
+            );
         }
     }
     Some(format)
@@ -221,7 +266,9 @@ fn map_side_file(draft: &mut Draft, name: &str, classes: &[(&str, OutputFormat)]
 fn check_values(draft: &mut Draft, input: InputFormat, output: OutputFormat) {
     let problem = match (output, input) {
         (OutputFormat::Bytes, InputFormat::Bytes) | (OutputFormat::Json, _) => None,
-        (OutputFormat::Bytes, _) => Some("ByteArrayFormat works only with ByteArrayConverter; use --set value.converter=ByteArrayConverter"),
+        (OutputFormat::Bytes, _) => {
+            Some("ByteArrayFormat works only with ByteArrayConverter; use --set value.converter=ByteArrayConverter")
+        }
         (OutputFormat::Avro, InputFormat::Json) => Some(
             "Connect writes JSON with no schema as its recursive Anything record, which s3sink does not; import with \
              --set format.class=JsonFormat, then set spec.output.format and declare spec.output.columns",
@@ -238,7 +285,10 @@ fn check_values(draft: &mut Draft, input: InputFormat, output: OutputFormat) {
     }
     // Connect takes any other spelling for NONE.
     if draft.raw("schema.compatibility").is_some_and(|mode| matches!(mode.as_str(), "BACKWARD" | "FORWARD" | "FULL")) {
-        draft.note("schema.compatibility", "records are not projected between schema versions: each keeps the fields that it was written with");
+        draft.note(
+            "schema.compatibility",
+            "records are not projected between schema versions: each keeps the fields that it was written with",
+        );
     }
 }
 
@@ -250,7 +300,9 @@ fn map_json_spelling(draft: &mut Draft, sides: [(&str, Option<InputFormat>, Opti
         if draft.choice("json.decimal.format", &[("BASE64", false), ("NUMERIC", true)]) == Some(true) {
             draft.set("output.connect.numericDecimals", true);
         }
-        if input == Some(InputFormat::Avro) && draft.flag(&format!("{side}.converter.enhanced.avro.schema.support")) == Some(true) {
+        if input == Some(InputFormat::Avro)
+            && draft.flag(&format!("{side}.converter.enhanced.avro.schema.support")) == Some(true)
+        {
             draft.set("output.connect.fullUnionNames", true);
         }
     }

@@ -14,12 +14,17 @@ pub fn map(draft: &mut Draft) {
     map_brokers(draft);
     let topics = map_topics(draft);
     let name = draft.raw("name").filter(|name| !is_reference(name));
-    draft.manifest["metadata"]["name"] = object_name(name.as_ref().or(topics.first()).map_or("", String::as_str)).into();
+    draft.manifest["metadata"]["name"] =
+        object_name(name.as_ref().or(topics.first()).map_or("", String::as_str)).into();
 
     let group = draft.text("consumer.override.group.id").or(name.map(|name| format!("connect-{name}")));
     match group {
         Some(group) => draft.set("kafka.groupId", group),
-        None => draft.set_gap("kafka.groupId", "connect-TODO", "put the connector's name after connect-, or import with --set name=NAME"),
+        None => draft.set_gap(
+            "kafka.groupId",
+            "connect-TODO",
+            "put the connector's name after connect-, or import with --set name=NAME",
+        ),
     }
     draft.set("kafka.start.from", "Committed");
     map_consumer(draft);
@@ -55,10 +60,15 @@ fn map_topics(draft: &mut Draft) -> Vec<String> {
 /// A connector's name can be any text, and a sink's must do as a label.
 fn object_name(name: &str) -> String {
     let lower = name.to_ascii_lowercase();
-    let words: Vec<_> = lower.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let mut name = if words.is_empty() { "s3-sink".into() } else { words.join("-") };
-    name.truncate(LONGEST_NAME);
-    name.trim_end_matches('-').into()
+    let words: Vec<_> =
+        lower.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let label = if words.is_empty() { "s3-sink".into() } else { words.join("-") };
+    if name.is_ascii() && label.len() <= LONGEST_NAME {
+        return label;
+    }
+    // Names that lose letters must still differ.
+    let hash = name.bytes().fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    format!("{}-{hash:08x}", label[..label.len().min(LONGEST_NAME - 9)].trim_end_matches('-'))
 }
 
 /// A property of the connector's consumer, which may be a reference.
@@ -99,26 +109,41 @@ fn map_consumer(draft: &mut Draft) {
              set spec.kafka.isolation: ReadUncommitted",
         );
     }
-    if choice(draft, "isolation.level", isolation, &[("read_committed", false), ("read_uncommitted", true)]) == Some(true) {
+    if choice(draft, "isolation.level", isolation, &[("read_committed", false), ("read_uncommitted", true)])
+        == Some(true)
+    {
         draft.set("kafka.isolation", "ReadUncommitted");
     }
     for property in CONSUMER_PROPERTIES {
         match consumer(draft, property) {
-            Some(value) if is_reference(&value) => draft.warn(property, "is an unresolved reference, so it keeps its default"),
+            Some(value) if is_reference(&value) => {
+                draft.warn(property, "is an unresolved reference, so it keeps its default")
+            }
             Some(value) => draft.manifest["spec"]["kafka"]["config"][property] = value.into(),
             None => {}
         }
     }
     if consumer(draft, "interceptor.classes").is_some() {
-        draft.warn("interceptor.classes", "interceptors are not run; check that yours only monitor, and change no record");
+        draft.warn(
+            "interceptor.classes",
+            "interceptors are not run; check that yours only monitor, and change no record",
+        );
     }
     if consumer(draft, "auto.offset.reset").is_some_and(|reset| reset != "earliest") {
-        draft.note("auto.offset.reset", "a partition with no committed offset is read from its start, so that nothing is skipped");
+        draft.note(
+            "auto.offset.reset",
+            "a partition with no committed offset is read from its start, so that nothing is skipped",
+        );
     }
 }
 
 fn map_security(draft: &mut Draft) {
-    let protocols = [("PLAINTEXT", (false, false)), ("SSL", (true, false)), ("SASL_PLAINTEXT", (false, true)), ("SASL_SSL", (true, true))];
+    let protocols = [
+        ("PLAINTEXT", (false, false)),
+        ("SSL", (true, false)),
+        ("SASL_PLAINTEXT", (false, true)),
+        ("SASL_SSL", (true, true)),
+    ];
     let protocol = connection(draft, "security.protocol");
     let (has_tls, has_sasl) = choice(draft, "security.protocol", protocol, &protocols).unwrap_or_default();
     if has_tls {
@@ -132,8 +157,20 @@ fn map_security(draft: &mut Draft) {
 fn map_tls(draft: &mut Draft) {
     draft.set("kafka.tls", json!({}));
     for (pem, store, field, key, content) in [
-        ("ssl.truststore.certificates", "ssl.truststore.location", "kafka.tls.ca", "ca.crt", "the trusted certificates in PEM"),
-        ("ssl.keystore.certificate.chain", "ssl.keystore.location", "kafka.tls.certificate", "tls.crt", "the client's certificate in PEM"),
+        (
+            "ssl.truststore.certificates",
+            "ssl.truststore.location",
+            "kafka.tls.ca",
+            "ca.crt",
+            "the trusted certificates in PEM",
+        ),
+        (
+            "ssl.keystore.certificate.chain",
+            "ssl.keystore.location",
+            "kafka.tls.certificate",
+            "tls.crt",
+            "the client's certificate in PEM",
+        ),
         ("ssl.keystore.key", "ssl.keystore.location", "kafka.tls.key", "tls.key", "the client's private key in PEM"),
     ] {
         if let Some(value) = connection(draft, pem).or(connection(draft, store).map(|_| String::new())) {
@@ -142,24 +179,34 @@ fn map_tls(draft: &mut Draft) {
     }
     let key = "ssl.endpoint.identification.algorithm";
     let is_off = |value: Option<&String>| value.is_some_and(|value| value.trim().is_empty());
-    if is_off(draft.worker.get(&format!("consumer.{key}"))) || is_off(draft.verbatim(&format!("{OVERRIDE}{key}")).as_ref()) {
+    if is_off(draft.worker.get(&format!("consumer.{key}")))
+        || is_off(draft.verbatim(&format!("{OVERRIDE}{key}")).as_ref())
+    {
         draft.warn(key, "the sink always checks that a broker's certificate has the broker's name");
     }
 }
 
 fn map_sasl(draft: &mut Draft) {
-    let mechanisms = [("PLAIN", "Plain"), ("SCRAM-SHA-256", "ScramSha256"), ("SCRAM-SHA-512", "ScramSha512"), ("AWS_MSK_IAM", "AwsMskIam")];
+    let mechanisms = [
+        ("PLAIN", "Plain"),
+        ("SCRAM-SHA-256", "ScramSha256"),
+        ("SCRAM-SHA-512", "ScramSha512"),
+        ("AWS_MSK_IAM", "AwsMskIam"),
+    ];
     let given = connection(draft, "sasl.mechanism").unwrap_or_else(|| "GSSAPI".into());
     let login = connection(draft, "sasl.jaas.config").unwrap_or_default();
     let Some(mechanism) = choice(draft, "sasl.mechanism", Some(given), &mechanisms) else { return };
     draft.set("kafka.sasl.mechanism", mechanism);
     if mechanism != "AwsMskIam" {
         set_username(draft, "kafka.sasl.username", jaas_option(&login, "username"));
-        let slot = Slot { field: "kafka.sasl.password", suffix: "kafka", key: "password", content: "the Kafka password" };
+        let slot =
+            Slot { field: "kafka.sasl.password", suffix: "kafka", key: "password", content: "the Kafka password" };
         return set_secret(draft, &slot, jaas_option(&login, "password").unwrap_or_default());
     }
     match jaas_option(&login, "awsRoleArn") {
-        Some(arn) if is_reference(arn) => draft.warn("sasl.jaas.config", "its role is an unresolved reference; set spec.kafka.sasl.assumeRole"),
+        Some(arn) if is_reference(arn) => {
+            draft.warn("sasl.jaas.config", "its role is an unresolved reference; set spec.kafka.sasl.assumeRole")
+        }
         Some(arn) => draft.set("kafka.sasl.assumeRole.arn", arn),
         None => {}
     }

@@ -53,11 +53,16 @@ pub fn report(draft: &mut Draft) {
     let (mut idle, mut machinery) = (Vec::new(), Vec::new());
     for key in draft.unread() {
         // A broken continuation line can make a key of part of a password.
-        if key.is_empty() || key.len() > 200 || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
+        if key.is_empty()
+            || key.len() > 200
+            || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+        {
             draft.warn("a key with odd characters", "is ignored, as Connect ignores it; look for a broken line");
         } else if is_among(CONDITIONAL, &key) || is_idle(draft, &key) {
             idle.push(key);
-        } else if is_among(MACHINERY, &key) || MACHINERY_PREFIXES.split_whitespace().any(|prefix| key.starts_with(prefix)) {
+        } else if is_among(MACHINERY, &key)
+            || MACHINERY_PREFIXES.split_whitespace().any(|prefix| key.starts_with(prefix))
+        {
             machinery.push(key);
         } else if let Some((converter, option)) = converter_option(&key) {
             report_converter_option(draft, &key, converter, option);
@@ -66,7 +71,9 @@ pub fn report(draft: &mut Draft) {
             draft.warn(&key, format_args!("is unknown, and ignored as Connect ignores it{hint}"));
         }
     }
-    for (keys, reason) in [(idle, "no effect on what this connector stores"), (machinery, "the sink sees to this itself")] {
+    for (keys, reason) in
+        [(idle, "no effect on what this connector stores"), (machinery, "the sink sees to this itself")]
+    {
         if !keys.is_empty() {
             draft.report(Level::Unneeded, &keys.join(", "), reason);
         }
@@ -78,7 +85,9 @@ fn is_among(words: &str, key: &str) -> bool {
 }
 
 fn converter_option(key: &str) -> Option<(&str, &str)> {
-    ["key.converter", "value.converter"].into_iter().find_map(|converter| Some((converter, key.strip_prefix(converter)?.strip_prefix('.')?)))
+    ["key.converter", "value.converter"]
+        .into_iter()
+        .find_map(|converter| Some((converter, key.strip_prefix(converter)?.strip_prefix('.')?)))
 }
 
 /// Whether a key belongs to a transform, a predicate or a converter that is not in use.
@@ -87,7 +96,9 @@ fn is_idle(draft: &Draft, key: &str) -> bool {
     match converter_option(key) {
         Some(("key.converter", _)) if draft.manifest.pointer("/spec/input/key").is_none() => true,
         Some((_, option)) => is_among(CONVERTER_OPTIONS, option) || option.starts_with("schema.registry.ssl."),
-        None if key.starts_with("transforms.") => !draft.peek("transforms").unwrap_or_default().split(',').any(in_chain),
+        None if key.starts_with("transforms.") => {
+            !draft.peek("transforms").unwrap_or_default().split(',').any(in_chain)
+        }
         None => key.starts_with("predicates.") || key.starts_with("header.converter."),
     }
 }
@@ -95,7 +106,10 @@ fn is_idle(draft: &Draft, key: &str) -> bool {
 fn report_converter_option(draft: &mut Draft, key: &str, converter: &str, option: &str) {
     let hint = spelling(option, CONVERTER_OPTIONS.split_whitespace(), &format!("{converter}."));
     if hint.is_empty() {
-        draft.warn(key, "is not carried over; if it changes how records are read, compare `preview` with a stored object");
+        draft.warn(
+            key,
+            "is not carried over; if it changes how records are read, compare `preview` with a stored object",
+        );
     } else {
         draft.warn(key, format_args!("is unknown, and ignored as Connect ignores it{hint}"));
     }
@@ -103,7 +117,9 @@ fn report_converter_option(draft: &mut Draft, key: &str, converter: &str, option
 
 fn spelling<'a>(key: &str, known: impl Iterator<Item = &'a str>, prefix: &str) -> String {
     let key = key.to_lowercase().replace(['_', '-'], ".");
-    let distance = |known: &&str| if known.strip_prefix("s3.") == Some(&key) { 1 } else { strsim::damerau_levenshtein(&key, known) };
+    let distance = |known: &&str| {
+        if known.strip_prefix("s3.") == Some(key.as_str()) { 1 } else { strsim::damerau_levenshtein(&key, known) }
+    };
     let near = known.min_by_key(distance).filter(|known| distance(known) <= (key.len() / 4).clamp(1, 3));
     near.map(|known| format!("; did you mean {prefix}{known}?")).unwrap_or_default()
 }

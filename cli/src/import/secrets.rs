@@ -21,7 +21,11 @@ pub fn set_secret(draft: &mut Draft, slot: &Slot<'_>, value: &str) {
     };
     match namespace.filter(|&namespace| draft.manifest["metadata"]["namespace"] != namespace) {
         Some(namespace) => {
-            draft.set_gap(slot.field, reference, format_args!("put the sink in the namespace {namespace}, or copy this Secret"));
+            draft.set_gap(
+                slot.field,
+                reference,
+                format_args!("put the sink in the namespace {namespace}, or copy this Secret"),
+            );
         }
         None => draft.set(slot.field, reference),
     }
@@ -39,8 +43,11 @@ pub fn set_username(draft: &mut Draft, field: &str, name: Option<&str>) {
 fn kubernetes_secret(value: &str) -> Option<(Option<&str>, Value)> {
     let (place, key) = value.strip_prefix("${secrets:")?.strip_suffix('}')?.split_once(':')?;
     let (namespace, name) = place.split_once('/').map_or((None, place), |(namespace, name)| (Some(namespace), name));
-    let is_plain = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
-    (is_plain(name) && is_plain(key) && namespace.is_none_or(is_plain)).then(|| (namespace, json!({"name": name, "key": key})))
+    let is_plain = |text: &str| {
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+    };
+    (is_plain(name) && is_plain(key) && namespace.is_none_or(is_plain))
+        .then(|| (namespace, json!({"name": name, "key": key})))
 }
 
 /// Splits `user:password` at the first colon that is not inside a reference.

@@ -39,7 +39,10 @@ pub fn connector(text: &str, file: &Path, wanted: Option<&str>) -> Result<Connec
         found.extend(fragment(document));
     }
     let mut connector = choose(found, wanted)?;
-    ensure!(connector.settings.len() <= MOST_SETTINGS, "it has more than {MOST_SETTINGS} keys; check that this is the right file");
+    ensure!(
+        connector.settings.len() <= MOST_SETTINGS,
+        "it has more than {MOST_SETTINGS} keys; check that this is the right file"
+    );
     if let [cluster] = &documents.iter().filter(|document| document["kind"] == "KafkaConnect").collect::<Vec<_>>()[..] {
         connector.worker = worker::of_strimzi(&cluster["spec"]);
     }
@@ -61,7 +64,9 @@ fn find(value: &Value, place: &Place<'_>, found: &mut Vec<Connector>) -> Result<
         Value::Object(_) if value["kind"] == "KafkaConnector" => {
             let mut connector = place.connector(&value["spec"]["config"]);
             // Strimzi's own fields win over the same keys in the config.
-            for (key, field) in [("name", "/metadata/name"), ("connector.class", "/spec/class"), ("tasks.max", "/spec/tasksMax")] {
+            for (key, field) in
+                [("name", "/metadata/name"), ("connector.class", "/spec/class"), ("tasks.max", "/spec/tasksMax")]
+            {
                 connector.settings.extend(value.pointer(field).and_then(scalar).map(|text| (key.into(), text)));
             }
             found.push(connector);
@@ -105,7 +110,9 @@ impl Place<'_> {
 
 /// Settings that do not say which connector they are for.
 fn fragment(document: &Value) -> Option<Connector> {
-    let is_config = |config: &Value| ["topics", "topics.regex", "format.class", "s3.bucket.name"].iter().any(|key| config.get(key).is_some());
+    let is_config = |config: &Value| {
+        ["topics", "topics.regex", "format.class", "s3.bucket.name"].iter().any(|key| config.get(key).is_some())
+    };
     let candidates = [(&document["config"], Some(document)), (document, None)];
     let (config, parent) = candidates.into_iter().find(|(config, _)| is_config(config))?;
     Some(Place { parent, ..Place::default() }.connector(config))
@@ -113,7 +120,8 @@ fn fragment(document: &Value) -> Option<Connector> {
 
 fn choose(mut found: Vec<Connector>, wanted: Option<&str>) -> Result<Connector> {
     let name = |connector: &Connector| connector.settings.get("name").map_or("", |name| name.trim()).to_owned();
-    let is_s3 = |connector: &Connector| connector.settings.get("connector.class").is_some_and(|class| class.contains("S3Sink"));
+    let is_s3 =
+        |connector: &Connector| connector.settings.get("connector.class").is_some_and(|class| class.contains("S3Sink"));
     if found.iter().any(is_s3) {
         found.retain(is_s3);
     }

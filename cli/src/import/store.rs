@@ -16,7 +16,8 @@ pub fn map(draft: &mut Draft) {
     map_prefix(draft);
     map_address(draft);
     map_credentials(draft);
-    if let Some(bytes) = draft.tuning_number("s3.part.size", "s3.partSize").filter(|&bytes| bytes != DEFAULT_PART_BYTES) {
+    if let Some(bytes) = draft.tuning_number("s3.part.size", "s3.partSize").filter(|&bytes| bytes != DEFAULT_PART_BYTES)
+    {
         draft.set("s3.partSize", ByteSize::from_bytes(bytes.max(0).unsigned_abs()).to_string());
     }
     map_encryption(draft);
@@ -69,7 +70,8 @@ fn map_credentials(draft: &mut Draft) {
         draft.dismiss("s3.credentials.provider.");
     }
     let (Some(id), Some(secret)) = (id, secret) else {
-        let message = "the workers use their pod's AWS identity; set spec.pod.serviceAccountName, or spec.s3.credentials";
+        let message =
+            "the workers use their pod's AWS identity; set spec.pod.serviceAccountName, or spec.s3.credentials";
         return draft.note("aws.access.key.id", message);
     };
     for (field, key, content, value) in [
@@ -85,7 +87,9 @@ fn map_role(draft: &mut Draft) {
         draft.set("s3.assumeRole.arn", arn);
     }
     match draft.raw("s3.credentials.provider.sts.role.external.id") {
-        Some(id) if is_reference(&id) => draft.set_gap("s3.assumeRole.externalId", "TODO", "give the role's external id"),
+        Some(id) if is_reference(&id) => {
+            draft.set_gap("s3.assumeRole.externalId", "TODO", "give the role's external id")
+        }
         Some(id) => draft.set("s3.assumeRole.externalId", id),
         None => {}
     }
@@ -93,7 +97,10 @@ fn map_role(draft: &mut Draft) {
 
 fn map_encryption(draft: &mut Draft) {
     if draft.raw("s3.sse.customer.key").is_some() {
-        return draft.block("s3.sse.customer.key", "encryption with a customer's key is not supported; move the bucket to aws:kms or AES256");
+        return draft.block(
+            "s3.sse.customer.key",
+            "encryption with a customer's key is not supported; move the bucket to aws:kms or AES256",
+        );
     }
     match draft.choice("s3.ssea.name", &[("AES256", "S3"), ("aws:kms", "Kms")]) {
         Some("Kms") => match draft.text("s3.sse.kms.key.id") {
@@ -101,7 +108,10 @@ fn map_encryption(draft: &mut Draft) {
                 draft.set("s3.encryption.type", "Kms");
                 draft.set("s3.encryption.keyId", key);
             }
-            None => draft.note("s3.ssea.name", "with no key id Connect asks for no encryption, so the bucket's default applies, as before"),
+            None => draft.note(
+                "s3.ssea.name",
+                "with no key id Connect asks for no encryption, so the bucket's default applies, as before",
+            ),
         },
         Some(kind) => draft.set("s3.encryption.type", kind),
         None => {}

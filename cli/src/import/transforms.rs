@@ -21,7 +21,10 @@ pub fn map(draft: &mut Draft, stored: Stored) -> bool {
         let edits_key = name.ends_with("$Key") || name == "ValueToKey";
         let edits_headers = matches!(name.as_str(), "InsertHeader" | "DropHeaders");
         let problem = match name.as_str() {
-            _ if is_stock && ((edits_key && !stored.keys && !name.starts_with("HeaderFrom")) || (edits_headers && !stored.headers)) => {
+            _ if is_stock
+                && ((edits_key && !stored.keys && !name.starts_with("HeaderFrom"))
+                    || (edits_headers && !stored.headers)) =>
+            {
                 draft.report(Level::Unneeded, &key, "it changes only what is not stored");
                 draft.dismiss(&prefix);
                 None
@@ -40,7 +43,10 @@ pub fn map(draft: &mut Draft, stored: Stored) -> bool {
             _ => Some("is not supported; InsertField$Value and ReplaceField$Value are"),
         };
         if let Some(problem) = problem {
-            draft.block(&key, format_args!("{class} {problem}; do its work upstream, or leave it out with --set transforms=…"));
+            draft.block(
+                &key,
+                format_args!("{class} {problem}; do its work upstream, or leave it out with --set transforms=…"),
+            );
             draft.dismiss(&prefix);
         }
     }
@@ -69,7 +75,9 @@ fn insert_fields(draft: &mut Draft, prefix: &str, edits: &mut FieldEdits) {
         let Some(name) = draft.text(&format!("{prefix}{option}")) else { continue };
         // A last ! or ? says whether the field is optional.
         let name = name.strip_suffix(['!', '?']).unwrap_or(&name).to_owned();
-        let value = from.is_none().then(|| draft.verbatim(&format!("{prefix}static.value")).unwrap_or_default().trim().to_owned());
+        let value = from
+            .is_none()
+            .then(|| draft.verbatim(&format!("{prefix}static.value")).unwrap_or_default().trim().to_owned());
         if edits.rename.iter().any(|rename| rename.to == name) {
             exclude(edits, &name);
         }
@@ -79,7 +87,8 @@ fn insert_fields(draft: &mut Draft, prefix: &str, edits: &mut FieldEdits) {
 }
 
 fn replace_fields(draft: &mut Draft, prefix: &str, edits: &mut FieldEdits) -> Result<(), &'static str> {
-    let mut list = |new: &str, old: &str| [draft.list(&format!("{prefix}{new}")), draft.list(&format!("{prefix}{old}"))].concat();
+    let mut list =
+        |new: &str, old: &str| [draft.list(&format!("{prefix}{new}")), draft.list(&format!("{prefix}{old}"))].concat();
     let (included, excluded) = (list("include", "whitelist"), list("exclude", "blacklist"));
     if !included.is_empty() {
         let mut keep: Vec<_> = included.iter().filter_map(|name| origin(edits, name)).collect();
@@ -124,7 +133,9 @@ fn origin(edits: &FieldEdits, name: &str) -> Option<String> {
 
 fn is_untouched(edits: &FieldEdits, name: &str) -> bool {
     let is_listed = |names: &[String]| names.iter().any(|other| other == name);
-    (edits.keep.is_empty() || is_listed(&edits.keep)) && !is_listed(&edits.drop) && !edits.rename.iter().any(|rename| rename.from == name)
+    (edits.keep.is_empty() || is_listed(&edits.keep))
+        && !is_listed(&edits.drop)
+        && !edits.rename.iter().any(|rename| rename.from == name)
 }
 
 /// Removes whatever has this name after the edits so far.

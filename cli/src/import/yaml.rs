@@ -17,17 +17,19 @@ fn block(map: &Value, path: &str, depth: usize, gaps: &BTreeMap<String, String>,
     for (name, value) in map.as_object().into_iter().flatten() {
         let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
         let (gap, line) = (gaps.get(&path), inline(value));
-        out.extend([&indent, &text(name), ":"]);
+        *out += &format!("{indent}{}:", text(name));
         match value {
             Value::Object(members) if gap.is_none() && !members.is_empty() && (depth < 2 || !is_small(value)) => {
                 out.push('\n');
                 block(value, &path, depth + 1, gaps, out);
             }
-            Value::Array(items) if gap.is_none() && (line.len() > WIDEST_LIST || items.iter().any(Value::is_object)) => {
+            Value::Array(items)
+                if gap.is_none() && (line.len() > WIDEST_LIST || items.iter().any(Value::is_object)) =>
+            {
                 out.push('\n');
-                items.iter().for_each(|item| out.extend([&indent, "  - ", &list_item(item), "\n"]));
+                items.iter().for_each(|item| *out += &format!("{indent}  - {}\n", list_item(item)));
             }
-            _ => out.extend([" ", &line, &gap.map(|task| format!(" # TODO: {task}")).unwrap_or_default(), "\n"]),
+            _ => *out += &format!(" {line}{}\n", gap.map(|task| format!(" # TODO: {task}")).unwrap_or_default()),
         }
     }
 }
@@ -49,7 +51,8 @@ fn inline(value: &Value) -> String {
         Value::String(string) => text(string),
         Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
         Value::Object(members) => {
-            let members: Vec<_> = members.iter().map(|(name, value)| format!("{}: {}", text(name), inline(value))).collect();
+            let members: Vec<_> =
+                members.iter().map(|(name, value)| format!("{}: {}", text(name), inline(value))).collect();
             format!("{{{}}}", members.join(", "))
         }
         _ => value.to_string(),
@@ -60,7 +63,8 @@ fn inline(value: &Value) -> String {
 fn text(string: &str) -> String {
     let is_word = string.starts_with(|first: char| first.is_ascii_alphabetic())
         && string.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._/".contains(&byte))
-        && !["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "infinity"].contains(&&*string.to_lowercase());
+        && !["y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "infinity"]
+            .contains(&&*string.to_lowercase());
     let unit = string.trim_start_matches(|letter: char| letter.is_ascii_digit());
     if is_word || matches!(unit, "Ki" | "Mi" | "Gi" | "ms" | "s" | "m" | "h") {
         return string.into();
@@ -68,7 +72,9 @@ fn text(string: &str) -> String {
     let escape = |letter: char| match letter {
         '"' | '\\' => format!("\\{letter}"),
         '\n' => "\\n".into(),
-        _ if letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}') => {
+        _ if letter.is_control()
+            || matches!(letter, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}') =>
+        {
             format!("\\u{:04X}", u32::from(letter))
         }
         _ => letter.into(),

@@ -15,7 +15,8 @@ pub fn all() -> Vec<Rule> {
         rule(
             "spec",
             format!(
-                "{OUTPUT} in ['Json', 'Bytes'] || !({VALUE} in ['Json', 'Bytes', 'String']) || {HAS_COLUMNS} || {HAS_ENVELOPE}"
+                "{OUTPUT} in ['Json', 'Bytes'] || !({VALUE} in ['Json', 'Bytes', 'String']) || {HAS_COLUMNS} || {HAS_ENVELOPE} \
+                 || (self.?output.?dialect.orValue('Standard') == 'Connect' && {OUTPUT} == 'Avro' && {VALUE} {NO_FIELDS})"
             ),
             "Avro and Parquet need a schema, and Json, Bytes and String values have none; declare output.columns for \
              JSON, set output.envelope, or correct input.value.format",
@@ -34,9 +35,9 @@ pub fn all() -> Vec<Rule> {
             "spec",
             format!(
                 "self.?errors.?onTombstone.orValue('Stop') != 'Write' || {HAS_ENVELOPE} || (self.?output.?fields.?add.hasValue() \
-                 && self.output.fields.add.exists(a, has(a.from) && a.from == 'Key'))"
+                 && self.output.fields.add.exists(a, has(a.from) && a.from == 'Key')) || self.?output.?sideFiles.?keys.hasValue()"
             ),
-            "errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key",
+            "errors.onTombstone: Write needs somewhere to put the key; set output.envelope, or add a field from Key, or set output.sideFiles.keys",
         ),
         rule(
             "spec",

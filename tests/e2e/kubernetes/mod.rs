@@ -8,6 +8,7 @@ mod gitops;
 mod helm;
 mod main_job;
 mod memory;
+mod migration;
 mod monitoring;
 mod rotation;
 mod scale;

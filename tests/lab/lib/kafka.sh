@@ -65,6 +65,11 @@ run_broker() {
   run_java kafka.Kafka "$data/server.properties"
 }
 
+run_connect() {
+  [[ -e $connect/complete ]] || die "Kafka Connect is not downloaded; run: $lab tools"
+  kafka=$connect run_java org.apache.kafka.connect.cli.ConnectStandalone "$@"
+}
+
 start_kafka() {
   local port=$1
   if [[ ! -e $(class_archive) ]]; then

@@ -18,6 +18,7 @@ seaweed=$cache/seaweed-$(fingerprint <<<"${seaweed_pins[*]}")
 checkers=$cache/checkers-$(fingerprint <<<"${checkers_pins[*]}")
 promtool=$cache/promtool
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
+connect=$cache/connect-$(fingerprint <"$here/connect/pom.xml")
 
 # Runs a download into FOLDER, and once more if it fails: one dropped connection should not end a long run.
 download() {
@@ -39,10 +40,11 @@ download_conda() {
   download "$folder" "$client" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
 }
 
-download_kafka() {
-  download "$kafka" mvn --batch-mode --quiet --file "$here/pom.xml" \
+download_jars() {
+  local folder=$1 pom=$2
+  download "$folder" mvn --batch-mode --quiet --file "$pom" \
     org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-    -DincludeScope=runtime -DoutputDirectory="$kafka/libs"
+    -DincludeScope=runtime -DoutputDirectory="$folder/libs"
 }
 
 # conda-forge's Prometheus lacks promtool. Debian's package is unpacked, as installing it would start a server.
@@ -65,7 +67,7 @@ fetch_tools() {
   mkdir -p "$cache"
   for tool; do
     folder=${!tool}
-    [[ $tool != kafka ]] || need_packages curl openssl java=default-jre-headless mvn=maven
+    [[ $tool != kafka && $tool != connect ]] || need_packages curl openssl java=default-jre-headless mvn=maven
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (
@@ -74,7 +76,9 @@ fetch_tools() {
       say "Downloading $tool into $folder"
       pins="${tool}_pins[@]"
       case $tool in
-        kafka | promtool) "download_$tool" ;;
+        kafka) download_jars "$folder" "$here/pom.xml" ;;
+        connect) download_jars "$folder" "$here/connect/pom.xml" ;;
+        promtool) download_promtool ;;
         *) download_conda "$folder" "${!pins}" ;;
       esac
       mkdir -p "$folder"

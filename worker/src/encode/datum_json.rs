@@ -1,12 +1,17 @@
 //! Writes a datum as JSON. Numbers keep every digit, times are ISO 8601, and a union is just its value.
 
 use super::json_text::{self, push_base64, push_string};
-use super::time_text;
+use super::{connect_json, time_text};
 use crate::decode::datum::Input;
 use crate::decode::{Misfit, decimal};
 use crate::schema::{Kind, NodeId, Schema};
 
 pub fn push(schema: &Schema, node: NodeId, input: &mut Input<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    if let Some(options) = schema.connect
+        && connect_json::push(schema, options, node, input, out)?
+    {
+        return Misfit::check_row(out);
+    }
     match &schema[node] {
         Kind::Null => out.extend_from_slice(b"null"),
         Kind::Boolean => json_text::push_boolean(input.array()? != [0], out),

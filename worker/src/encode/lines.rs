@@ -3,6 +3,8 @@
 use std::io;
 
 use bytes::Bytes;
+use s3sink_api::layout::Layout;
+use s3sink_api::spec::OutputFormat;
 
 use super::compress::{self, Codec, GZIP_HEADER, exact_bytes};
 use crate::format::{Encoder, Shape};
@@ -16,6 +18,11 @@ pub struct Lines {
 }
 
 impl Lines {
+    pub fn of(layout: &Layout) -> Self {
+        let usual = if layout.format == OutputFormat::Bytes { ".bin" } else { ".json" };
+        Self::new(layout.extension.as_deref().unwrap_or(usual), Codec::of(layout))
+    }
+
     pub fn new(plain_extension: &str, codec: Codec) -> Self {
         let suffix = match codec {
             Codec::Deflate { .. } => ".gz",

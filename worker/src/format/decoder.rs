@@ -9,6 +9,7 @@ use super::edits::edit_json;
 use super::input::{Buffers, Read};
 use super::parts::{ENVELOPE, Parts, push_nullable};
 use super::plan::{Plan, Typing};
+use super::side_files::SideRows;
 use super::{Format, Row, Shape, Verdict};
 use crate::decode::datum::Datum;
 use crate::decode::from_json::{Converter, Style};
@@ -31,6 +32,7 @@ pub struct Decoder<'a> {
     edited: EditedJson,
     line: Vec<u8>,
     typed: TypedRow,
+    sides: SideRows,
 }
 
 impl<'a> Decoder<'a> {
@@ -46,6 +48,7 @@ impl<'a> Decoder<'a> {
             edited: EditedJson::default(),
             line: Vec::new(),
             typed: TypedRow::default(),
+            sides: SideRows::default(),
         }
     }
 
@@ -75,6 +78,10 @@ impl<'a> Decoder<'a> {
         }
         let key = format.key.read(record.key.filter(|_| format.reads_key), &mut self.key, scratch);
         let key = key.map_err(|cause| about("key", cause))?;
+        if is_tombstone && let (Some(folder), Some(files)) = (layout.tombstone_folder(), &format.side_files) {
+            self.router.check_room(folder)?;
+            return Ok(Verdict::Store { folder, time_ms: None, rows: self.sides.make(files, None, key, record)? });
+        }
         let key_typing = if format.stores_key { Typing::of(layout.key_format, key.source) } else { Typing::Absent };
         let key_has_type = !matches!(key_typing, Typing::Absent);
         let parts = Parts { topic: self.topic, partition: self.partition, record, key: key.value, key_has_type };
@@ -98,9 +105,14 @@ impl<'a> Decoder<'a> {
         let (shape, parts) = row.map_err(|cause| about("value", cause))?;
 
         let value = Fields { of: value.value, paths: format.routes.value_paths(), found: value.found };
-        let key = Fields { of: key.value, paths: format.routes.key_paths(), found: key.found };
-        let (folder, time_ms) = self.router.route(record, is_tombstone, value, key)?;
-        Ok(Verdict::Store { folder, time_ms, rows: [Some(Row { shape, parts }), None, None] })
+        let key_fields = Fields { of: key.value, paths: format.routes.key_paths(), found: key.found };
+        let (folder, time_ms) = self.router.route(record, is_tombstone, value, key_fields)?;
+        let row = Some(Row { shape, parts });
+        let rows = match &format.side_files {
+            Some(files) => self.sides.make(files, row, key, record)?,
+            None => [row, None, None],
+        };
+        Ok(Verdict::Store { folder, time_ms, rows })
     }
 }
 
@@ -203,6 +215,12 @@ impl TypedRow {
         }
         let row = match value {
             Value::Typed(datum) if !layout.envelope => datum.bytes,
+            // Plain text or bytes, in Connect's dialect.
+            _ if !layout.envelope => {
+                self.envelope.clear();
+                push_nullable(value, &mut self.envelope);
+                &self.envelope
+            }
             _ => {
                 self.envelope.clear();
                 ENVELOPE.into_iter().try_for_each(|(_, part)| parts.push_datum(part, &mut self.envelope))?;

@@ -19,6 +19,9 @@ enum Fate {
 }
 
 fn fate(edits: &FieldEdits, is_named: impl Fn(&str) -> bool) -> Fate {
+    if !edits.keep.is_empty() && !edits.keep.iter().any(|name| is_named(name)) {
+        return Fate::Dropped;
+    }
     if let Some(index) = edits.rename.iter().position(|rename| is_named(&rename.from)) {
         return Fate::Renamed(index);
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use s3sink_api::spec::InputFormat;
+use s3sink_api::spec::{ConnectOptions, InputFormat};
 
 use super::cache::{Cache, Recent, Weighed};
 use crate::decode::datum::{self, Datum, Input};
@@ -11,6 +11,7 @@ use crate::decode::json::{self, Span, Wanted};
 use crate::decode::protobuf::Messages;
 use crate::decode::{Misfit, Scratch, Value};
 use crate::registry::{Document, Refusal, Schemas};
+use crate::schema::dialect::Defaults;
 use crate::schema::{self, Kind, NodeId, Schema};
 
 /// A zero byte and the schema's id.
@@ -31,6 +32,7 @@ pub enum Purpose {
 pub struct Side {
     format: InputFormat,
     purpose: Purpose,
+    connect: Option<ConnectOptions>,
     wanted: Wanted,
     wanted_count: usize,
     /// The `schema` and `payload` of Connect's JSON.
@@ -46,6 +48,7 @@ pub struct Source {
     pub schema: Arc<Schema>,
     pub root: NodeId,
     reader: Reader,
+    defaults: Defaults,
 }
 
 enum Reader {
@@ -64,7 +67,7 @@ impl Source {
     }
 
     fn new(id: String, schema: Schema, reader: Reader) -> Self {
-        Self { id, root: schema.root, schema: Arc::new(schema), reader }
+        Self { id, defaults: Defaults::of(&schema), root: schema.root, schema: Arc::new(schema), reader }
     }
 
     pub fn value<'a>(&'a self, bytes: &'a [u8]) -> Value<'a> {
@@ -113,10 +116,17 @@ impl<T: Into<String>> From<T> for Refusal {
 }
 
 impl Side {
-    pub fn new(format: InputFormat, purpose: Purpose, paths: &[Vec<String>], schemas: &Schemas) -> Self {
+    pub fn new(
+        format: InputFormat,
+        purpose: Purpose,
+        connect: Option<ConnectOptions>,
+        paths: &[Vec<String>],
+        schemas: &Schemas,
+    ) -> Self {
         Self {
             format,
             purpose,
+            connect,
             wanted: Wanted::new(paths),
             wanted_count: paths.len(),
             connect_members: Wanted::new(&[vec!["schema".into()], vec!["payload".into()]]),
@@ -179,7 +189,9 @@ impl Side {
             _ => {}
         }
         let source = buffers.sources.get_or(definition, || {
-            self.sources.get(definition).unwrap_or_else(|| self.sources.insert(definition, compile_connect(definition)))
+            self.sources
+                .get(definition)
+                .unwrap_or_else(|| self.sources.insert(definition, compile_connect(definition, self.connect)))
         })?;
         convert(source, Style::Connect, payload, &mut buffers.datum, scratch)
     }
@@ -215,6 +227,11 @@ impl Side {
             Reader::Avro { branches } => {
                 datum::check(&source.schema, body, scratch)?;
                 let mut input = Input(body);
+                if !source.defaults.is_empty() {
+                    buffers.datum.clear();
+                    source.defaults.fill(&source.schema, source.schema.root, &mut input, &mut buffers.datum)?;
+                    input = Input(&buffers.datum);
+                }
                 let source = if branches.is_empty() { source } else { input.choice(branches)? };
                 Ok(Read::typed(source, input.0))
             }
@@ -230,16 +247,20 @@ impl Side {
             ));
         }
         let source = match self.format {
-            InputFormat::Avro => schema::avro::translate(document).map(|schema| avro_source(id, schema)),
+            InputFormat::Avro => {
+                schema::avro::translate(document).map(|schema| avro_source(id, schema.in_dialect(self.connect)))
+            }
             InputFormat::Protobuf => {
                 let mut path = Vec::new();
                 message_indexes(&mut Input(indexes), |index| path.push(index))?;
                 let name = path.iter().fold(id.to_string(), |name, index| format!("{name}.{index}"));
                 let translated = schema::protobuf::translate(document, &path, self.purpose == Purpose::Text);
-                translated.map(|(schema, messages)| Source::new(name, schema, Reader::Protobuf(messages)))
+                translated.map(|(schema, messages)| {
+                    Source::new(name, schema.in_dialect(self.connect), Reader::Protobuf(messages))
+                })
             }
             _ if self.purpose == Purpose::Typed => schema::json_schema::translate(document)
-                .map(|schema| Source::of_json(id.to_string(), schema, Style::JsonSchema)),
+                .map(|schema| Source::of_json(id.to_string(), schema.in_dialect(self.connect), Style::JsonSchema)),
             _ => Ok(Source::new(id.to_string(), Schema::default(), Reader::JsonText)),
         };
         source.map_err(|cause| format!("names schema {id}, which cannot be used: {cause:.300}"))
@@ -252,6 +273,7 @@ fn avro_source(id: u32, schema: Schema) -> Source {
     let branch = |(index, &root)| Source {
         id: format!("{id}.{index}"),
         schema: whole.schema.clone(),
+        defaults: Defaults::default(),
         root,
         reader: Reader::Avro { branches: Vec::new() },
     };
@@ -259,8 +281,8 @@ fn avro_source(id: u32, schema: Schema) -> Source {
 }
 
 #[cold]
-fn compile_connect(definition: &[u8]) -> Result<Source, String> {
-    let schema = schema::connect::translate(definition)
+fn compile_connect(definition: &[u8], connect: Option<ConnectOptions>) -> Result<Source, String> {
+    let schema = schema::connect::translate(definition, connect)
         .map_err(|cause| format!("has a schema that cannot be used: {cause:.300}"))?;
     Ok(Source::of_json(format!("{:032x}", schema::fingerprint(definition)), schema, Style::Connect))
 }

@@ -29,7 +29,7 @@ impl<'a> Typing<'a> {
         source.map_or(if format.has_schema() { Self::Absent } else { Self::Plain(format) }, Self::Source)
     }
 
-    fn id(self) -> &'a str {
+    pub fn id(self) -> &'a str {
         match self {
             Self::Absent => "null",
             Self::Plain(_) => "",
@@ -37,7 +37,7 @@ impl<'a> Typing<'a> {
         }
     }
 
-    fn add_type(self, schema: &mut Schema) -> Option<NodeId> {
+    pub fn add_type(self, schema: &mut Schema) -> Option<NodeId> {
         match self {
             Self::Absent => None,
             Self::Plain(InputFormat::Json) => Some(schema.add(Kind::Json)),
@@ -75,12 +75,13 @@ impl Plan {
         value: Typing<'_>,
         key: Typing<'_>,
     ) -> Result<Self, String> {
-        let mut schema = Schema::default();
+        let mut schema = Schema::default().in_dialect(layout.connect);
         let (key, original) = (key.add_type(&mut schema), value.add_type(&mut schema));
         let edits = edits.filter(|_| original.is_some() || !layout.envelope);
         let edit = edits.map(|edits| DatumEdit::new(edits, &mut schema, original, key)).transpose()?;
         let value = edit.as_ref().map(|edit| edit.node).or(original);
         schema.root = match value {
+            Some(value) if !layout.envelope && !layout.value_format.has_fields() => schema.nullable(value),
             Some(value) if !layout.envelope => value,
             _ => add_envelope(&mut schema, key, value)?,
         };

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod avro;
+mod connect;
 mod json;
 pub mod objects;
 mod parquet;

@@ -11,6 +11,7 @@ const MAX_ID_SUFFIX_BYTES: usize = 9;
 pub struct ObjectNames {
     prefix: String,
     delimiter: String,
+    offset_digits: usize,
     extension_bytes: usize,
 }
 
@@ -19,6 +20,7 @@ impl ObjectNames {
         Self {
             prefix: layout.prefix.clone(),
             delimiter: layout.file_delimiter.clone(),
+            offset_digits: layout.offset_digits.map_or(10, |digits| digits as usize),
             extension_bytes: extension.len(),
         }
     }
@@ -30,7 +32,7 @@ impl ObjectNames {
     }
 
     fn file_stem(&self, topic: &str, partition: i32, first_offset: i64) -> String {
-        format!("{topic}{0}{partition}{0}{first_offset:010}", self.delimiter)
+        format!("{topic}{0}{partition}{0}{first_offset:01$}", self.delimiter, self.offset_digits)
     }
 
     /// What the longest name of this partition's objects leaves for folders.

@@ -1,14 +1,15 @@
 //! Reads the schemas that Kafka Connect's JSON converter puts in each record.
 
+use s3sink_api::spec::ConnectOptions;
 use serde_json::Value;
 
-use super::{Field, Kind, NodeId, RecordType, Schema, Unit};
+use super::{Field, Kind, NodeId, RecordType, Schema, Unit, dialect};
 
 pub const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 
-pub fn translate(text: &[u8]) -> Result<Schema, String> {
+pub fn translate(text: &[u8], connect: Option<ConnectOptions>) -> Result<Schema, String> {
     let definition: Value = serde_json::from_slice(text).map_err(|error| error.to_string())?;
-    let mut schema = Schema::default();
+    let mut schema = Schema::default().in_dialect(connect);
     schema.root =
         if definition.is_null() { schema.add(Kind::Json) } else { add_required(&mut schema, &definition, 0)? };
     Ok(schema)
@@ -21,6 +22,7 @@ fn add(schema: &mut Schema, definition: &Value, depth: usize) -> Result<NodeId, 
 
 fn add_required(schema: &mut Schema, definition: &Value, depth: usize) -> Result<NodeId, String> {
     schema.check_limits(depth)?;
+    let is_connect = schema.connect.is_some();
     let name = definition["name"].as_str();
     let kind = match definition["type"].as_str().ok_or("a type is missing")? {
         "bytes" if name == Some(DECIMAL) => decimal(&definition["parameters"])?,
@@ -36,16 +38,21 @@ fn add_required(schema: &mut Schema, definition: &Value, depth: usize) -> Result
             let mut fields = Vec::new();
             for field in definition["fields"].as_array().ok_or("a struct has no fields")? {
                 let field_name = field["field"].as_str().ok_or("a field has no name")?;
-                // An optional field that is null stays null, whatever its default.
-                let fallback = field.get("default").filter(|default| !default.is_null() && field["optional"] != true);
+                // An optional field that is null stays null, whatever its default, except in Connect's dialect.
+                let fallback = field
+                    .get("default")
+                    .filter(|default| !default.is_null() && (is_connect || field["optional"] != true));
                 let node = add(schema, field, depth)?;
                 fields.push(Field { fallback: fallback.map(Value::to_string), ..Field::new(field_name, node) });
             }
-            return schema.add_record(name.unwrap_or("Struct"), fields);
+            return schema
+                .add_record(name.unwrap_or(if is_connect { dialect::UNNAMED_RECORD } else { "Struct" }), fields);
         }
         other => {
             let plain = primitive(other).ok_or_else(|| format!("{other:?} is not one of Connect's types"))?;
-            name.and_then(|name| temporal(name, &plain)).unwrap_or(plain)
+            name.filter(|name| !(is_connect && dialect::is_plain_to_connect(name)))
+                .and_then(|name| temporal(name, &plain))
+                .unwrap_or(plain)
         }
     };
     Ok(schema.add(kind))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::tally::Tally;
 use crate::engine::ledger::{CommitNote, Entry, Kind};
 use crate::engine::{Found, LogState, PartitionId};
+use crate::format::side_files;
 
 pub struct Checked {
     pub key: String,
@@ -114,7 +115,9 @@ impl Chain {
             match found {
                 _ if checked.has_object(index) => {
                     tally.objects += 1;
-                    tally.records += short.unwrap_or(object.records);
+                    if !side_files::repeats_records(&object.schema) {
+                        tally.records += short.unwrap_or(object.records);
+                    }
                 }
                 Found::Object(_) => {
                     tally.finding(partition, format_args!("{key} does not have the token of its batch"))

@@ -18,7 +18,7 @@ use super::tally::Tally;
 use crate::buffer::{Buffer, DEAD_LETTER_SCHEMA, Halt, Pinned, Spool, UploadKind};
 use crate::engine::ledger::DeclaredObject;
 use crate::engine::{Input, Lane, LogState, PartitionId, Read, Settings, StreamId};
-use crate::format::Schemas;
+use crate::format::{Schemas, side_files};
 use crate::limits::{Limits, MIB, MIN_MEMORY_BYTES};
 use crate::source::{Connection, Reader};
 use crate::store::Store;
@@ -112,7 +112,7 @@ impl Comparer {
                     ),
                 );
             } else if fingerprint_of(object, &layout, stored).ok() == Some(fingerprint_of(object, &layout, rebuilt)?) {
-                tally.compared_records += records;
+                tally.compared_records += if side_files::repeats_records(&object.schema) { 0 } else { records };
             } else {
                 tally.finding(
                     partition,
@@ -209,6 +209,6 @@ fn fingerprint_of(object: &DeclaredObject, layout: &Layout, mut file: File) -> s
     if *object.schema == *DEAD_LETTER_SCHEMA {
         fingerprint::of_dead_letters(file)
     } else {
-        fingerprint::of_data(layout, file)
+        fingerprint::of_data(side_files::layout_of(layout, &object.schema).as_ref().unwrap_or(layout), file)
     }
 }

@@ -22,16 +22,18 @@ pub fn parse(text: &str, file: &Path) -> Result<Parsed> {
     let is_comment = |line: &str| ["#", "!", "//", "/*", "*"].iter().any(|mark| line.starts_with(mark));
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_comment(line));
     let first = lines.clone().next().unwrap_or_default();
-    let is_named = |extensions: &[&str]| file.extension().is_some_and(|given| extensions.iter().any(|one| given == *one));
+    let is_named =
+        |extensions: &[&str]| file.extension().is_some_and(|given| extensions.iter().any(|one| given == *one));
+
+    let is_surely_yaml = is_named(&["yaml", "yml"]) || text.lines().any(|line| line.starts_with("kind:"));
 
     let documents = if first.starts_with(['{', '[']) || is_named(&["json"]) {
         json(text).or_else(|error| yaml(text).map_err(|_| error))?
     } else if is_named(&["tf"]) || lines.any(begins_terraform) {
         return terraform::parse(text);
-    } else if is_named(&["properties"]) || !could_begin_yaml(first) {
+    } else if is_named(&["properties"]) || !(is_surely_yaml || could_begin_yaml(first)) {
         properties(text)?
     } else {
-        let is_surely_yaml = is_named(&["yaml", "yml"]) || text.lines().any(|line| line.starts_with("kind:"));
         yaml(text).or_else(|error| if is_surely_yaml { Err(error) } else { properties(text) })?
     };
     Ok(Parsed { documents, ..Parsed::default() })
@@ -39,7 +41,8 @@ pub fn parse(text: &str, file: &Path) -> Result<Parsed> {
 
 fn begins_terraform(line: &str) -> bool {
     let is_assigned = |rest: &str| rest.trim_start().starts_with('=');
-    line.strip_prefix("connector_configuration").is_some_and(is_assigned) || (line.starts_with("resource \"") && line.contains('{'))
+    line.strip_prefix("connector_configuration").is_some_and(is_assigned)
+        || (line.starts_with("resource \"") && line.contains('{'))
 }
 
 fn could_begin_yaml(line: &str) -> bool {
@@ -59,7 +62,9 @@ fn without_comments(text: &str) -> Vec<u8> {
     let (mut at, mut last_comma) = (0, None);
     while at < bytes.len() {
         let rest = &text.as_bytes()[at..];
-        let through = |end: &[u8]| rest.windows(end.len()).position(|window| window == end).map_or(rest.len(), |found| found + end.len());
+        let through = |end: &[u8]| {
+            rest.windows(end.len()).position(|window| window == end).map_or(rest.len(), |found| found + end.len())
+        };
         let comment = match rest {
             [b'#', ..] | [b'/', b'/', ..] => through(b"\n"),
             [b'/', b'*', ..] => through(b"*/"),
@@ -88,7 +93,11 @@ fn string_length(string: &[u8]) -> usize {
 fn yaml(text: &str) -> Result<Vec<Value>> {
     serde_saphyr::from_multiple(text).map_err(|error| {
         let line = error.location().map(|place| format!(" at line {}", place.line())).unwrap_or_default();
-        let hint = if text.contains("{{") { "render the template first" } else { "look for a wrong indent, a key given twice or a value that needs quotes" };
+        let hint = if text.contains("{{") {
+            "render the template first"
+        } else {
+            "look for a wrong indent, a key given twice or a value that needs quotes"
+        };
         anyhow!("it is not valid YAML{line}; {hint}")
     })
 }

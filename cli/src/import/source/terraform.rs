@@ -31,11 +31,15 @@ pub fn parse(text: &str) -> Result<Parsed> {
         }
     }
     // A snippet may be just the inside of a resource.
-    let bodies = body.blocks().filter(|block| block.has_ident("resource") || block.has_ident("module")).map(|block| &block.body);
+    let bodies =
+        body.blocks().filter(|block| block.has_ident("resource") || block.has_ident("module")).map(|block| &block.body);
     let is_connector = |body: &&Body| body.has_attribute("connector_configuration") || body.has_attribute("config");
     let documents = bodies.chain([&body]).filter(is_connector).map(|body| file.body(body)).collect();
     ensure!(!file.gave_up, "its locals refer to one another in a circle, or grow too large");
-    ensure!(!file.merges_unresolved, "it merges in settings from elsewhere; import the output of `terraform show -json` instead");
+    ensure!(
+        !file.merges_unresolved,
+        "it merges in settings from elsewhere; import the output of `terraform show -json` instead"
+    );
     Ok(Parsed { documents, defaulted_variables: file.defaulted_variables })
 }
 
@@ -70,7 +74,9 @@ impl File<'_> {
         match expression {
             Expression::Null(_) => Value::Null,
             Expression::Bool(flag) => (*flag.value()).into(),
-            Expression::Number(number) => number.value().as_i64().map_or_else(|| number.value().as_f64().into(), Value::from),
+            Expression::Number(number) => {
+                number.value().as_i64().map_or_else(|| number.value().as_f64().into(), Value::from)
+            }
             Expression::String(text) => text.as_str().into(),
             Expression::Parenthesis(inner) => self.value(inner.inner(), depth),
             Expression::Array(items) => items.iter().map(|item| self.value(item, depth)).collect(),
@@ -118,7 +124,9 @@ impl File<'_> {
         let TraversalOperator::GetAttr(name) = operator.value() else { return UNRESOLVED.into() };
         let name = format!("{}.{}", root.as_str(), name.as_str());
         // A default of null or "" only says that the value comes from elsewhere.
-        let is_real = |definition: &&Expression| root.as_str() == "local" || !(definition.is_null() || definition.as_str() == Some(""));
+        let is_real = |definition: &&Expression| {
+            root.as_str() == "local" || !(definition.is_null() || definition.as_str() == Some(""))
+        };
         let Some(definition) = self.definitions.get(&name).copied().filter(is_real) else { return UNRESOLVED.into() };
         if root.as_str() == "var" {
             self.defaulted_variables.insert(name);

@@ -21,12 +21,18 @@ fn find(value: &Value, opens_files: bool) -> Option<Settings> {
         Value::Object(members) if members.keys().any(|key| is_telling(&property_name(key))) => {
             Some(settings_of(value).into_iter().map(|(key, value)| (property_name(&key), value)).collect())
         }
-        Value::Object(members) => members.iter().filter(|(name, _)| *name != "metadata").find_map(|(name, member)| match member {
-            Value::String(text) if opens_files && !text.contains("connector.class") => {
-                syntax::parse(text, Path::new(name)).ok()?.documents.iter().find_map(|document| find(document, false))
-            }
-            _ => find(member, opens_files),
-        }),
+        Value::Object(members) => {
+            members.iter().filter(|(name, _)| *name != "metadata").find_map(|(name, member)| match member {
+                Value::String(text) if opens_files && !text.contains("connector.class") => {
+                    syntax::parse(text, Path::new(name))
+                        .ok()?
+                        .documents
+                        .iter()
+                        .find_map(|document| find(document, false))
+                }
+                _ => find(member, opens_files),
+            })
+        }
         Value::Array(items) => items.iter().find_map(|item| find(item, opens_files)),
         _ => None,
     }
@@ -40,7 +46,9 @@ fn property_name(key: &str) -> String {
 pub fn of_strimzi(spec: &Value) -> Settings {
     let mut settings = settings_of(&spec["config"]);
     let mut set = |key: &str, value: Option<String>| settings.extend(value.map(|value| (key.to_owned(), value)));
-    let secret = |holder: &Value, key: &str| Some(format!("${{secrets:{}:{}}}", holder["secretName"].as_str()?, holder[key].as_str()?));
+    let secret = |holder: &Value, key: &str| {
+        Some(format!("${{secrets:{}:{}}}", holder["secretName"].as_str()?, holder[key].as_str()?))
+    };
     let (login, trusted) = (&spec["authentication"], &spec["tls"]["trustedCertificates"][0]);
     let mechanism = login["type"].as_str().filter(|kind| *kind != "tls").map(str::to_uppercase);
     let transport = if spec.get("tls").is_some() { "SSL" } else { "PLAINTEXT" };

@@ -24,7 +24,16 @@ pub struct Mapped {
 
 pub fn map(schema: &Schema) -> Result<Mapped, String> {
     let attempt = |max_depth| {
-        Mapper { schema, max_depth, enclosing: Vec::new(), lists: 0, columns: 0, has_nested_json: false }.root()
+        Mapper {
+            schema,
+            max_depth,
+            has_two_level_lists: schema.has_two_level_lists(),
+            enclosing: Vec::new(),
+            lists: 0,
+            columns: 0,
+            has_nested_json: false,
+        }
+        .root()
     };
     let mut outcome = attempt(DEPTHS[0]);
     for max_depth in &DEPTHS[1..] {
@@ -36,6 +45,7 @@ pub fn map(schema: &Schema) -> Result<Mapped, String> {
 struct Mapper<'a> {
     schema: &'a Schema,
     max_depth: usize,
+    has_two_level_lists: bool,
     /// The records, arrays and maps around the type at hand.
     enclosing: Vec<NodeId>,
     lists: u8,
@@ -85,7 +95,7 @@ impl Mapper<'_> {
         Ok(mapped)
     }
 
-    /// The standard three levels.
+    /// The standard three levels, or the two of Connect's dialect. Both give values the same levels.
     fn list(&mut self, name: &str, kind: &Kind, repetition: Option<Repetition>) -> Result<(TypePtr, Shred)> {
         let first = self.columns;
         self.lists += 1;
@@ -93,6 +103,9 @@ impl Mapper<'_> {
             Kind::Map(values) => {
                 let key = self.leaf("key", values, &Kind::String, Repetition::REQUIRED)?;
                 (LogicalType::Map, "key_value", vec![key, self.field("value", values, Some(Repetition::REQUIRED))?])
+            }
+            Kind::Array(items) if self.has_two_level_lists => {
+                (LogicalType::List, "", vec![self.field("array", items, Some(Repetition::REPEATED))?])
             }
             Kind::Array(items) => {
                 (LogicalType::List, "list", vec![self.field("element", items, Some(Repetition::REQUIRED))?])
@@ -102,8 +115,9 @@ impl Mapper<'_> {
         let (types, shreds) = parts.into_iter().unzip();
         let shred = Shred::List { item: Shred::Group(shreds).into(), depth: self.lists, columns: first..self.columns };
         self.lists -= 1;
-        let middle = group(middle, Some(Repetition::REPEATED), None, types)?;
-        Ok((group(name, repetition, Some(logical), vec![middle])?, shred))
+        let inside =
+            if middle.is_empty() { types } else { vec![group(middle, Some(Repetition::REPEATED), None, types)?] };
+        Ok((group(name, repetition, Some(logical), inside)?, shred))
     }
 
     fn union(&mut self, name: &str, branches: &[NodeId]) -> Result<(TypePtr, Shred)> {
@@ -128,6 +142,7 @@ impl Mapper<'_> {
             let own_name = schema.node(*branch).name.rsplit('.').next().filter(|name| !name.is_empty());
             let member =
                 avro_text::unique(own_name.unwrap_or(avro_text::type_name(&schema[*branch])).into(), &mut taken);
+            let member = if schema.connect.is_some() { format!("member{}", types.len()) } else { member };
             let start = self.columns;
             let (field, shred) = self.field(&member, *branch, Some(Repetition::OPTIONAL))?;
             types.push(field);
@@ -144,7 +159,14 @@ impl Mapper<'_> {
         if self.columns > MAX_COLUMNS {
             return Err(ParquetError::General(format!("it has more than {MAX_COLUMNS} columns")));
         }
-        let (physical, logical, leaf) = leaf_type(node, kind);
+        let (physical, logical, leaf) = match (kind, self.schema.connect) {
+            (Kind::Uuid { fixed: false }, Some(_)) => (Physical::BYTE_ARRAY, Some(LogicalType::String), Leaf::Bytes),
+            (Kind::Enum(_), Some(_)) => (Physical::BYTE_ARRAY, Some(LogicalType::Enum), Leaf::Enum(node)),
+            (Kind::Time(Unit::Millis), Some(_)) => {
+                (Physical::INT32, Some(LogicalType::time(true, TimeUnit::MILLIS)), Leaf::Int32)
+            }
+            _ => leaf_type(node, kind),
+        };
         let repetition = if *kind == Kind::Null { Repetition::OPTIONAL } else { repetition };
         let mut builder =
             Type::primitive_type_builder(name, physical).with_repetition(repetition).with_logical_type(logical);
@@ -152,7 +174,7 @@ impl Mapper<'_> {
             (&Kind::Decimal { precision, scale, .. }, Leaf::Decimal { width, .. }) => {
                 builder.with_length(width as i32).with_precision(precision as i32).with_scale(scale as i32)
             }
-            (Kind::Uuid { .. }, _) => builder.with_length(16),
+            (Kind::Uuid { .. }, Leaf::Fixed(_) | Leaf::UuidText) => builder.with_length(16),
             (Kind::Fixed { .. }, Leaf::Fixed(size)) => builder.with_length(size as i32),
             _ => builder,
         };
