@@ -42,9 +42,9 @@ scale: ## Measure one operator with 500 sinks on the lab's API server
 	@scripts/prepare --all-targets
 	@$(LAB) with scripts/test --ignored --nocapture kubernetes::scale
 
-tuning: ## Test autoscaling with its real wait; about 15 minutes
+tuning: ## Test autoscaling and advice with their real waits; about 15 minutes
 	@scripts/prepare --all-targets
-	@$(LAB) with scripts/test --ignored --nocapture kubernetes::autoscale
+	@$(LAB) with scripts/test --ignored --nocapture kubernetes::autoscale kubernetes::advice
 
 generate: build ## Rewrite the generated files
 	@$(LAB) with-helm scripts/generate

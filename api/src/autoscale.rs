@@ -11,6 +11,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 pub use self::load::Load;
+pub(crate) use self::load::OffsetSizes;
 use crate::figures::span;
 use crate::spec::Autoscale;
 

@@ -1,5 +1,6 @@
 //! The `S3Sink` resource, its validation and its sizing. Nothing here does I/O.
 
+pub mod advice;
 pub mod autoscale;
 mod figures;
 pub mod layout;

@@ -3,6 +3,7 @@
 //! The operator and its workers may be of different releases, so every field has a default, unknown fields are
 //! ignored, and reasons travel as text.
 
+mod evidence;
 mod load;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::evidence::{Fetches, Growth, Objects, Sample, TopicSettings, Trial};
 pub use self::load::{PartitionLoad, WorkerLoad};
 
 /// The port on which a worker serves `/status`, `/metrics`, `/healthz` and `/readyz`.
@@ -30,6 +32,9 @@ pub struct WorkerReport {
     pub memory: MemoryReport,
     /// `None` in the worker's first seconds.
     pub load: Option<WorkerLoad>,
+    pub fetches: Option<Fetches>,
+    pub objects: Option<Objects>,
+    pub sample: Option<Sample>,
 }
 
 impl WorkerReport {
@@ -44,6 +49,16 @@ impl WorkerReport {
 #[serde(default, rename_all = "camelCase")]
 pub struct TopicReport {
     pub partitions: i32,
+    /// The most that any partition has.
+    pub replicas: u32,
+    pub fewest_in_sync: Option<u32>,
+    /// Whether this worker has read a partition in which most records have a key.
+    pub keyed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grew: Option<Growth>,
+    /// Only for a topic that this worker reads, and only if the broker allows DescribeConfigs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<TopicSettings>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,7 +81,7 @@ pub struct PartitionReport {
 impl PartitionReport {
     /// Offsets that Kafka has and the bucket lacks.
     pub fn lag(&self) -> Option<i64> {
-        Some((self.log_end? - self.stored?.max(self.log_start?)).max(0))
+        Some(self.log_end?.saturating_sub(self.stored?.max(self.log_start?)).max(0))
     }
 }
 
@@ -107,6 +122,8 @@ pub struct Totals {
     pub records_with_undeclared_fields: u64,
     /// Closed batches, by what closed them.
     pub flushes: BTreeMap<String, u64>,
+    /// Published objects, by the power of two that their size rounds up to.
+    pub object_sizes: BTreeMap<u64, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

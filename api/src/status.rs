@@ -13,7 +13,8 @@ pub struct S3SinkStatus {
     /// The generation that this status describes; -1 until the operator has seen the sink.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is always there. `Reconciling`, `Stalled`, `Drained` and `Upgrading` are there while they apply.
+    /// `Ready` is always there. `Reconciling`, `Stalled`, `Drained` and `Upgrading` are there while they apply,
+    /// and so is one for each piece of advice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -1,5 +1,6 @@
 //! `kubectl s3sink`: plan, try out, inspect and verify sinks.
 
+mod advice;
 mod complete;
 mod import;
 mod kubectl;

@@ -7,6 +7,7 @@ use std::thread;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use s3sink_api::advice::Advice;
 use s3sink_api::autoscale::Load;
 use s3sink_api::report::{PartitionReport, WORKER_PORT, WorkerReport};
 use s3sink_api::status::{Condition, S3SinkStatus};
@@ -14,6 +15,7 @@ use s3sink_api::units::ByteSize;
 use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER};
 use serde_json::Value;
 
+use crate::advice;
 use crate::kubectl::{Kubectl, text, worker_container};
 use crate::plan::counted;
 
@@ -73,6 +75,7 @@ fn render(sink: &Value, workers: &[Worker], shown: usize, now: Timestamp) -> Str
         worker_table(workers),
         partition_table(workers, shown, now),
         notes(workers, &status),
+        advice::paragraphs(sink, &status, &reports(workers), now),
     ];
     // Messages quote records, which could otherwise steer the terminal.
     let print = |lines: &Vec<String>| lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect();
@@ -91,7 +94,9 @@ fn summary(sink: &Value, status: &S3SinkStatus, workers: &[Worker]) -> Vec<Strin
     // The other two repeat Ready.
     let is_shown =
         |condition: &&Condition| ![Condition::RECONCILING, Condition::STALLED].contains(&condition.kind.as_str());
-    for Condition { kind, status, reason, message, .. } in status.conditions.iter().filter(is_shown) {
+    for Condition { kind, status, reason, message, .. } in
+        status.conditions.iter().filter(is_shown).filter(|it| Advice::named(&it.kind).is_none())
+    {
         rows.push([kind.clone(), format!("{status:?} ({reason}): {message}")]);
     }
     if let Some(plan) = status.plan {

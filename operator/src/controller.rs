@@ -20,6 +20,7 @@ use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
+use s3sink_api::advice::Advisor;
 use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER, deployment_name};
 use serde::de::DeserializeOwned;
 use tracing::{info, warn};
@@ -73,6 +74,7 @@ pub struct Memory {
     pub drain: Drain,
     pub failures: u32,
     pub scaler: Scaler,
+    pub advisor: Option<Advisor>,
 }
 
 impl Context {

@@ -1,6 +1,7 @@
 //! The Events that a change of status deserves. Pure.
 
 use kube::runtime::events::{Event, EventType};
+use s3sink_api::advice::Advice;
 use s3sink_api::status::{Condition, S3SinkStatus};
 
 use crate::status::Health;
@@ -22,11 +23,16 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health) -> 
             Condition::DRAINED => condition.reason == "UncleanStop",
             // These repeat Ready.
             Condition::RECONCILING | Condition::STALLED => continue,
-            _ => false,
+            kind => Advice::named(kind).is_some_and(Advice::risks_records),
         };
         if is_new {
             let kind = if is_bad { EventType::Warning } else { EventType::Normal };
             events.push(event(kind, &condition.reason, &condition.message));
+        }
+    }
+    for advice in before.conditions.iter().filter_map(|condition| Advice::named(&condition.kind)) {
+        if after.condition(&advice.to_string()).is_none() {
+            events.push(event(EventType::Normal, "AdviceWithdrawn", &format!("{advice} no longer applies.")));
         }
     }
     events

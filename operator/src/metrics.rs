@@ -7,6 +7,7 @@ use kube::runtime::reflector::Store;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
+use s3sink_api::advice::Advice;
 use s3sink_api::status::{ConditionStatus, S3SinkStatus};
 
 use crate::observe::StoredSink;
@@ -83,11 +84,16 @@ impl Metrics {
         }
         let help = "Each condition in the sink's status: 1 if it is True, else 0.";
         let conditions = gauge("s3sink_sink_condition", help, &["namespace", "sink", "type", "reason"])?;
+        let advice =
+            gauge("s3sink_sink_advice", "1 for each piece of advice in force.", &["namespace", "sink", "advice"])?;
         for sink in &sinks {
             let (namespace, name) = (sink.namespace().unwrap_or_default(), sink.name_any());
             for condition in &sink.status.conditions {
                 let labels = [&namespace, &name, &condition.kind, &condition.reason];
                 conditions.with_label_values(&labels).set((condition.status == ConditionStatus::True).into());
+                if Advice::named(&condition.kind).is_some() {
+                    advice.with_label_values(&labels[..3]).set(1);
+                }
             }
         }
         Ok(registry)

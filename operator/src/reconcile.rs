@@ -10,6 +10,7 @@ use kube::runtime::controller::Action;
 use kube::runtime::events::Event;
 use kube::{Api, Resource, ResourceExt};
 use s3sink_api::S3Sink;
+use s3sink_api::advice::{Advisor, Evidence};
 use s3sink_api::status::{Condition, ConditionStatus, PlanStatus, S3SinkStatus};
 use s3sink_api::workload::deployment_name;
 use tracing::{info, warn};
@@ -23,6 +24,8 @@ use crate::{build, events, policy, scaling};
 
 /// Watches and reports bring most passes. These cover what changes with time alone, and read only the caches.
 const STEADY_INTERVAL: Duration = Duration::from_secs(60);
+/// For a sink whose workers report evidence for advice.
+const ADVICE_INTERVAL: Duration = Duration::from_secs(15);
 const UNSETTLED_INTERVAL: Duration = Duration::from_secs(10);
 const UPGRADE_INTERVAL: Duration = Duration::from_secs(3);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
@@ -80,7 +83,10 @@ impl Pass<'_> {
     /// Returns the time until the next pass.
     async fn run(&self) -> kube::Result<Duration> {
         let outcome = match self.admit() {
-            Ok(sink) => self.apply(&sink).await?,
+            Ok(sink) => {
+                self.advise(&sink);
+                self.apply(&sink).await?
+            }
             Err(cause) => Err(Health::Stalled(cause)),
         };
         if outcome.is_ok()
@@ -103,7 +109,8 @@ impl Pass<'_> {
         Ok(match (outcome, health) {
             (Ok(Applied { stage: Stage::Waiting | Stage::OnTrial(_), .. }), _) => UPGRADE_INTERVAL,
             _ if self.context.remember(self.stored, |memory| memory.scaler.is_on()) => scaling::INTERVAL,
-            (_, Health::Ready(_)) => STEADY_INTERVAL,
+            (_, Health::Ready(_)) if observe::reports(&self.workers).is_empty() => STEADY_INTERVAL,
+            (_, Health::Ready(_)) => ADVICE_INTERVAL,
             _ => UNSETTLED_INTERVAL,
         })
     }
@@ -163,6 +170,20 @@ impl Pass<'_> {
         let reported = observe::reported_partitions(&self.workers, &build::topics_hash(sink));
         // The worker that has yet to be heard may be the one that saw the last count.
         if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
+    }
+
+    fn advise(&self, sink: &S3Sink) {
+        let whole = observe::whole_reports(&self.workers);
+        let is_whole = whole.is_some();
+        let reports = whole.unwrap_or_else(|| observe::reports(&self.workers));
+        let mut advisor = self.advisor();
+        advisor.consider(&Evidence::new(&sink.spec, &reports, is_whole, self.now));
+        self.context.remember(self.stored, |memory| memory.advisor = Some(advisor));
+    }
+
+    fn advisor(&self) -> Advisor {
+        let known = self.context.remember(self.stored, |memory| memory.advisor.clone());
+        known.unwrap_or_else(|| Advisor::resume(&self.stored.status, self.now))
     }
 
     fn plan(&self, sink: &S3Sink, partitions: Option<NonZeroU32>, live: Option<&Deployment>) -> PlanStatus {
@@ -232,6 +253,10 @@ impl Pass<'_> {
         };
         if let Some(cause) = upgrade {
             conditions.set(Condition::UPGRADING, ConditionStatus::True, &cause);
+        }
+        for (advice, message) in self.advisor().in_force() {
+            let name = advice.to_string();
+            conditions.set(&name, ConditionStatus::True, &Cause::new(&name, message));
         }
 
         let count = |applied: &Applied| applied.partitions.and_then(|count| count.get().try_into().ok());

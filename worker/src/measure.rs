@@ -2,6 +2,10 @@
 
 mod effort;
 mod meter;
+mod sample;
+mod survey;
 
 pub use self::effort::{Effort, Shift};
 pub use self::meter::Meter;
+pub use self::sample::Specimen;
+pub use self::survey::Survey;

@@ -128,7 +128,7 @@ fn deal(tasks: usize, before: &[WorkerReport]) -> Vec<WorkerReport> {
         load: PartitionLoad { bytes_per_offset: Some(1.0), ..PartitionLoad::default() },
         ..PartitionReport::default()
     };
-    let topic = TopicReport { partitions: PARTITIONS as i32 };
+    let topic = TopicReport { partitions: PARTITIONS as i32, ..TopicReport::default() };
     let report = |task: usize| WorkerReport {
         topics: Some([("events".to_owned(), topic.clone())].into()),
         partitions: (task..PARTITIONS).step_by(tasks).map(partition).collect(),

@@ -29,8 +29,7 @@ pub fn reports(tasks: usize, partitions: &[(f64, i64)]) -> Vec<WorkerReport> {
             },
             ..PartitionReport::default()
         };
-        let mut topic = TopicReport::default();
-        topic.partitions += partitions.len() as i32;
+        let topic = TopicReport { partitions: partitions.len() as i32, ..TopicReport::default() };
         WorkerReport {
             topics: Some([("orders".to_owned(), topic)].into()),
             partitions: owned().map(partition).collect(),

@@ -1832,7 +1832,7 @@ spec:
             description: What the operator last saw.
             properties:
               conditions:
-                description: "`Ready` is always there. `Reconciling`, `Stalled`, `Drained` and `Upgrading` are there while they apply."
+                description: "`Ready` is always there. `Reconciling`, `Stalled`, `Drained` and `Upgrading` are there while they apply, and so is one for each piece of advice."
                 items:
                   properties:
                     lastTransitionTime:

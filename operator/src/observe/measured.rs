@@ -43,10 +43,19 @@ impl Measured {
                 topics.map(|(name, topic)| (name.clone(), topic.clone())).collect()
             }),
             partitions: report.partitions.iter().filter(is_active).take(MOST_PARTITIONS).map(slim).collect(),
+            fetches: report.fetches,
+            objects: report.objects.clone(),
+            sample: report.sample.clone(),
             ..WorkerReport::default()
         });
         Self { report: kept.map(Arc::new), owned: report.partitions.len() }
     }
+}
+
+/// Whatever reports there are, of the workers that stay.
+pub fn reports(workers: &[Worker]) -> Vec<&WorkerReport> {
+    let staying = workers.iter().filter(|worker| !worker.is_leaving);
+    staying.filter_map(|worker| worker.summary()?.measured.report.as_deref()).collect()
 }
 
 /// The workers' reports, if together they cover every partition. In a rebalance or a rollout they do not.

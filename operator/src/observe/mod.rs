@@ -16,7 +16,7 @@ use s3sink_api::workload::SINK_LABEL;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-pub use self::measured::whole_reports;
+pub use self::measured::{reports, whole_reports};
 pub use self::reports::{Contact, Reports, Summary};
 pub use self::worker::{Worker, exit_code};
 use crate::status::Cause;

@@ -1,6 +1,7 @@
 //! Tests that need the lab's node. Without root, `make test` leaves this module out and says so.
 
 mod admission;
+mod advice;
 mod autoscale;
 mod day_two;
 mod failures;

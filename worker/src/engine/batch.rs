@@ -53,6 +53,7 @@ struct Transit {
     key: String,
     /// `None` for a single PUT, and once the store has been told to complete the upload.
     upload: Option<UploadId>,
+    bytes: u64,
     parts_out: usize,
     has_last_part: bool,
     is_multipart: bool,
@@ -166,14 +167,16 @@ impl Batch {
     }
 
     pub fn send(&mut self, upload: Upload, context: &mut Context) {
-        self.stored_bytes += upload.body_bytes() as u64;
+        let bytes = upload.body_bytes() as u64;
+        self.stored_bytes += bytes;
         let Upload { object, key, kind, body } = upload;
         let target = Target { key: key.clone(), token: self.token.clone() };
         let is_multipart = !matches!(kind, UploadKind::Whole);
         let transit = self.in_transit.entry(object).or_insert_with(|| {
             let upload = is_multipart.then(|| UploadId(context.next_id()));
-            Transit { key, upload, parts_out: 0, has_last_part: false, is_multipart }
+            Transit { key, upload, bytes: 0, parts_out: 0, has_last_part: false, is_multipart }
         });
+        transit.bytes += bytes;
         match (kind, transit.upload) {
             (UploadKind::Part { number, is_last }, Some(upload)) => {
                 transit.parts_out += 1;
@@ -209,13 +212,14 @@ impl Batch {
 
     /// `found` is what the store had instead, if it did not create the object.
     pub fn on_object_sent(&mut self, object: u32, found: Option<Found>, context: &mut Context) -> Result<(), Exit> {
-        let Some(Transit { key, is_multipart, .. }) = self.in_transit.remove(&object) else { return Ok(()) };
+        let Some(Transit { key, bytes, is_multipart, .. }) = self.in_transit.remove(&object) else { return Ok(()) };
         if let Some(found) = found
             && !Exit::unless_foreign(&found, &self.token, &key, self.start)?
         {
             tracing::warn!(key, "an upload vanished before it was complete; its records are read again");
             return Err(Exit::Recover);
         }
+        *context.totals.object_sizes.entry(bytes.next_power_of_two()).or_default() += 1;
         if self.sweeps && (is_multipart || object < SWEPT_OBJECTS) {
             context.commands.push(Command::Sweep(key));
         }

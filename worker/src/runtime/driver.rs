@@ -16,7 +16,7 @@ use crate::engine::{Command, Engine, Event, Lane, PartitionId, Request, Settings
 use crate::fault::Fault;
 use crate::measure::Effort;
 use crate::memory;
-use crate::source::{Connection, Discovery, Member, Reader, Requests};
+use crate::source::{Connection, Discovery, Inspector, Member, Reader, Requests};
 use crate::status::{Board, EngineView};
 use crate::store::Store;
 
@@ -65,6 +65,7 @@ impl Driver {
         let (dead_letter_topic, name) = (sink.spec.errors.dead_letter_topic.as_deref(), sink.metadata.name.as_deref());
         let requests = Requests::start(&member.lookup, dead_letter_topic, name.unwrap_or_default(), &mailbox)?;
         Discovery::start(&member, mailbox.clone(), board.clone());
+        Inspector::start(&member, board.clone());
         board.set_fetch_wait(connection.fetch_wait());
         let waker = mailbox.clone();
         let wake: Arc<dyn Fn() + Send + Sync> = Arc::new(move || waker.send(Message::Wake));

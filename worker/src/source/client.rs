@@ -16,6 +16,7 @@ use s3sink_api::spec::Kafka;
 
 use super::diagnosis::{Diagnosis, Symptom};
 use super::msk::MskSigner;
+use super::probe::{Probe, Statistics};
 use super::{faults, security};
 use crate::fault::Fault;
 use crate::lock;
@@ -28,6 +29,7 @@ pub struct Connection {
     pub(super) group_id: String,
     /// The same for all workers of a sink and for nobody else, which is how strangers in the group are told apart.
     pub(super) client_id: String,
+    pub(super) probe: Probe,
     config: ClientConfig,
     msk: Option<MskSigner>,
     diagnosis: Mutex<Diagnosis>,
@@ -59,8 +61,8 @@ impl Connection {
             Some(sasl) if security::uses_msk(&spec) => Some(MskSigner::new(sink, sasl).await?),
             _ => None,
         };
-        let (diagnosis, is_inspecting) = Default::default();
-        Ok(Arc::new(Self { spec, group_id: sink.group_id(), client_id, config, msk, diagnosis, is_inspecting }))
+        let (probe, diagnosis, is_inspecting) = Default::default();
+        Ok(Arc::new(Self { spec, group_id: sink.group_id(), client_id, probe, config, msk, diagnosis, is_inspecting }))
     }
 
     pub(super) fn config(&self) -> ClientConfig {
@@ -93,7 +95,8 @@ impl Connection {
         config: &ClientConfig,
         on_rebalance: Option<OnRebalance>,
     ) -> Result<T, Fault> {
-        config.create_with_context(Context { connection: self.clone(), on_rebalance }).map_err(faults::of_start)
+        let context = Context { connection: self.clone(), on_rebalance, statistics: Mutex::default() };
+        config.create_with_context(context).map_err(faults::of_start)
     }
 
     /// A request that could not be sent only times out, so the connection's own error is the better explanation.
@@ -147,6 +150,7 @@ pub(super) type OnRebalance = Box<dyn Fn(&BaseConsumer<Context>, RDKafkaRespErr,
 pub(super) struct Context {
     connection: Arc<Connection>,
     on_rebalance: Option<OnRebalance>,
+    statistics: Mutex<Statistics>,
 }
 
 impl ClientContext for Context {
@@ -160,6 +164,10 @@ impl ClientContext for Context {
         } else if level as i32 <= RDKafkaLogLevel::Warning as i32 {
             tracing::warn!(facility, text, "Kafka client");
         }
+    }
+
+    fn stats_raw(&self, json: &[u8]) {
+        self.connection.probe.note_statistics(json, &mut lock(&self.statistics));
     }
 
     fn error(&self, error: KafkaError, text: &str) {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use s3sink_api::report::{Reason, TopicReport};
 
 use super::member::Shared;
+use super::native::TopicDescription;
 use super::{Lookup, Member};
 use crate::engine::Event;
 use crate::fault::Fault;
@@ -69,7 +70,11 @@ impl Discovery {
         for (name, topic) in existing() {
             self.mailbox.send(Message::Event(Event::TopicSeen(name.as_str().into(), topic.id.clone())));
         }
-        let reports = existing().map(|(name, topic)| (name.clone(), TopicReport { partitions: topic.partitions }));
+        let reports = existing().map(|(name, &TopicDescription { partitions, replicas, fewest_in_sync, .. })| {
+            (name.clone(), TopicReport { partitions, replicas, fewest_in_sync, ..TopicReport::default() })
+        });
+        let partitions = existing().map(|(_, topic)| i64::from(topic.partitions)).sum();
+        self.lookup.connection.probe.set_size(topics.len(), partitions);
         self.board.set_topics(reports.collect());
         match (topics.values().find_map(|topic| topic.as_ref().err()), &self.lookup.connection.spec.topic_pattern) {
             (Some(fault), _) => self.topic_trouble.raise(fault),

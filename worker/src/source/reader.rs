@@ -139,6 +139,7 @@ impl Reader {
                 let id = run[0].topic().map(|topic| PartitionId { topic: topic.into(), index: run[0].partition() });
                 let Some(read) = id.and_then(|id| self.streams.get_mut(&id)) else { continue };
                 if run[0].is_record() {
+                    self.connection.probe.offer(&read.partition.topic, run);
                     copy(run, read, &mut self.headers, deliver);
                 } else {
                     deliver(read.stream, notice(&run[0], read, &self.connection));
@@ -200,6 +201,7 @@ fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, is
     ] {
         config.set(name, value.to_string());
     }
+    connection.probe.ask_for_statistics(&mut config);
     let level = if isolation == Isolation::ReadCommitted { "read_committed" } else { "read_uncommitted" };
     config.set("isolation.level", level).set("enable.partition.eof", "true").set("check.crcs", "true");
     if let Some(rack) = connection.spec.config.get("client.rack") {

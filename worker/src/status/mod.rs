@@ -15,7 +15,7 @@ pub use self::http::serve;
 use self::metrics::Metrics;
 use crate::engine::PartitionId;
 use crate::fault::Fault;
-use crate::measure::Meter;
+use crate::measure::{Meter, Survey};
 use crate::{lock, memory};
 
 /// An engine that has not come round in this long is stuck, and the worker is restarted.
@@ -35,6 +35,7 @@ struct State {
     ranges: BTreeMap<PartitionId, (i64, i64)>,
     engine: EngineView,
     meter: Meter,
+    survey: Survey,
     troubles: BTreeMap<u64, Option<Problem>>,
     last_trouble: u64,
 }
@@ -68,8 +69,10 @@ impl Board {
         lock(&self.state).is_ready = true;
     }
 
-    pub fn set_topics(&self, topics: BTreeMap<String, TopicReport>) {
-        lock(&self.state).topics = Some(topics);
+    pub fn set_topics(&self, mut topics: BTreeMap<String, TopicReport>) {
+        let mut state = lock(&self.state);
+        Survey::carry_over(&state.topics.take().unwrap_or_default(), &mut topics);
+        state.topics = Some(topics);
     }
 
     pub fn set_ranges(&self, ranges: BTreeMap<PartitionId, (i64, i64)>) {
@@ -114,11 +117,14 @@ impl Board {
         problems.dedup_by(|a, b| a.reason == b.reason);
         WorkerReport {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            topics: state.topics.clone(),
+            topics: state.topics_with_settings(),
             partitions,
             problems,
             totals: state.engine.totals.clone(),
             load: state.meter.load(),
+            fetches: state.survey.fetches,
+            objects: Some(state.survey.objects.clone()),
+            sample: state.survey.sample.clone(),
             memory: MemoryReport {
                 limit_bytes: self.memory_limit_bytes as u64,
                 resident_bytes: resident_bytes.unwrap_or(0) as u64,

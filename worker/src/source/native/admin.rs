@@ -12,12 +12,14 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::{Owned, c_bytes, c_string, slice};
 use crate::engine::ledger::TopicId;
 
-type Outcome<T> = Result<T, RDKafkaErrorCode>;
+pub(super) type Outcome<T> = Result<T, RDKafkaErrorCode>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicDescription {
     pub id: TopicId,
     pub partitions: i32,
+    pub replicas: u32,
+    pub fewest_in_sync: Option<u32>,
 }
 
 /// Asks a broker, never the client's cache. Gives each topic's name with its description.
@@ -46,9 +48,17 @@ pub fn describe_topics<C: ClientContext>(
                 let uuid = rd_kafka_TopicDescription_topic_id(topic);
                 let halves = [rd_kafka_Uuid_most_significant_bits(uuid), rd_kafka_Uuid_least_significant_bits(uuid)];
                 let mut partitions = 0;
-                rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let infos = rd_kafka_TopicDescription_partitions(topic, &mut partitions);
+                let copies = slice(infos, partitions).unwrap_or_default().iter().map(|&info| {
+                    let (mut replicas, mut in_sync) = (0, 0);
+                    rd_kafka_TopicPartitionInfo_replicas(info, &mut replicas);
+                    rd_kafka_TopicPartitionInfo_isr(info, &mut in_sync);
+                    (replicas as u32, in_sync as u32)
+                });
+                let replicas = copies.clone().map(|(replicas, _)| replicas).max().unwrap_or(0);
+                let fewest_in_sync = copies.map(|(_, in_sync)| in_sync).min();
                 let id = TopicId(URL_SAFE_NO_PAD.encode(halves.map(i64::to_be_bytes).as_flattened()).into());
-                TopicDescription { id, partitions: partitions as i32 }
+                TopicDescription { id, partitions: partitions as i32, replicas, fewest_in_sync }
             });
             (name, description)
         };
@@ -86,7 +96,7 @@ pub fn group_client_ids<C: ClientContext>(
 }
 
 /// Makes one admin request and waits for its result, which must be dropped before the client.
-fn call<C: ClientContext>(
+pub(super) fn call<C: ClientContext>(
     client: &Client<C>,
     broker: Option<i32>,
     timeout: Duration,

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod admin;
+mod configs;
 mod queue;
 
 use std::ffi::{CStr, CString, c_char};
@@ -11,6 +12,7 @@ use std::ptr::NonNull;
 use rdkafka::error::RDKafkaErrorCode;
 
 pub use self::admin::{TopicDescription, describe_topics, group_client_ids};
+pub use self::configs::topic_configs;
 pub use self::queue::{Message, MessageQueue};
 
 /// A librdkafka object with the function that frees it.

@@ -1,0 +1,207 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::autoscale::tests::{at, reports};
+use crate::report::{Fetches, Growth, Objects, Sample, Stop, Trial};
+use crate::testing::sink_with;
+
+/// One worker with all the evidence of a healthy topic of four partitions and 400 kB a second.
+fn healthy() -> WorkerReport {
+    let mut report = reports(1, &[(0.1, 0); 4]).remove(0);
+    let settings = TopicSettings {
+        deletes: true,
+        retention_ms: Some(7 * 86_400_000),
+        min_in_sync_replicas: 2,
+        ..TopicSettings::default()
+    };
+    *topic(&mut report) = TopicReport {
+        partitions: 4,
+        replicas: 3,
+        fewest_in_sync: Some(3),
+        keyed: true,
+        grew: None,
+        settings: Some(settings),
+    };
+    let trial =
+        |(codec, batch_bytes, bytes): (&str, _, _)| Trial { codec: codec.into(), batch_bytes, bytes, seconds: 0.001 };
+    let trials = [("lz4", None, 100_000), ("zstd", None, 50_000), ("zstd", Some(16_384), 40_000)].map(trial).into();
+    WorkerReport {
+        fetches: Some(Fetches { seconds: 100.0, requests: 1_000.0, brokers: 1, wire_bytes: 2e7, payload_bytes: 4e7 }),
+        objects: Some(Objects {
+            seconds: 3_600.0,
+            sizes: [(64 << 20, 24.0)].into(),
+            flushes: [("interval".into(), 24.0)].into(),
+        }),
+        sample: Some(Sample {
+            topic: "orders".into(),
+            records: 400,
+            batches: 10,
+            payload_bytes: 200_000,
+            plain_bytes: 200_000,
+            trials,
+        }),
+        ..report
+    }
+}
+
+fn topic(report: &mut WorkerReport) -> &mut TopicReport {
+    report.topics.as_mut().unwrap().get_mut("orders").unwrap()
+}
+
+fn settings(report: &mut WorkerReport) -> &mut TopicSettings {
+    topic(report).settings.as_mut().unwrap()
+}
+
+fn advice(spec: Value, edit: impl FnOnce(&mut WorkerReport)) -> Vec<(Advice, String)> {
+    let (spec, mut report) = (sink_with(spec).spec, healthy());
+    edit(&mut report);
+    let reports = [&report];
+    let evidence = Evidence::new(&spec, &reports, true, at(0));
+    let finding = |advice: Advice| match advice.judge(&evidence, false) {
+        Verdict::Holds(message) => Some((advice, message)),
+        Verdict::Clear | Verdict::Unknown => None,
+    };
+    Advice::ALL.into_iter().filter_map(finding).collect()
+}
+
+#[track_caller]
+fn assert_only(found: &[(Advice, String)], expected: Advice, words: &[&str]) {
+    assert!(found.len() == 1 && found[0].0 == expected, "{found:?}");
+    words.iter().for_each(|word| assert!(found[0].1.contains(word), "no {word:?} in: {}", found[0].1));
+}
+
+#[test]
+fn a_healthy_topic_and_a_silent_worker_get_no_advice() {
+    assert_eq!(advice(json!({}), |_| ()), []);
+    assert_eq!(advice(json!({}), |report| *report = WorkerReport::default()), []);
+}
+
+#[test]
+fn load_beyond_the_partitions_or_the_tasks() {
+    let loaded = |rate| move |report: &mut WorkerReport| *report = reports(1, &[(rate, 1); 4]).remove(0);
+    assert_only(&advice(json!({}), loaded(1.5)), Advice::TooFewPartitions, &["Raise it to 9.", "moves keys"]);
+    let capped = json!({"sizing": {"maxTasks": 1, "autoscale": {}}});
+    assert_only(&advice(capped.clone(), loaded(0.4)), Advice::Capped, &["Raise sizing.maxTasks to 3."]);
+    let in_outage = |report: &mut WorkerReport| {
+        loaded(1.5)(report);
+        report.load.as_mut().unwrap().held = 0.9;
+    };
+    assert_eq!(advice(capped, in_outage), []);
+}
+
+#[test]
+fn a_hot_partition_is_skew_and_not_a_lack_of_tasks() {
+    let hot = |report: &mut WorkerReport| *report = reports(1, &[(0.01, 0), (0.01, 0), (1.47, 9), (0.01, 0)]).remove(0);
+    let found = advice(json!({"sizing": {"maxTasks": 1}}), hot);
+    assert_only(&found, Advice::Skew, &["Partition 2 of orders carries 98%", "will not help"]);
+}
+
+#[test]
+fn only_a_keyed_topic_that_grows_moves_keys() {
+    let grown = |keyed| {
+        advice(json!({}), |report| {
+            (topic(report).grew, topic(report).keyed) = (Some(Growth { from: 3, at: at(-9) }), keyed)
+        })
+    };
+    assert_only(&grown(true), Advice::KeysMoved, &["from 3 to 4", "75% of the keys"]);
+    assert_eq!(grown(false), []);
+}
+
+#[test]
+fn retention_by_time_and_by_size() {
+    let old = |report: &mut WorkerReport| {
+        let partition = &mut report.partitions[1];
+        (partition.log_end, partition.stopped) = (Some(1), Some(Stop::default()));
+        partition.load.oldest_unstored = Some(at(-6 * 86_400));
+    };
+    assert_only(
+        &advice(json!({}), old),
+        Advice::RetentionAtRisk,
+        &["partition 1 in 24 h", "retention.ms", "going again"],
+    );
+    let large = |report: &mut WorkerReport| {
+        settings(report).retention_bytes = Some(100_000_000);
+        (report.partitions[0].read, report.partitions[0].log_end) = (Some(170_000_000), Some(170_000_000));
+    };
+    assert_only(&advice(json!({}), large), Advice::RetentionAtRisk, &["in 5 min", "retention.bytes", "flush.interval"]);
+}
+
+#[test]
+fn settings_that_risk_records() {
+    let compacted = |lag_ms| {
+        advice(json!({}), |report| (settings(report).compacts, settings(report).min_compaction_lag_ms) = (true, lag_ms))
+    };
+    assert_only(&compacted(0), Advice::Compaction, &["min.compaction.lag.ms=86400000"]);
+    assert_eq!(compacted(86_400_000), []);
+    let unclean = advice(json!({}), |report| settings(report).unclean_leader_election = true);
+    assert_only(&unclean, Advice::Durability, &["unclean.leader.election.enable"]);
+    let short = advice(json!({}), |report| topic(report).fewest_in_sync = Some(1));
+    assert_only(&short, Advice::Durability, &["1 of 3 replicas", "min.insync.replicas is 2"]);
+    assert_eq!(
+        advice(json!({}), |report| (topic(report).fewest_in_sync, topic(report).settings) = (Some(1), None)),
+        []
+    );
+}
+
+#[test]
+fn no_compression_and_batches_too_small_for_it() {
+    let sent = |wire_bytes, batches| {
+        advice(json!({}), |report| {
+            report.fetches.as_mut().unwrap().wire_bytes = wire_bytes;
+            report.sample.as_mut().unwrap().batches = batches;
+        })
+    };
+    let words = ["uncompressed", "lz4 2.0× at 5.2 ms, zstd 4.0×", "compression.type=zstd", "507 GiB", "7 days"];
+    assert_only(&sent(4e7, 10), Advice::PoorCompression, &words);
+    assert_only(&sent(3.2e7, 400), Advice::PoorCompression, &["compressed 1.2×", "zstd 5.0×", "linger.ms=170"]);
+}
+
+#[test]
+fn chatty_fetches_are_counted_for_each_broker() {
+    let fetching = |brokers| {
+        advice(json!({}), |report| report.fetches = report.fetches.map(|it| Fetches { requests: 2e4, brokers, ..it }))
+    };
+    assert_only(&fetching(1), Advice::ChattyFetches, &["200 fetches a second", "fetch.min.bytes=65536"]);
+    assert_eq!(fetching(30), []);
+}
+
+#[test]
+fn small_files_name_the_change_that_helps_most() {
+    let small = |objects: f64, trigger: &str, batches: f64| {
+        let flushes = [(trigger.to_owned(), batches)].into();
+        let window = Objects { seconds: 3_600.0, sizes: [(1 << 20, objects)].into(), flushes };
+        advice(json!({"flush": {"records": 1000}}), |report| report.objects = Some(window))
+    };
+    let words = ["under 1.0 MiB", "24000 objects a day", "$0.24", "flush.records from 1000 to 128000"];
+    assert_only(&small(1_000.0, "records", 1_000.0), Advice::SmallFiles, &words);
+    assert_only(&small(1_000.0, "interval", 1_000.0), Advice::SmallFiles, &["flush.interval from 10m to 1h"]);
+    assert_only(&small(1_000.0, "interval", 20.0), Advice::SmallFiles, &["50 folders"]);
+    assert_eq!(small(24.0, "interval", 24.0), [], "a quiet topic");
+}
+
+#[test]
+fn no_figure_in_a_report_makes_a_rule_panic() {
+    fn scramble(value: &mut Value, random: &mut fastrand::Rng) {
+        let extremes =
+            [json!(0), json!(1), json!(-1), json!(i32::MAX), json!(i64::MAX), json!(i64::MIN), json!(u64::MAX)];
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(|field| scramble(field, random)),
+            Value::Array(items) => items.iter_mut().for_each(|item| scramble(item, random)),
+            Value::Bool(flag) => *flag = random.bool(),
+            Value::Number(_) if random.u8(..12) == 0 => *value = random.choice(extremes).unwrap(),
+            _ => {}
+        }
+    }
+    let (mut random, mut judged, mut seed) = (fastrand::Rng::with_seed(2), 0, healthy());
+    (topic(&mut seed).grew, settings(&mut seed).retention_bytes) = (Some(Growth { from: 2, at: at(0) }), Some(9));
+    (seed.partitions[0].log_end, seed.partitions[0].load.oldest_unstored) = (Some(9), Some(Timestamp::MIN));
+    for _ in 0..3_000 {
+        let mut value = json!(seed);
+        scramble(&mut value, &mut random);
+        if let Ok(scrambled) = serde_json::from_value(value) {
+            advice(json!({"sizing": {"maxTasks": 1}}), |report| *report = scrambled);
+            judged += 1;
+        }
+    }
+    assert!(judged > 200, "{judged}");
+}
