@@ -28,7 +28,7 @@ fn secure_store(authority: &Authority) -> (Server, Bucket) {
     let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
     let http = http.tls_context(trust.build().unwrap()).build_https();
     bucket.client = Client::from_conf(bucket.client.config().to_builder().http_client(http).build());
-    wait::until_ok("MinIO to start", || block_on(bucket.client.list_buckets().send()));
+    wait::until_ok("MinIO to start", || block_on(bucket.client.list_buckets().send()).map_err(Box::new));
     block_on(bucket.client.create_bucket().bucket(&bucket.name).send()).unwrap();
     (server, bucket)
 }
