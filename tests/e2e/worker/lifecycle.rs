@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use s3sink_tests::{Action, KafkaProxy, Launch, Proxy, Sink, Topic, When, Worker};
+use s3sink_tests::{Action, KafkaProxy, Launch, Operation, Proxy, Sink, Topic, When, Worker, wait};
 use serde_json::json;
 
 use super::{assert_mentions, drain, fixture, mortal};
@@ -24,6 +24,22 @@ fn sigterm_stores_and_commits_what_is_buffered_and_leaves_the_group() {
     assert_eq!(sink.group().committed(&topic), [Some(25), Some(25)]);
     assert_eq!(sink.audit(&topic).assert_exact().batches(), [(0, 25), (0, 25)]);
     assert_eq!(sink.group().stable_members(), None);
+}
+
+#[test]
+fn sigterm_during_recovery_finishes_it_and_is_a_clean_stop() {
+    let (_topic, sink) = fixture("recovering", 2, json!({}));
+    let proxy = Proxy::start(&sink.bucket);
+    let held = proxy.inject(When::operation(Operation::List), Action::HoldRequest);
+    let worker = Worker::start(&sink.with(json!({"s3": {"endpoint": proxy.endpoint}})));
+    held.wait_hits(2);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            wait::until("the signal to arrive", || worker.log().contains("stopping"));
+            held.lift();
+        });
+        worker.stop();
+    });
 }
 
 /// Buffers 50 records, has `fault` strike, and sends SIGTERM.

@@ -133,7 +133,8 @@ impl Partition {
             self.exit(exit, context);
         }
         self.committer.advance(context);
-        let is_done = self.run().is_none() && self.committer.is_idle();
+        let is_at_work = self.run().is_some() || (matches!(self.phase, Phase::Recovering(_)) && !self.is_whole);
+        let is_done = !is_at_work && self.committer.is_idle();
         if self.leave_by_ms.is_some_and(|deadline_ms| is_done || now_ms >= deadline_ms) {
             self.release(context);
         }
@@ -147,11 +148,13 @@ impl Partition {
     }
 
     fn advance_phase(&mut self, is_leaving: bool, context: &mut Context) -> Result<(), Exit> {
-        if !is_leaving && matches!(self.phase, Phase::Resting { until_ms } if context.now.steady_ms >= until_ms) {
+        // A partition that is leaving still finds out whether its head is published, but does not try again.
+        let is_rested = matches!(self.phase, Phase::Resting { until_ms } if context.now.steady_ms >= until_ms);
+        if is_rested && (!is_leaving || self.owner.attempt == 0) {
             self.phase = Phase::Recovering(Box::new(Recovery::new(self.id.clone(), None)));
         }
         if let Phase::Recovering(recovery) = &mut self.phase
-            && !is_leaving
+            && !(is_leaving && self.is_whole)
             && let Some(mut run) = recovery.advance(context)?
         {
             run.is_overdue = self.trouble.is_some() && self.is_trouble_in_batch;
