@@ -30,18 +30,7 @@ fn five_thousand_open_folders_fit_and_a_restart_does_not_loop() {
 
 /// **A backlog and a slow store**, at a sixth of the size in half the memory.
 #[test]
-fn a_backlog_behind_a_slow_store_pauses_fetching() {
-    drain_behind_a_slow_store();
-}
-
-#[test]
-#[ignore = "known fault, see docs/guarantees.md: while fetching keeps pausing, partitions can be drained in their order"]
-fn a_backlog_behind_a_slow_store_starves_no_partition() {
-    assert_eq!(drain_behind_a_slow_store(), 0);
-}
-
-/// Returns how many partitions had stored nothing when three quarters of the backlog was stored.
-fn drain_behind_a_slow_store() -> usize {
+fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
     let (records, total_bytes) = (36_000, 360_000_000);
     let config = json!({"session.timeout.ms": "20000", "max.poll.interval.ms": "20000"});
     let spec = json!({"kafka": {"config": config}, "flush": {"records": 30}, "sizing": {"spool": "0"}});
@@ -60,12 +49,12 @@ fn drain_behind_a_slow_store() -> usize {
     let status = wait::within(wait::LIMIT * 3, "most of it to be stored", || {
         Some(worker.status()).filter(|status| status.totals.bytes_stored > total_bytes * 3 / 4).ok_or("less")
     });
-    let starved = status.partitions.iter().filter(|owned| owned.stored <= Some(0)).count();
+    let starved = status.partitions.iter().filter(|owned| owned.stored <= Some(0)).map(|owned| owned.partition);
+    assert_eq!(starved.collect::<Vec<_>>(), [0; 0]);
 
     sink.wait_exact(&topic);
     assert_peak_under(&worker, 128);
     assert_eq!(group.stable_members(), Some(members));
-    starved
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod probe;
 mod reader;
 mod requests;
 mod security;
+mod turns;
 
 pub use self::client::Connection;
 pub use self::discovery::Discovery;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -11,7 +11,8 @@ use s3sink_api::report::Reason;
 use s3sink_api::spec::Isolation;
 
 use super::client::{Connection, Context};
-use super::native::{Message, MessageQueue};
+use super::native::{Door, Message, MessageQueue};
+use super::turns::{Step, Turns};
 use crate::engine::ledger::TopicId;
 use crate::engine::{Input, PartitionId, Read, StreamId};
 use crate::fault::Fault;
@@ -19,7 +20,8 @@ use crate::limits::MIB;
 use crate::record::{Chunk, HeaderList, Record};
 use crate::runtime::spawn;
 
-/// What one fetched byte may come to in memory: twenty-fold inflation, the client's 320 bytes a record, and slack.
+/// What one fetched byte may come to in memory: twenty-fold inflation, in the queue and in the waiting room, and the
+/// client's 320 bytes a record.
 const FETCH_GROWTH: usize = 48;
 const QUEUED_MESSAGE_BYTES: usize = 320;
 
@@ -41,6 +43,7 @@ struct Client {
     queue: MessageQueue<Context>,
     consumer: Arc<BaseConsumer<Context>>,
     isolation: Isolation,
+    turns: Turns,
     /// What a client has learned about one topic must not be applied to its successor of the same name.
     topic_ids: BTreeMap<Arc<str>, TopicId>,
 }
@@ -88,7 +91,8 @@ impl Reader {
         }
         if let Some(at) = self.unassigned.iter().position(|id| id == partition) {
             self.unassigned.swap_remove(at);
-        } else if let Some(client) = &self.client {
+        } else if let Some(client) = &mut self.client {
+            client.turns.note_end(partition);
             // Once this returns, the client discards what it had fetched for the partition.
             let mut list = TopicPartitionList::new();
             list.add_partition(&partition.topic, partition.index);
@@ -134,19 +138,47 @@ impl Reader {
     /// Delivers one turn of messages. Returns whether more may be waiting.
     pub fn poll(&mut self, deliver: &mut impl FnMut(StreamId, Input)) -> bool {
         let Some(client) = &mut self.client else { return false };
-        client.queue.take(self.records_per_turn, |messages| {
+        let taken = client.queue.take(self.records_per_turn, |messages| {
             for run in messages.chunk_by(|a, b| a.is_same_partition(b) && a.is_record() && b.is_record()) {
                 let id = run[0].topic().map(|topic| PartitionId { topic: topic.into(), index: run[0].partition() });
                 let Some(read) = id.and_then(|id| self.streams.get_mut(&id)) else { continue };
                 if run[0].is_record() {
                     self.connection.probe.offer(&read.partition.topic, run);
-                    copy(run, read, &mut self.headers, deliver);
+                    let bytes = copy(run, read, &mut self.headers, deliver);
+                    client.turns.note_records(&read.partition, bytes);
                 } else {
+                    client.turns.note_end(&read.partition);
                     deliver(read.stream, notice(&run[0], read, &self.connection));
                 }
             }
-            messages.len() == self.records_per_turn
-        })
+            messages.len()
+        });
+        if let Err(code) = self.take_turns(taken == 0) {
+            tracing::warn!(%code, "replacing the Kafka reader");
+            self.close();
+        }
+        taken == self.records_per_turn
+    }
+
+    fn take_turns(&mut self, was_silent: bool) -> Result<(), RDKafkaErrorCode> {
+        let Some(Client { queue, turns, .. }) = &mut self.client else { return Ok(()) };
+        let is_behind = |(id, read): &(&PartitionId, &Read)| {
+            queue.last_seen_end(&id.topic, id.index).is_ok_and(|end| end > read.from)
+        };
+        let behind = || self.streams.iter().filter(is_behind).map(|(id, _)| id.clone()).collect();
+        let (door, moving): (_, Vec<_>) = match turns.step(Instant::now(), was_silent, behind) {
+            None => return Ok(()),
+            Some(Step::Begin(due)) => {
+                queue.set_waiting_room_open(false);
+                (Door::WaitingRoom, self.streams.keys().filter(|id| !due.contains(id)).cloned().collect())
+            }
+            Some(Step::Wait(done)) => (Door::WaitingRoom, done),
+            Some(Step::End) => {
+                queue.set_waiting_room_open(true);
+                (Door::Queue, self.streams.keys().cloned().collect())
+            }
+        };
+        moving.iter().try_for_each(|id| queue.attract(&id.topic, id.index, door))
     }
 
     fn assign(&mut self) -> Result<(), Fault> {
@@ -160,21 +192,28 @@ impl Reader {
                 let consumer = Arc::new(self.connection.create(&config, None)?);
                 let wake = self.wake.clone();
                 let queue = MessageQueue::new(Arc::clone(&consumer), Box::new(move || wake())).map_err(explain)?;
-                empty.insert(Client { queue, consumer, isolation, topic_ids: BTreeMap::new() })
+                let turns = Turns::new(queue_bytes(self.memory_bytes), self.connection.fetch_wait());
+                empty.insert(Client { queue, consumer, isolation, turns, topic_ids: BTreeMap::new() })
             }
         };
         let explain_error = |error| self.connection.explain_error("starting to read", &error);
         let mut list = TopicPartitionList::new();
         for id in &self.unassigned {
             let read = &self.streams[id];
-            client.queue.attract(&id.topic, id.index).map_err(explain)?;
+            client.queue.attract(&id.topic, id.index, Door::Queue).map_err(explain)?;
             list.add_partition_offset(&id.topic, id.index, Offset::Offset(read.from)).map_err(explain_error)?;
             client.topic_ids.insert(id.topic.clone(), read.topic_id.clone());
         }
         client.consumer.incremental_assign(&list).map_err(explain_error)?;
         // An earlier unassign takes effect later, and undoes the above if it comes second. By now it has been served.
-        self.unassigned.drain(..).try_for_each(|id| client.queue.attract(&id.topic, id.index)).map_err(explain)
+        let attract = |id: PartitionId| client.queue.attract(&id.topic, id.index, Door::Queue);
+        self.unassigned.drain(..).try_for_each(attract).map_err(explain)
     }
+}
+
+/// The client stops fetching once its queue holds this much. The waiting room can hold as much again.
+fn queue_bytes(memory_bytes: usize) -> usize {
+    (memory_bytes / 12).min(8 * MIB)
 }
 
 fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, isolation: Isolation) -> ClientConfig {
@@ -184,7 +223,7 @@ fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, is
     // A fetch that can never reach its minimum always waits.
     let min_bytes = connection.property("fetch.min.bytes").unwrap_or(1).clamp(1, fetch_bytes / 2);
     let wait_ms = connection.fetch_wait().as_millis() as usize;
-    let queue_bytes = (memory_bytes / 12).min(8 * MIB);
+    let queue_bytes = queue_bytes(memory_bytes);
 
     let mut config = connection.consumer_config();
     for (name, value) in [
@@ -210,8 +249,14 @@ fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, is
     config
 }
 
-/// One allocation for each chunk, of about a mebibyte at most.
-fn copy(mut run: &[Message], read: &mut Read, headers: &mut HeaderList, deliver: &mut impl FnMut(StreamId, Input)) {
+/// One allocation for each chunk, of about a mebibyte at most. Returns the size of them all.
+fn copy(
+    mut run: &[Message],
+    read: &mut Read,
+    headers: &mut HeaderList,
+    deliver: &mut impl FnMut(StreamId, Input),
+) -> usize {
+    let mut copied_bytes = 0;
     while !run.is_empty() {
         let mut bytes = 0;
         let fits = |message: &&Message| {
@@ -232,8 +277,10 @@ fn copy(mut run: &[Message], read: &mut Read, headers: &mut HeaderList, deliver:
             read.from = message.offset() + 1;
         }
         deliver(read.stream, Input::Records(chunk));
+        copied_bytes += bytes;
         run = rest;
     }
+    copied_bytes
 }
 
 fn notice(message: &Message, read: &mut Read, connection: &Connection) -> Input {
@@ -263,8 +310,6 @@ fn notice(message: &Message, read: &mut Read, connection: &Connection) -> Input 
 
 #[cfg(test)]
 mod tests {
-    use std::time::Instant;
-
     use rdkafka::mocking::MockCluster;
     use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
     use s3sink_api::S3Sink;
