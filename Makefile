@@ -5,7 +5,7 @@ LAB := tests/lab/lab
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMAGE ?= s3sink:$(VERSION)
 
-.PHONY: help demo test lint build image soak stress scale tuning generate
+.PHONY: help demo test lint build image bench soak stress scale tuning generate
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -30,6 +30,9 @@ image: build ## Write the image archive and the packaged chart to dist/, with no
 	@mkdir -p dist
 	scripts/image dist/s3sink-image.tar $(IMAGE)
 	$(LAB) with-helm helm package charts/s3sink --destination dist
+
+bench: ## Measure s3sink beside other sinks; BENCH='--confluent DIR' adds Confluent's connector
+	@scripts/bench $(BENCH)
 
 soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7' changes that
 	@$(LAB) with s3sink-soak $(SOAK)

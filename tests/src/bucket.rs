@@ -222,7 +222,7 @@ impl Drop for Cleanup {
 }
 
 /// Reads only the first gzip member, as many query engines do, so that a second one shows up as loss.
-pub(crate) fn decompress<'a>(key: &str, body: &'a [u8]) -> Box<dyn Read + 'a> {
+pub fn decompress<'a>(key: &str, body: &'a [u8]) -> Box<dyn Read + 'a> {
     match key.rsplit('.').next() {
         Some("parquet") => {
             let lines = crate::parquet::to_json_lines(Bytes::copy_from_slice(body));

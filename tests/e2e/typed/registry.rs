@@ -1,6 +1,6 @@
 //! A registry that is down, locked, or does not know a schema.
 
-use s3sink_tests::command::try_run;
+use s3sink_tests::command::{run, try_run};
 use s3sink_tests::env::binary;
 use s3sink_tests::{Launch, Record, Worker};
 
@@ -82,7 +82,7 @@ fn preview_reads_binary_records_with_the_registry_that_it_is_given() {
     let (registry, folder) = (Registry::start(&["--login", "me:secret"]), tempfile::tempdir().unwrap());
     request(&registry, "subjects/r/versions", &["--user", "me:secret", "--data", SCHEMA]);
     let path = |name: &str| folder.path().join(name).display().to_string();
-    let example = format!("{TESTS}/../deploy/examples/avro-to-parquet.yaml");
+    let example = format!("{}/../deploy/examples/avro-to-parquet.yaml", env!("CARGO_MANIFEST_DIR"));
     let (program, url) = (binary("kubectl-s3sink").display().to_string(), registry.url.replace("//", "//me:secret@"));
     let preview = |records: &[u8]| {
         try_run(

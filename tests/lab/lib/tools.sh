@@ -19,6 +19,7 @@ checkers=$cache/checkers-$(fingerprint <<<"${checkers_pins[*]}")
 promtool=$cache/promtool
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
 connect=$cache/connect-$(fingerprint <"$here/connect/pom.xml")
+iceberg=$cache/iceberg-$(fingerprint <"$here/iceberg/pom.xml")
 
 # Runs a download into FOLDER, and once more if it fails: one dropped connection should not end a long run.
 download() {
@@ -67,7 +68,7 @@ fetch_tools() {
   mkdir -p "$cache"
   for tool; do
     folder=${!tool}
-    [[ $tool != kafka && $tool != connect ]] || need_packages curl openssl java=default-jre-headless mvn=maven
+    [[ ! $tool =~ ^(kafka|connect|iceberg)$ ]] || need_packages curl openssl java=default-jre-headless mvn=maven
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (
@@ -77,7 +78,7 @@ fetch_tools() {
       pins="${tool}_pins[@]"
       case $tool in
         kafka) download_jars "$folder" "$here/pom.xml" ;;
-        connect) download_jars "$folder" "$here/connect/pom.xml" ;;
+        connect | iceberg) download_jars "$folder" "$here/$tool/pom.xml" ;;
         promtool) download_promtool ;;
         *) download_conda "$folder" "${!pins}" ;;
       esac

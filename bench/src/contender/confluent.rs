@@ -1,0 +1,93 @@
+//! Confluent's S3 connector, from a plugin folder that the user supplies.
+
+use std::path::Path;
+
+use anyhow::Result;
+use s3sink_tests::Bucket;
+use serde_json::{Value, json};
+
+use super::Trial;
+use super::connect::{Connect, OutOfHeap, USUAL_HEAP_MIB, joined, json_converter};
+use crate::check::Folders;
+use crate::results::Run;
+use crate::stage::DATA_PREFIX;
+use crate::workload::{Confluent, Output, Workload};
+
+/// Tried in this order for the workload with many folders.
+const HEAPS_MIB: [usize; 9] = [256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192];
+
+/// The runs, and a remark on the heap where that was searched for.
+pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec<Run>, String)> {
+    let with_heap = |heap_mib| {
+        let connect = Connect::start(plugin, heap_mib)?;
+        // Files that a warm-up leaves open would add to the peak, so it has one folder.
+        let folders = if trial.workload.folders == Folders::Any { Folders::Any } else { Folders::HourOfTime };
+        connect.warm_up(trial, |bucket| config(trial, &Workload { folders, ..*trial.workload }, variant, bucket))?;
+        trial.repeat(|| {
+            connect.run(trial, trial.workload.folders, |bucket| config(trial, trial.workload, variant, bucket))
+        })
+    };
+    if trial.workload.folders != Folders::HourOfDue {
+        return Ok((with_heap(USUAL_HEAP_MIB)?, String::new()));
+    }
+    // With a whole part for each open file, the largest heap is the only one with a chance.
+    let heaps = if variant == Confluent::FixedBuffer { &HEAPS_MIB[HEAPS_MIB.len() - 1..] } else { &HEAPS_MIB };
+    let mut too_small = String::new();
+    for &heap_mib in heaps {
+        println!("    with a heap of {heap_mib} MiB");
+        match with_heap(heap_mib) {
+            Ok(runs) => return Ok((runs, format!("{too_small}finishes with {heap_mib} MiB"))),
+            Err(error) if error.is::<OutOfHeap>() => too_small = format!("runs out of a heap of {heap_mib} MiB, and "),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok((Vec::new(), format!("{too_small}does not finish")))
+}
+
+fn config(trial: &Trial<'_>, workload: &Workload, variant: Confluent, bucket: &Bucket) -> Value {
+    let common = json!({
+        "connector.class": "io.confluent.connect.s3.S3SinkConnector",
+        "storage.class": "io.confluent.connect.s3.storage.S3Storage",
+        "store.url": bucket.store.endpoint,
+        "s3.region": "us-east-1",
+        "s3.bucket.name": bucket.name,
+        "s3.http.send.expect.continue": false,
+        "s3.elastic.buffer.enable": variant != Confluent::FixedBuffer,
+        "topics.dir": DATA_PREFIX,
+        "flush.size": workload.flush_records(),
+    });
+    let input = match workload.output {
+        Output::Bytes => json!({}),
+        _ if workload.shape.is_avro => json!({
+            "value.converter": "io.confluent.connect.avro.AvroConverter",
+            "value.converter.schema.registry.url": trial.stage.registry.url,
+        }),
+        _ => json_converter(),
+    };
+    let format = |class| format!("io.confluent.connect.s3.format.{class}");
+    let output = match workload.output {
+        Output::Bytes => json!({"format.class": format("bytearray.ByteArrayFormat")}),
+        Output::Parquet => json!({"format.class": format("parquet.ParquetFormat"), "parquet.codec": "snappy"}),
+        Output::Json => json!({"format.class": format("json.JsonFormat")}),
+        // It has no zstd for JSON.
+        Output::Gzip | Output::Zstd => json!({
+            "format.class": format("json.JsonFormat"),
+            "s3.compression.type": "gzip",
+            "s3.compression.level": if variant == Confluent::GzipLevel1 { 1 } else { -1 },
+        }),
+    };
+    let folders = workload.time_field().map(|field| {
+        json!({
+            "partitioner.class": "io.confluent.connect.storage.partitioner.TimeBasedPartitioner",
+            "partition.duration.ms": 3_600_000,
+            "path.format": "'dt'=YYYY-MM-dd/'hour'=HH",
+            "locale": "en-US",
+            "timezone": "UTC",
+            "timestamp.extractor": "RecordField",
+            "timestamp.field": field,
+        })
+    });
+    let least_memory = (workload.folders == Folders::HourOfDue)
+        .then(|| json!({"s3.part.size": 5 << 20, "s3.elastic.buffer.init.capacity": 4096}));
+    joined([common, input, output].into_iter().chain(folders).chain(least_memory))
+}

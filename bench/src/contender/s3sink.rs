@@ -1,0 +1,81 @@
+//! One worker process with 256Mi. Its start is part of every measurement.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use s3sink_tests::{Launch, Sink, Topic, Worker, wait};
+use serde_json::json;
+
+use super::Trial;
+use crate::event::columns;
+use crate::process::cpu_seconds;
+use crate::results::{Run, Small, median};
+use crate::stage::{Stage, wait_drained};
+use crate::workload::Output;
+
+/// Long enough for the worker to have taken its first statistics.
+const IDLE_TIME: Duration = Duration::from_secs(20);
+const SMALL_BATCHES: usize = 5;
+
+pub fn run(trial: &Trial<'_>) -> Result<Run> {
+    let Trial { stage, workload, load, .. } = trial;
+    let mut spec = json!({
+        "kafka": {"config": null},
+        "flush": {"records": workload.flush_records(), "objectSize": "4Gi", "interval": "1h"},
+        "output": match workload.output {
+            Output::Gzip => json!({"compression": "Gzip"}),
+            Output::Zstd => json!({"compression": "Zstd"}),
+            Output::Json => json!({}),
+            Output::Parquet if load.shape.is_avro => json!({"format": "Parquet"}),
+            Output::Parquet => json!({"format": "Parquet", "columns": columns()}),
+            Output::Bytes => json!({"format": "Bytes"}),
+        },
+    });
+    if load.shape.is_avro {
+        spec["input"] = stage.registry.input("Avro");
+    } else if workload.output == Output::Bytes {
+        spec["input"] = json!({"value": {"format": "Bytes"}});
+    }
+    if let Some(path) = workload.time_field() {
+        spec["partitionBy"] =
+            json!([{"time": {"pattern": "'dt'=yyyy-MM-dd/'hour'=HH", "source": "Field", "path": path}}]);
+    }
+    stage.measure(load, workload.folders, |bucket| {
+        let sink = Sink::new(&load.topic, bucket).with(spec);
+        let (group, started) = (sink.group(), Instant::now());
+        let worker = Launch::new(&sink).flag("--memory", "256Mi").start();
+        wait_drained(&group, load, || {
+            worker.assert_running();
+            Ok(())
+        })?;
+        let (wall_seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(worker.pid())?);
+        ensure!(worker.status().flushes("memory") == 0, "the worker closed batches early for lack of memory");
+        Ok(Run { cpu_seconds, wall_seconds, peak_bytes: worker.peak_memory_bytes(), ..Run::default() })
+    })
+}
+
+pub fn run_small(stage: &Stage, runs: usize) -> Result<Small> {
+    let topic = Topic::create("small", 3);
+    topic.send_numbered(3);
+    let start = || {
+        let sink = Sink::new(&topic, &stage.bucket()).with(json!({"kafka": {"config": null}}));
+        let started = Instant::now();
+        let worker = Worker::start(&sink);
+        worker.wait("a record to be read", |status| status.totals.records_read > 0);
+        (started.elapsed().as_secs_f64(), worker, sink)
+    };
+    let first_record_seconds = median((0..runs).map(|_| start().0).collect());
+
+    let (_, worker, sink) = start();
+    let group = sink.group();
+    let wait_stored = || group.wait_committed(&topic, &topic.end_offsets());
+    wait_stored();
+    let requests_before = stage.requests()?;
+    for _ in 0..SMALL_BATCHES {
+        topic.send_numbered(1);
+        wait_stored();
+    }
+    wait::throughout(IDLE_TIME, "the worker is ready", || worker.get("/readyz").0 == 200);
+    let requests_per_batch = (stage.requests()? - requests_before) as f64 / SMALL_BATCHES as f64;
+    Ok(Small { idle_bytes: worker.status().memory.resident_bytes, first_record_seconds, requests_per_batch })
+}

@@ -1,0 +1,92 @@
+//! The measurements, as they are kept in `results.json`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::workload::Contender;
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Results {
+    pub machine: String,
+    pub entries: Vec<Entry>,
+    pub small: Option<Small>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Entry {
+    pub workload: String,
+    pub contender: String,
+    pub json_bytes: u64,
+    /// None if it did not finish.
+    pub runs: Vec<Run>,
+    pub remark: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Run {
+    pub cpu_seconds: f64,
+    pub wall_seconds: f64,
+    pub peak_bytes: u64,
+    pub stored_bytes: u64,
+    pub objects: usize,
+    pub requests: u64,
+}
+
+/// A worker with next to nothing to do.
+#[derive(Deserialize, Serialize)]
+pub struct Small {
+    pub idle_bytes: u64,
+    pub first_record_seconds: f64,
+    pub requests_per_batch: f64,
+}
+
+impl Results {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        serde_json::from_slice(&text)
+            .with_context(|| format!("{} is not the results of this benchmark", path.display()))
+    }
+
+    pub fn put(&mut self, entry: Entry) {
+        self.entries.retain(|old| (&old.workload, &old.contender) != (&entry.workload, &entry.contender));
+        self.entries.push(entry);
+    }
+
+    pub fn get(&self, workload: &str, contender: Contender) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.workload == workload && entry.contender == contender.name())
+    }
+
+    pub fn finished(&self, workload: &str, contender: Contender) -> Option<&Entry> {
+        self.get(workload, contender).filter(|entry| !entry.runs.is_empty())
+    }
+}
+
+impl Entry {
+    pub fn median(&self, figure: impl Fn(&Run) -> f64) -> f64 {
+        median(self.runs.iter().map(figure).collect())
+    }
+
+    pub fn speed_of(&self, run: &Run) -> f64 {
+        self.json_bytes as f64 / 1e6 / run.cpu_seconds
+    }
+
+    /// MB per CPU-second.
+    pub fn speed(&self) -> f64 {
+        self.median(|run| self.speed_of(run))
+    }
+
+    pub fn stored_megabytes(&self) -> f64 {
+        self.median(|run| run.stored_bytes as f64 / 1e6)
+    }
+
+    pub fn peak_mebibytes(&self) -> f64 {
+        self.median(|run| run.peak_bytes as f64 / f64::from(1 << 20))
+    }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}

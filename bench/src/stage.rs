@@ -1,0 +1,79 @@
+//! The servers that every contender meets, and what is read from them after a run.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use s3sink_tests::env::{http_get, unique};
+use s3sink_tests::servers::{Place, Server};
+use s3sink_tests::status::Metrics;
+use s3sink_tests::{Bucket, Group, Registry, Store};
+
+use crate::check::{Check, Folders};
+use crate::load::Load;
+use crate::results::Run;
+
+/// Where every contender is told to put its data.
+pub const DATA_PREFIX: &str = "topics";
+const DRAIN_LIMIT: Duration = Duration::from_secs(30 * 60);
+const POLL_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Stage {
+    pub registry: Registry,
+    minio: Server,
+}
+
+impl Stage {
+    pub fn start() -> Self {
+        let mut minio = Server::unstarted_minio(Place::Shared);
+        minio.environment.push(("MINIO_PROMETHEUS_AUTH_TYPE".to_owned(), "public".to_owned()));
+        minio.start();
+        minio.wait_ready();
+        Self { registry: Registry::start(&[]), minio }
+    }
+
+    pub fn bucket(&self) -> Bucket {
+        Bucket::create_on(Store { versioned: false, ..self.minio.store() }, &unique("bench"))
+    }
+
+    /// Runs `drain`, which gives the time and memory, and adds what the store saw. Fails unless the output is exact.
+    pub fn measure(&self, load: &Load, folders: Folders, drain: impl FnOnce(&Bucket) -> Result<Run>) -> Result<Run> {
+        let bucket = self.bucket();
+        let requests_before = self.requests()?;
+        let run = drain(&bucket)?;
+        let requests = self.requests()? - requests_before;
+        let mut objects = bucket.list(&format!("{DATA_PREFIX}/"));
+        objects.retain(|object| !object.key.contains("/_s3sink/") && !object.key.contains("/metadata/"));
+        let check = Check::new(&load.expected, folders);
+        check.read_objects(&bucket, &objects)?;
+        check.finish()?;
+        Ok(Run {
+            stored_bytes: objects.iter().map(|object| object.size).sum(),
+            objects: objects.len(),
+            requests,
+            ..run
+        })
+    }
+
+    /// By MinIO's own count.
+    pub fn requests(&self) -> Result<u64> {
+        let url = format!("{}/minio/metrics/v3/api/requests", self.minio.store().endpoint);
+        let (status, text) = http_get(&url).map_err(|error| anyhow!(error))?;
+        ensure!(status == 200, "{url} answered {status}");
+        Ok(Metrics(text).sum("minio_api_requests_total", &[]).unwrap_or(0.0) as u64)
+    }
+}
+
+pub fn is_drained(group: &Group, load: &Load) -> bool {
+    group.committed(&load.topic).iter().all(|&offset| offset == Some(load.shape.events_per_partition() as i64))
+}
+
+/// Waits for the group to commit the end of every partition, for as long as `is_well` succeeds.
+pub fn wait_drained(group: &Group, load: &Load, mut is_well: impl FnMut() -> Result<()>) -> Result<()> {
+    let started = Instant::now();
+    while !is_drained(group, load) {
+        is_well()?;
+        ensure!(started.elapsed() < DRAIN_LIMIT, "it had not finished after {} minutes", DRAIN_LIMIT.as_secs() / 60);
+        std::thread::sleep(POLL_PAUSE);
+    }
+    Ok(())
+}

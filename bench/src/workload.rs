@@ -1,0 +1,114 @@
+//! What is measured, and who takes part.
+
+use crate::check::Folders;
+use crate::load::Shape;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Gzip,
+    Zstd,
+    Json,
+    Parquet,
+    Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contender {
+    S3sink,
+    Confluent(Confluent),
+    Iceberg,
+    Pipe,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Confluent {
+    FixedBuffer,
+    ElasticBuffer,
+    /// The elastic buffer, and the quickest gzip.
+    GzipLevel1,
+}
+
+pub const FIXED: Contender = Contender::Confluent(Confluent::FixedBuffer);
+pub const ELASTIC: Contender = Contender::Confluent(Confluent::ElasticBuffer);
+pub const LEVEL_1: Contender = Contender::Confluent(Confluent::GzipLevel1);
+
+impl Contender {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::S3sink => "s3sink",
+            FIXED => "Confluent",
+            ELASTIC => "Confluent, elastic buffer",
+            LEVEL_1 => "Confluent, gzip level 1",
+            Self::Iceberg => "Iceberg sink",
+            Self::Pipe => "kcat into zstd -1",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub shape: Shape,
+    pub output: Output,
+    pub folders: Folders,
+    /// Batches for each partition. They hold all of its events, so that no contender waits for a timer.
+    pub batches: usize,
+    pub contenders: &'static [Contender],
+}
+
+impl Workload {
+    pub fn flush_records(&self) -> usize {
+        self.shape.events_per_partition() / self.batches
+    }
+
+    pub fn time_field(&self) -> Option<&'static str> {
+        match self.folders {
+            Folders::Any => None,
+            Folders::HourOfTime => Some("time"),
+            Folders::HourOfDue => Some("due"),
+        }
+    }
+}
+
+/// Every count of events below is whole for a multiple of this.
+pub const EVENTS_UNIT: usize = 2_000;
+
+/// Those that share a topic follow one another, so that one topic at a time is on the disk.
+pub fn all(events: usize) -> Vec<Workload> {
+    use Contender::{Iceberg, Pipe, S3sink};
+    let shape = Shape { is_avro: false, partitions: 4, events };
+    let new = |name, title, output, contenders| Workload {
+        name,
+        title,
+        shape,
+        output,
+        folders: Folders::HourOfTime,
+        batches: 4,
+        contenders,
+    };
+    let scaled = |name, title, partitions, events| Workload {
+        shape: Shape { partitions, events, ..shape },
+        batches: 1,
+        ..new(name, title, Output::Zstd, &[S3sink])
+    };
+    vec![
+        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, FIXED, ELASTIC, LEVEL_1]),
+        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, Pipe]),
+        new("json", "JSON, uncompressed", Output::Json, &[S3sink, FIXED, ELASTIC]),
+        new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, Iceberg]),
+        Workload { folders: Folders::Any, ..new("bytes", "Raw bytes", Output::Bytes, &[S3sink, FIXED, ELASTIC]) },
+        Workload {
+            folders: Folders::HourOfDue,
+            batches: 1,
+            ..new("folders", "JSON to gzip, 1,000 folders", Output::Gzip, &[S3sink, ELASTIC, FIXED])
+        },
+        Workload {
+            shape: Shape { is_avro: true, ..shape },
+            ..new("avro-parquet", "Avro to Parquet", Output::Parquet, &[S3sink, FIXED, ELASTIC])
+        },
+        scaled("tenth", "zstd, 10 partitions, a tenth of the data", 10, events / 10),
+        scaled("10-partitions", "zstd, 10 partitions", 10, events),
+        scaled("1000-partitions", "zstd, 1,000 partitions", 1_000, events),
+    ]
+}

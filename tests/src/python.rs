@@ -1,0 +1,50 @@
+//! The scripts in `tests/python`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::command::run;
+
+const TESTS: &str = env!("CARGO_MANIFEST_DIR");
+
+static PYTHON: LazyLock<String> =
+    LazyLock::new(|| format!("{}/python", run(&[&format!("{TESTS}/../scripts/venv")]).trim()));
+
+#[track_caller]
+pub fn python(script: &str, arguments: &[&str]) -> String {
+    run(&[&[PYTHON.as_str(), &format!("{TESTS}/python/{script}")], arguments].concat())
+}
+
+/// The stand-in of `tests/python/registry.py`.
+pub struct Registry {
+    pub url: String,
+    process: Child,
+}
+
+impl Registry {
+    pub fn start(arguments: &[&str]) -> Self {
+        let mut command = Command::new(&*PYTHON);
+        command.arg(format!("{TESTS}/python/registry.py")).args(arguments).stdout(Stdio::piped());
+        let (mut process, mut port) = (command.spawn().expect("start the registry"), String::new());
+        BufReader::new(process.stdout.take().expect("a pipe")).read_line(&mut port).expect("read its port");
+        let scheme = if arguments.contains(&"--tls") { "https" } else { "http" };
+        Self {
+            url: format!("{scheme}://127.0.0.1:{}", port.trim().parse::<u16>().expect("the registry's port")),
+            process,
+        }
+    }
+
+    pub fn input(&self, format: &str) -> Value {
+        json!({"value": {"format": format}, "schemaRegistry": {"url": self.url}})
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
