@@ -1,6 +1,6 @@
 //! Fetches partitions from given offsets, and copies their records into chunks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -44,6 +44,8 @@ struct Client {
     consumer: Arc<BaseConsumer<Context>>,
     isolation: Isolation,
     turns: Turns,
+    /// The partitions that the waiting room may hold messages of.
+    waiting: BTreeSet<PartitionId>,
     /// What a client has learned about one topic must not be applied to its successor of the same name.
     topic_ids: BTreeMap<Arc<str>, TopicId>,
 }
@@ -161,12 +163,12 @@ impl Reader {
     }
 
     fn take_turns(&mut self, was_silent: bool) -> Result<(), RDKafkaErrorCode> {
-        let Some(Client { queue, turns, .. }) = &mut self.client else { return Ok(()) };
+        let Some(Client { queue, turns, waiting, .. }) = &mut self.client else { return Ok(()) };
         let is_behind = |(id, read): &(&PartitionId, &Read)| {
             queue.last_seen_end(&id.topic, id.index).is_ok_and(|end| end > read.from)
         };
         let behind = || self.streams.iter().filter(is_behind).map(|(id, _)| id.clone()).collect();
-        let (door, moving): (_, Vec<_>) = match turns.step(Instant::now(), was_silent, behind) {
+        let (door, mut moving): (_, Vec<_>) = match turns.step(Instant::now(), was_silent, behind) {
             None => return Ok(()),
             Some(Step::Begin(due)) => {
                 queue.set_waiting_room_open(false);
@@ -175,9 +177,10 @@ impl Reader {
             Some(Step::Wait(done)) => (Door::WaitingRoom, done),
             Some(Step::End) => {
                 queue.set_waiting_room_open(true);
-                (Door::Queue, self.streams.keys().cloned().collect())
+                (Door::Queue, std::mem::take(waiting).into_iter().collect())
             }
         };
+        moving.retain(|id| self.streams.contains_key(id) && (door == Door::Queue || waiting.insert(id.clone())));
         moving.iter().try_for_each(|id| queue.attract(&id.topic, id.index, door))
     }
 
@@ -193,20 +196,32 @@ impl Reader {
                 let wake = self.wake.clone();
                 let queue = MessageQueue::new(Arc::clone(&consumer), Box::new(move || wake())).map_err(explain)?;
                 let turns = Turns::new(queue_bytes(self.memory_bytes), self.connection.fetch_wait());
-                empty.insert(Client { queue, consumer, isolation, turns, topic_ids: BTreeMap::new() })
+                empty.insert(Client {
+                    queue,
+                    consumer,
+                    isolation,
+                    turns,
+                    waiting: BTreeSet::new(),
+                    topic_ids: BTreeMap::new(),
+                })
             }
         };
         let explain_error = |error| self.connection.explain_error("starting to read", &error);
         let mut list = TopicPartitionList::new();
+        // A new stream must not overtake a notice that its predecessor left in the waiting room.
+        let door = |id: &PartitionId| if client.waiting.contains(id) { Door::WaitingRoom } else { Door::Queue };
         for id in &self.unassigned {
             let read = &self.streams[id];
-            client.queue.attract(&id.topic, id.index, Door::Queue).map_err(explain)?;
+            client.queue.attract(&id.topic, id.index, door(id)).map_err(explain)?;
             list.add_partition_offset(&id.topic, id.index, Offset::Offset(read.from)).map_err(explain_error)?;
+            if door(id) == Door::Queue {
+                client.turns.note_start(id);
+            }
             client.topic_ids.insert(id.topic.clone(), read.topic_id.clone());
         }
         client.consumer.incremental_assign(&list).map_err(explain_error)?;
         // An earlier unassign takes effect later, and undoes the above if it comes second. By now it has been served.
-        let attract = |id: PartitionId| client.queue.attract(&id.topic, id.index, Door::Queue);
+        let attract = |id: PartitionId| client.queue.attract(&id.topic, id.index, door(&id));
         self.unassigned.drain(..).try_for_each(attract).map_err(explain)
     }
 }
@@ -236,7 +251,7 @@ fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, is
         ("queued.max.messages.kbytes", queue_bytes >> 10),
         ("queued.min.messages", queue_bytes / QUEUED_MESSAGE_BYTES),
         // The default, a second, would let the queue run dry after every fetch.
-        ("fetch.queue.backoff.ms", 5),
+        ("fetch.queue.backoff.ms", 10),
     ] {
         config.set(name, value.to_string());
     }

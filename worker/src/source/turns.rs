@@ -15,7 +15,8 @@ const FREE_QUEUES: usize = 4;
 const ROUND_QUEUES: usize = 64;
 /// Time for a reply, on top of what the broker may hold a fetch for.
 const REPLY_TIME: Duration = Duration::from_millis(500);
-/// A round that may have held fetching up is followed by none for this many times as long.
+/// A round can hold fetching up, even after its end: the broker keeps a fetch that asks only for partitions with
+/// nothing left. The next round then waits this many times as long, which bounds what rounds cost.
 const REST_FACTOR: u32 = 10;
 
 #[derive(Debug, PartialEq)]
@@ -30,51 +31,68 @@ pub enum Step {
 pub struct Turns {
     queue_bytes: usize,
     patience: Duration,
-    /// What each partition has delivered since a round last began or ended.
+    /// What each partition has delivered since the last look at them all.
     served: BTreeMap<PartitionId, usize>,
     served_bytes: usize,
     round: Option<Round>,
+    silent_since: Option<Instant>,
+    /// From a round's beginning to the first look after its end.
+    longest_silence: Option<Duration>,
     rests_until: Option<Instant>,
 }
 
 struct Round {
-    began: Instant,
-    share_bytes: usize,
-    /// The partitions that have yet to have their share.
+    members: BTreeSet<PartitionId>,
+    /// The members that have yet to have their share.
     due: BTreeSet<PartitionId>,
-    /// Those that have had it since the last step.
+    /// The partitions that are to wait from the next step on.
     done: Vec<PartitionId>,
-    silent_since: Option<Instant>,
-    /// A fetch that asks only for partitions with nothing left is held by the broker, and holds up the next.
-    may_have_stalled: bool,
 }
 
 impl Turns {
     pub fn new(queue_bytes: usize, fetch_wait: Duration) -> Self {
-        let patience = fetch_wait + REPLY_TIME;
-        Self { queue_bytes, patience, served: BTreeMap::new(), served_bytes: 0, round: None, rests_until: None }
+        Self {
+            queue_bytes,
+            patience: fetch_wait + REPLY_TIME,
+            served: BTreeMap::new(),
+            served_bytes: 0,
+            round: None,
+            silent_since: None,
+            longest_silence: None,
+            rests_until: None,
+        }
+    }
+
+    /// The partition is read from now on. It joins a round only once, so that the round comes to an end.
+    pub fn note_start(&mut self, partition: &PartitionId) {
+        if let Some(round) = &mut self.round
+            && round.members.insert(partition.clone())
+        {
+            round.due.insert(partition.clone());
+        }
     }
 
     pub fn note_records(&mut self, partition: &PartitionId, bytes: usize) {
         self.served_bytes += bytes;
-        let served = self.served.entry(partition.clone()).or_default();
-        *served += bytes;
-        // One that was assigned during the round is not due, and must not take more than the others either.
-        if let Some(round) = self.round.as_mut().filter(|round| (*served - bytes..*served).contains(&round.share_bytes))
-        {
-            round.due.remove(partition);
-            round.done.push(partition.clone());
-        }
+        let served = *self.served.entry(partition.clone()).and_modify(|served| *served += bytes).or_insert(bytes);
+        let has_had_share = |round: &Round| served >= ROUND_QUEUES * self.queue_bytes / round.members.len();
+        self.note(partition, self.round.as_ref().is_some_and(has_had_share));
     }
 
     /// The partition has reached its end, has failed, or is no longer read.
     pub fn note_end(&mut self, partition: &PartitionId) {
         self.served.remove(partition);
-        if let Some(round) = &mut self.round
-            && round.due.remove(partition)
-        {
+        self.note(partition, true);
+    }
+
+    fn note(&mut self, partition: &PartitionId, is_done: bool) {
+        // What the others deliver must not keep alive a round that waits for a partition which gives nothing.
+        if self.round.as_ref().is_none_or(|round| round.due.contains(partition)) {
+            self.silent_since = None;
+        }
+        if let Some(round) = self.round.as_mut().filter(|_| is_done) {
+            round.due.remove(partition);
             round.done.push(partition.clone());
-            round.may_have_stalled = true;
         }
     }
 
@@ -85,14 +103,14 @@ impl Turns {
         was_silent: bool,
         behind: impl FnOnce() -> BTreeSet<PartitionId>,
     ) -> Option<Step> {
+        let silence = if was_silent { now - *self.silent_since.get_or_insert(now) } else { Duration::ZERO };
+        let silence = silence.min(self.patience);
+        self.longest_silence = self.longest_silence.map(|longest| longest.max(silence));
         let Some(round) = &mut self.round else { return self.begin_if_uneven(now, behind) };
-        round.silent_since = round.silent_since.or(Some(now)).filter(|_| was_silent);
         // A partition can be behind and give nothing: it has no leader, or a transaction is open.
-        let is_stuck = round.silent_since.is_some_and(|since| now >= since + self.patience);
-        if !round.due.is_empty() && !is_stuck {
+        if !round.due.is_empty() && silence < self.patience {
             return (!round.done.is_empty()).then(|| Step::Wait(std::mem::take(&mut round.done)));
         }
-        self.rests_until = (round.may_have_stalled || is_stuck).then(|| round.began + self.patience * REST_FACTOR);
         (self.round, self.served, self.served_bytes) = (None, BTreeMap::new(), 0);
         Some(Step::End)
     }
@@ -103,23 +121,20 @@ impl Turns {
         }
         self.served_bytes = 0;
         let served = std::mem::take(&mut self.served);
+        if let Some(silence) = self.longest_silence.take() {
+            self.rests_until = Some(now + silence * REST_FACTOR);
+        }
         if self.rests_until.is_some_and(|until| now < until) {
             return None;
         }
         let due = behind();
         // While every partition that delivers also keeps up, the replies have room for the others.
-        let has_glutton = served.iter().any(|(id, &bytes)| bytes >= self.queue_bytes / 2 && due.contains(id));
+        let has_glutton = served.iter().any(|(id, &bytes)| bytes >= self.queue_bytes / 4 && due.contains(id));
         if !has_glutton || due.iter().all(|id| served.contains_key(id)) {
             return None;
         }
-        self.round = Some(Round {
-            began: now,
-            share_bytes: ROUND_QUEUES * self.queue_bytes / due.len(),
-            due: due.clone(),
-            done: Vec::new(),
-            silent_since: None,
-            may_have_stalled: false,
-        });
+        self.round = Some(Round { members: due.clone(), due: due.clone(), done: Vec::new() });
+        self.longest_silence = Some(Duration::ZERO);
         Some(Step::Begin(due))
     }
 }
@@ -201,12 +216,36 @@ mod tests {
     }
 
     #[test]
+    fn partitions_that_start_during_a_round_have_their_share_of_it() {
+        let mut client = Client::new(vec![usize::MAX; 2]);
+        (0..FREE_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
+        for index in 2..ROUND_QUEUES {
+            client.left.push(usize::MAX);
+            client.fetched.push(0);
+            client.turns.note_start(&id(index));
+        }
+        (0..ROUND_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
+        assert_eq!(client.fetched[1..], [QUEUE_BYTES; ROUND_QUEUES - 1]);
+    }
+
+    #[test]
     fn a_partition_that_gives_nothing_holds_the_others_up_for_a_tenth_of_the_time() {
         let mut client = Client::new(vec![usize::MAX; 3]);
         client.stuck = Some(1);
         (0..10_000).for_each(|_| client.poll(QUEUE_BYTES));
-        assert!((900..=1_100).contains(&client.silent_polls), "{}", client.silent_polls);
+        assert!((800..=1_000).contains(&client.silent_polls), "{}", client.silent_polls);
         assert!(client.fetched[2] > 0);
+    }
+
+    #[test]
+    fn a_round_ends_however_often_a_partition_that_is_not_due_delivers() {
+        let mut client = Client::new(vec![usize::MAX, usize::MAX, 0]);
+        client.stuck = Some(1);
+        for _ in 0..100 {
+            client.turns.note_records(&id(2), 1);
+            (0..10).for_each(|_| client.poll(QUEUE_BYTES));
+        }
+        assert!(client.fetched[0] > 800 * QUEUE_BYTES, "{:?}", client.fetched);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use crate::record::{HeaderList, Record};
 type Wake = Box<dyn Fn() + Send + Sync>;
 
 /// Where a partition's messages go.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Door {
     Queue,
     /// A second queue, which is not read. Once it is full, the client stops fetching for those partitions alone.
