@@ -45,7 +45,8 @@ pub struct Format {
     stores_key: bool,
     /// `output.fields`, where the value is JSON or is to become JSON.
     json_edits: Option<FieldEdits>,
-    wanted_after_edits: Wanted,
+    /// The paths of `partitionBy`, for JSON that is edited or converted before they are looked for.
+    wanted_in_row: Wanted,
     /// `output.fields`, where the value is typed. After `output.columns`, only the added fields that those lack.
     datum_edits: Option<FieldEdits>,
     columns: Option<Source>,
@@ -93,7 +94,7 @@ impl Format {
             reads_key: stores_key || key_file.is_some() || !routes.key_paths().is_empty(),
             stores_key,
             json_edits,
-            wanted_after_edits: Wanted::new(routes.value_paths()),
+            wanted_in_row: Wanted::new(routes.value_paths()),
             added_after_columns: add.iter().map(|added| added.name.clone()).collect(),
             datum_edits: if add.is_empty() { edits } else { Some(FieldEdits { add, ..FieldEdits::default() }) },
             columns: columns.map(|schema| Source::of_json(String::new(), schema, Style::Columns)),
@@ -164,6 +165,10 @@ pub trait Shape: Send + Sync {
     /// How many raw bytes to gather before encoding them.
     fn block_bytes(&self) -> usize;
     fn encoder(&self) -> Box<dyn Encoder>;
+    /// What it keeps of its schema.
+    fn memory_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// Turns raw rows into the bytes of one object. Between blocks it holds only what the end of the file needs.

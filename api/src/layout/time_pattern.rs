@@ -159,6 +159,13 @@ fn push_field(time: DateTime, letter: char, width: usize, out: &mut String) {
 }
 
 fn push_number(number: i32, width: usize, out: &mut String) {
-    // Writing to a string cannot fail.
-    let _ = write!(out, "{number:0width$}");
+    let push_pair =
+        |pair: i32, out: &mut String| out.extend([pair / 10, pair % 10].map(|digit| char::from(b'0' + digit as u8)));
+    match (number, width) {
+        // The usual fields, since `write!` is slow enough to show when folders are many.
+        (0..100, 2) => push_pair(number, out),
+        (0..10_000, 4) => [number / 100, number % 100].into_iter().for_each(|pair| push_pair(pair, out)),
+        // Writing to a string cannot fail.
+        _ => _ = write!(out, "{number:0width$}"),
+    }
 }

@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use s3sink_tests::{Action, Events, Launch, Producer, Proxy, Sink, Topic, When, Worker, wait};
+use s3sink_tests::{Action, Events, Launch, Producer, Proxy, Record, Sink, Topic, When, Worker, wait};
 use serde_json::json;
 
 use super::{MIB, bulky, by_tenant, crash_while_publishing, every, fixture};
@@ -58,6 +58,36 @@ fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
 }
 
 #[test]
+fn partitions_that_move_while_they_take_turns_lose_nothing() {
+    let (topic, sink) = fixture("turns", 24, json!({"flush": {"records": 100}}));
+    Producer::new(&topic, &[("batch.size", "65536")]).send_all(bulky(10_000).take(24_000));
+    let proxy = Proxy::start(&sink.bucket);
+    let slow = proxy.inject(When::publishing(), Action::Throttle(10 * MIB));
+    let start_and_store = |bytes| {
+        let worker = small_worker(&sink.through(&proxy)).start();
+        worker.wait("some of it to be stored", |status| status.totals.bytes_stored > bytes);
+        worker
+    };
+    let _staying = start_and_store(15 * MIB);
+    start_and_store(15 * MIB).stop();
+    slow.lift();
+    sink.wait_exact(&topic);
+}
+
+#[test]
+fn parts_that_only_wait_for_the_store_are_not_spooled() {
+    let (topic, sink) = fixture("waiting", 1, json!({"flush": every(1_000)}));
+    topic.send(bulky(100_000).take(1_000));
+    let proxy = Proxy::start(&sink.bucket);
+    let held = proxy.inject(When::request(|request| request.key.contains("/partition=")), Action::HoldRequest);
+    let worker = small_worker(&sink.through(&proxy)).start();
+    worker.wait("its memory to fill", |status| status.memory.buffered_bytes > 30 * MIB);
+    wait::throughout(Duration::from_secs(3), "nothing is spooled", || worker.status().memory.spooled_bytes == 0);
+    held.lift();
+    sink.wait_exact(&topic);
+}
+
+#[test]
 fn the_largest_records_fit_while_the_store_is_silent() {
     let (topic, sink) = fixture("largest", 6, json!({}));
     topic.send(std::iter::repeat_n(bulky(15 * MIB as usize).next().unwrap(), 24));
@@ -71,6 +101,23 @@ fn the_largest_records_fit_while_the_store_is_silent() {
     assert_peak_under(&worker, 256);
 }
 
+#[test]
+fn a_batch_of_many_wide_schemas_closes_before_they_outgrow_the_memory() {
+    const SCHEMAS: usize = 500;
+    let spec = json!({"input": {"value": {"format": "ConnectJson"}}, "output": {"format": "Parquet"}});
+    let (topic, sink) = fixture("schemas", 1, spec);
+    topic.send((0..SCHEMAS).map(|n| {
+        let names = (0..600).map(|column| format!("column_{column}_of_{n}")).chain(["n".to_owned()]);
+        let fields: Vec<_> =
+            names.map(|name| format!(r#"{{"field":"{name}","type":"int32","optional":true}}"#)).collect();
+        let value =
+            format!(r#"{{"schema":{{"type":"struct","fields":[{}]}},"payload":{{"n":{n}}}}}"#, fields.join(","));
+        Record::raw(value).stored_as(format!(r#"{{"n":{n}}}"#))
+    }));
+    let worker = small_worker(&sink.with(json!({"flush": every(SCHEMAS)}))).start();
+    assert_closes_early_and_loses_nothing(&topic, &sink, &worker);
+}
+
 const SPOOLED_RECORDS: usize = 4000;
 
 /// One batch of 80 MB over 100 folders, for a worker with 128Mi. Its last record is left to the test.
@@ -80,7 +127,7 @@ fn more_than_fits(label: &str, spool: &str) -> (Topic, Sink) {
     let mut rng = fastrand::Rng::with_seed(10);
     topic.send((1..SPOOLED_RECORDS).map(|index| {
         let (tenant, noise) = (index % 100, s3sink_tests::events::noise(&mut rng, 20_000));
-        let record = s3sink_tests::Record::with_fields(format!(r#""tenant":"t{tenant}","noise":"{noise}""#));
+        let record = Record::with_fields(format!(r#""tenant":"t{tenant}","noise":"{noise}""#));
         record.in_folder(format!("tenant=t{tenant}"))
     }));
     (topic, sink)
@@ -106,9 +153,9 @@ fn the_spool_keeps_objects_whole() {
 
 #[track_caller]
 fn assert_closes_early_and_loses_nothing(topic: &Topic, sink: &Sink, worker: &Worker) {
-    worker.wait_read(0, SPOOLED_RECORDS as i64 - 1);
-    assert!(worker.status().flushes("memory") > 0);
+    worker.wait_read(0, topic.sent() as i64);
     assert_peak_under(worker, 128);
+    assert!(worker.status().flushes("memory") > 0);
     worker.stop();
     sink.wait_exact(topic);
 }

@@ -29,6 +29,11 @@ impl Blocks {
         self.memory_bytes
     }
 
+    /// At least this much is freed by taking every whole part.
+    pub fn memory_bytes_in_whole_parts(&self, part_bytes: usize) -> usize {
+        self.memory_bytes.saturating_sub(self.waiting_bytes % part_bytes)
+    }
+
     pub fn index_bytes(&self) -> usize {
         self.queue.capacity() * size_of::<Block>()
     }

@@ -245,6 +245,8 @@ impl Buffer {
         if let Some(at) = found {
             return at as u32 + 1;
         }
+        // The batch may keep it long after the cache has let it go. The more batches share it, the less each pays.
+        self.footprint.fixed_bytes += shape.memory_bytes() / Arc::strong_count(shape);
         self.shapes.push(shape.clone());
         if self.shapes.len() > MAX_SHAPES {
             pass.full = Some(FlushReason::Limit);

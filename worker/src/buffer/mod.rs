@@ -75,7 +75,7 @@ pub struct Buffer {
     /// The first is the dead-letter object's.
     shapes: Vec<Arc<dyn Shape>>,
     tape: Tape,
-    /// Of the objects alone.
+    /// Of the objects and their shapes alone.
     footprint: Footprint,
     /// Objects that have a whole part waiting.
     full_parts: VecDeque<u32>,
@@ -109,6 +109,8 @@ pub struct Summary {
     pub objects: usize,
     pub unpublished_objects: usize,
     pub has_full_part: bool,
+    /// The memory of the whole parts that wait for their upload.
+    pub full_part_bytes: usize,
     /// About the size of the largest object, as raw rows and waiting blocks.
     pub largest_object_bytes: usize,
     /// At least the size of its ledger entry.
@@ -152,8 +154,13 @@ impl Buffer {
             + self.index.allocation_size()
             + self.dead_letters.capacity() * size_of::<i64>()
             + self.tape.memory_bytes();
+        let in_whole_parts = |&index: &u32| {
+            let encoded = self.objects[index as usize].encoded.as_ref();
+            encoded.map_or(0, |encoded| encoded.blocks.memory_bytes_in_whole_parts(self.rules.limits.part_bytes))
+        };
         Summary {
             footprint,
+            full_part_bytes: self.full_parts.iter().map(in_whole_parts).sum(),
             spooled_bytes: self.tape.unread_bytes(),
             objects: self.objects.len(),
             unpublished_objects: self.objects.len() - self.published,

@@ -61,8 +61,17 @@ impl<'a> Datum<'a> {
 pub struct Input<'a>(pub &'a [u8]);
 
 impl<'a> Input<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, Misfit> {
+        // Lengths and the branches of unions are nearly all one byte.
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(u64::from(*byte));
+        }
+        self.long_varint()
+    }
+
+    fn long_varint(&mut self) -> Result<u64, Misfit> {
         let mut value = 0;
         for (index, &byte) in self.0.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7F) << (7 * index);

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::datum::{check_decimal, check_integer, check_time, parse_uuid};
-use super::json::Reader;
+use super::json::{Reader, Span, Wanted};
 use super::{Misfit, Scratch, decimal, number, timestamp};
 use crate::encode::datum::{Prefix, push_bytes, push_decimal, push_long};
 use crate::encode::json_text;
@@ -27,6 +27,8 @@ pub struct Converter<'a> {
     pub style: Style,
     /// Top-level members that are stored another way, and so do not count as undeclared.
     pub stored_elsewhere: &'a [String],
+    /// Paths to look for in the top-level object, and where each is found. It saves a pass over the text.
+    pub finding: Option<(&'a Wanted, &'a mut [Span])>,
     pub scratch: &'a mut Scratch,
     pub out: &'a mut Vec<u8>,
 }
@@ -36,11 +38,16 @@ impl Converter<'_> {
     pub fn convert(mut self, text: &[u8]) -> Result<(), Misfit> {
         self.out.clear();
         self.scratch.spans.clear();
+        if let Some((wanted, found)) = &mut self.finding {
+            wanted.begin(text, found);
+        }
         let mut reader = Reader::new(text);
         self.value(&mut reader, self.schema.root, 0)?;
         Ok(reader.finish()?)
     }
 
+    /// Strings are most of a row, and take no call.
+    #[inline(always)]
     fn value(&mut self, reader: &mut Reader<'_>, mut node: NodeId, depth: usize) -> Result<(), Misfit> {
         let schema = self.schema;
         let first = reader.peek();
@@ -55,6 +62,16 @@ impl Converter<'_> {
             node = branches[index];
         }
         match (&schema[node], first) {
+            (Kind::String, b'"') => {
+                push_bytes(reader.string()?.text(&mut self.scratch.text), self.out);
+                Ok(())
+            }
+            (kind, first) => self.other_value(reader, kind, first, depth),
+        }
+    }
+
+    fn other_value(&mut self, reader: &mut Reader<'_>, kind: &Kind, first: u8, depth: usize) -> Result<(), Misfit> {
+        match (kind, first) {
             (Kind::Record(record), b'{') => self.record(reader, record, depth),
             (Kind::Record(record), b'[') if record.positional => self.positional(reader, record, depth),
             (&Kind::Array(items), b'[') => self.array(reader, items, depth),
@@ -90,6 +107,9 @@ impl Converter<'_> {
         let mut more = reader.open(b'}', depth)?;
         while more {
             let name = reader.member_name()?;
+            if let (Some((wanted, found)), 0) = (&mut self.finding, depth) {
+                wanted.find_in_member(name, *reader, found)?;
+            }
             let expected = fields.get(next).is_some_and(|field| name.is(&field.name)).then_some(next);
             match expected.or_else(|| record.position(name.text(&mut self.scratch.text))) {
                 Some(position) => {

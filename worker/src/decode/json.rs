@@ -5,7 +5,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
-pub use self::reader::{Error, MAX_DEPTH, Reader};
+pub use self::reader::{Error, MAX_DEPTH, Reader, Str};
 
 /// Where a value lies in a text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +49,19 @@ impl Wanted {
             node.ending_here.push(number);
         }
         root
+    }
+
+    /// For a caller that reads the top-level object itself, and gives each member to [`Self::find_in_member`].
+    pub fn begin(&self, text: &[u8], found: &mut [Span]) {
+        found.fill(Span::MISSING);
+        self.ending_here.iter().for_each(|&path| found[path] = Span { start: 0, end: text.len() });
+    }
+
+    /// `value` stands before the member's value.
+    #[inline(always)]
+    pub fn find_in_member(&self, name: Str<'_>, mut value: Reader<'_>, found: &mut [Span]) -> Result<(), Error> {
+        let child = self.children.iter().find(|child| name.is(&child.step));
+        child.map_or(Ok(()), |child| child.find(&mut value, 1, found))
     }
 
     fn find(&self, outer: &mut Reader<'_>, depth: usize, found: &mut [Span]) -> Result<(), Error> {

@@ -66,9 +66,9 @@ impl Cursor<'_> {
         }
         let (digits, rest) = split_digits(self.0)?;
         self.0 = rest;
-        let nanos =
-            digits.iter().chain(&[b'0'; 9]).take(9).fold(0, |nanos, digit| nanos * 10 + u32::from(digit - b'0'));
-        Some((seconds, nanos))
+        let digits = &digits[..digits.len().min(9)];
+        let fraction = digits.iter().fold(0, |fraction, digit| fraction * 10 + u32::from(digit - b'0'));
+        Some((seconds, fraction * 10_u32.pow(9 - digits.len() as u32)))
     }
 
     fn offset(&mut self) -> Option<i32> {
@@ -81,10 +81,12 @@ impl Cursor<'_> {
         (minutes < 60).then(|| sign * (i32::from(hours) * 3600 + i32::from(minutes) * 60))
     }
 
-    fn eat(&mut self, choices: &[u8]) -> bool {
+    #[inline(always)]
+    fn eat<const N: usize>(&mut self, choices: &[u8; N]) -> bool {
         self.0.first().is_some_and(|byte| choices.contains(byte)) && self.0.split_off_first().is_some()
     }
 
+    #[inline(always)]
     fn number(&mut self, fewest_digits: usize, most_digits: usize) -> Option<i16> {
         let count = self.0.iter().take(most_digits).take_while(|byte| byte.is_ascii_digit()).count();
         let digits = (count >= fewest_digits).then(|| self.0.split_off(..count))??;

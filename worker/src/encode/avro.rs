@@ -39,10 +39,6 @@ impl Avro {
         header.extend(sync_marker);
         Ok(Self { id, header: header.into_boxed_slice().into(), sync_marker, codec })
     }
-
-    pub fn memory_bytes(&self) -> usize {
-        self.header.len()
-    }
 }
 
 impl Shape for Avro {
@@ -60,6 +56,10 @@ impl Shape for Avro {
 
     fn encoder(&self) -> Box<dyn Encoder> {
         Box::new(AvroEncoder { header: Some(self.header.clone()), sync_marker: self.sync_marker, codec: self.codec })
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.header.len()
     }
 }
 

@@ -47,22 +47,20 @@ struct Plan {
     descriptor: SchemaDescPtr,
     codec: Codec,
     has_nested_json: bool,
+    memory_bytes: usize,
 }
 
 impl Parquet {
     pub fn new(id: String, schema: Arc<Schema>, codec: Codec) -> Result<Self, String> {
         let types::Mapped { root, shred, has_nested_json } = types::map(&schema)?;
         let descriptor = Arc::new(SchemaDescriptor::new(root));
-        Ok(Self(Arc::new(Plan { id, schema, shred, descriptor, codec, has_nested_json })))
+        let memory_bytes = schema.memory_bytes() + 512 * descriptor.num_columns();
+        Ok(Self(Arc::new(Plan { id, schema, shred, descriptor, codec, has_nested_json, memory_bytes })))
     }
 
     /// Whether parts of a row are written as JSON text, which can be far larger than they are.
     pub fn has_nested_json(&self) -> bool {
         self.0.has_nested_json
-    }
-
-    pub fn memory_bytes(&self) -> usize {
-        512 * self.0.descriptor.num_columns()
     }
 }
 
@@ -90,6 +88,10 @@ impl Shape for Parquet {
 
     fn encoder(&self) -> Box<dyn Encoder> {
         Box::new(ParquetEncoder { plan: self.0.clone(), columns: Vec::new(), rows: 0, position: 0, groups: Vec::new() })
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.0.memory_bytes
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::context::{Context, Purpose, Step, Turn};
+use super::context::{Context, MAX_STORE_REQUESTS, Purpose, Step, Turn};
 use super::exit::Exit;
 use super::ledger::{Kind, Shortfall};
 use super::message::{Command, Found, KafkaRequest, Request, StoreRequest, Target, Time, UploadId};
@@ -95,6 +95,15 @@ impl Batch {
 
     pub fn memory_bytes(&self) -> usize {
         self.summary.footprint.total()
+    }
+
+    /// Memory that a few requests will free, with no more records read.
+    pub fn leaving_bytes(&self) -> usize {
+        if !matches!(self.stage, Stage::Collecting) && self.summary.unpublished_objects <= MAX_STORE_REQUESTS {
+            self.summary.footprint.spillable_bytes
+        } else {
+            self.summary.full_part_bytes
+        }
     }
 
     pub fn is_published(&self) -> bool {

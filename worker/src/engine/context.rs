@@ -29,6 +29,8 @@ pub(super) struct Context {
     pub buffered_bytes: usize,
     /// What batches may hold now: less than planned while the process is larger than planned.
     pub budget_bytes: usize,
+    /// Memory is short, and uploads will free enough of it.
+    pub is_waiting_for_store: bool,
     /// The spool was full or failing, and is left alone until then.
     pub spool_rests_until_ms: u64,
     pub spool_problem: Option<Problem>,
@@ -102,6 +104,7 @@ impl Context {
             in_flight: Charge::default(),
             store_heard_ms: 0,
             buffered_bytes: 0,
+            is_waiting_for_store: false,
             spool_rests_until_ms: 0,
             spool_problem: None,
             topic_files: BTreeMap::new(),

@@ -18,11 +18,19 @@ pub(super) fn budget(resident_bytes: usize, context: &Context) -> usize {
 }
 
 /// Above seven eighths of the budget, marks batches until what they will free leaves five eighths.
+///
+/// If uploads alone will make room, collecting waits for them. A spill would cost a trip to the disk and back, only to
+/// read ahead records that would then wait too.
 pub(super) fn relieve(partitions: &mut [Partition], context: &mut Context) {
-    let runs = partitions.iter().filter_map(Partition::run);
-    context.buffered_bytes = runs.flat_map(|run| run.batches()).map(Batch::memory_bytes).sum();
+    let batches = || partitions.iter().filter_map(Partition::run).flat_map(|run| run.batches());
+    context.buffered_bytes = batches().map(Batch::memory_bytes).sum();
     let (high_bytes, low_bytes) = (context.budget_bytes / 8 * 7, context.budget_bytes / 8 * 5);
-    if context.held_bytes() <= high_bytes {
+    let is_short = context.held_bytes() > high_bytes;
+    // Past the budget, as when that has just shrunk, the memory is needed sooner than a store may answer.
+    context.is_waiting_for_store = is_short
+        && context.held_bytes() <= context.budget_bytes
+        && context.buffered_bytes <= high_bytes + batches().map(Batch::leaving_bytes).sum::<usize>();
+    if !is_short || context.is_waiting_for_store {
         return;
     }
 

@@ -216,7 +216,7 @@ impl Run {
     /// A replay of one object cannot be made smaller, and needs no more than a part and a block.
     fn has_memory(&self, context: &Context) -> bool {
         let is_smallest_replay = self.replay.as_ref().is_some_and(|replay| !replay.can_shrink());
-        context.held_bytes() < context.budget_bytes
+        (context.held_bytes() < context.budget_bytes && !context.is_waiting_for_store)
             || (is_smallest_replay && self.open.as_ref().is_some_and(|batch| !batch.summary.has_full_part))
     }
 

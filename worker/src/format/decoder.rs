@@ -164,8 +164,9 @@ impl EditedJson {
         };
         format.json_edits.iter().try_for_each(|edits| edit_json(edits, original, parts, &mut self.text))?;
         self.found.resize(format.routes.value_paths().len(), Span::MISSING);
-        if !self.found.is_empty() {
-            json::scan(&self.text, &format.wanted_after_edits, &mut self.found)?;
+        // Converting to columns finds the paths anyway.
+        if !self.found.is_empty() && format.columns.is_none() {
+            json::scan(&self.text, &format.wanted_in_row, &mut self.found)?;
         }
         Ok(Read { value: Value::Json(&self.text), source: None, found: &self.found })
     }
@@ -176,6 +177,7 @@ struct TypedRow {
     plans: Recent<Plan>,
     id: String,
     columns: Vec<u8>,
+    found: Vec<Span>,
     edited: Vec<u8>,
     envelope: Vec<u8>,
     as_json: Vec<u8>,
@@ -194,8 +196,11 @@ impl TypedRow {
         let (layout, mut value) = (&format.layout, read.value);
         if let (Some(columns), Value::Json(text)) = (&format.columns, value) {
             let (schema, stored_elsewhere) = (&*columns.schema, &format.added_after_columns);
-            Converter { schema, style: Style::Columns, stored_elsewhere, scratch, out: &mut self.columns }
+            self.found.resize(format.routes.value_paths().len(), Span::MISSING);
+            let finding = Some((&format.wanted_in_row, &mut self.found[..]));
+            Converter { schema, style: Style::Columns, stored_elsewhere, finding, scratch, out: &mut self.columns }
                 .convert(text)?;
+            read.found = &self.found;
             value = columns.value(&self.columns);
         }
         let typing = Typing::of(layout.value_format, format.columns.as_ref().or(read.source));

@@ -165,8 +165,8 @@ impl Side {
     #[inline]
     fn read_json<'r>(&self, bytes: &'r [u8], found: &'r mut [Span]) -> Result<Read<'r>, Refusal> {
         let text = json::checked_text(bytes)?;
-        // Converting to columns checks the syntax anyway.
-        if self.purpose != Purpose::Columns || self.wanted_count > 0 {
+        // Converting to columns checks the syntax and finds the paths anyway.
+        if self.purpose != Purpose::Columns {
             json::scan(text, &self.wanted, found)?;
         }
         Ok(Read { value: Value::Json(text), source: None, found })
@@ -294,7 +294,7 @@ fn convert<'r>(
     out: &'r mut Vec<u8>,
     scratch: &mut Scratch,
 ) -> Result<Read<'r>, Refusal> {
-    Converter { schema: &source.schema, style, stored_elsewhere: &[], scratch, out }.convert(text)?;
+    Converter { schema: &source.schema, style, stored_elsewhere: &[], finding: None, scratch, out }.convert(text)?;
     Ok(Read::typed(source, out))
 }
 

@@ -88,15 +88,14 @@ impl Plan {
 
         let (schema, codec) = (Arc::new(schema), Codec::of(layout));
         let unfit = |cause: String| format!("has a schema that {:?} cannot hold: {cause:.300}", layout.format);
-        let (shape, has_nested_json, shape_bytes): (Arc<dyn Shape>, _, _) = if layout.format == OutputFormat::Avro {
-            let avro = Avro::new(id.into(), &schema, codec).map_err(unfit)?;
-            let bytes = avro.memory_bytes();
-            (Arc::new(avro), false, bytes)
+        let (shape, has_nested_json, own_bytes): (Arc<dyn Shape>, _, _) = if layout.format == OutputFormat::Avro {
+            (Arc::new(Avro::new(id.into(), &schema, codec).map_err(unfit)?), false, schema.memory_bytes())
         } else {
             let parquet = Parquet::new(id.into(), schema.clone(), codec).map_err(unfit)?;
-            (Arc::new(parquet.clone()), parquet.has_nested_json(), parquet.memory_bytes())
+            // It shares the schema, and counts it.
+            (Arc::new(parquet.clone()), parquet.has_nested_json(), 0)
         };
-        Ok(Self { shape, memory_bytes: schema.memory_bytes() + shape_bytes, schema, edit, has_nested_json })
+        Ok(Self { memory_bytes: own_bytes + shape.memory_bytes(), shape, schema, edit, has_nested_json })
     }
 }
 

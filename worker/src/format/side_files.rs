@@ -179,6 +179,10 @@ impl Shape for Relabelled {
     fn encoder(&self) -> Box<dyn Encoder> {
         self.shape.encoder()
     }
+
+    fn memory_bytes(&self) -> usize {
+        self.shape.memory_bytes()
+    }
 }
 
 /// A decoder's buffers.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -27,7 +28,11 @@ const FAREWELL: Duration = Duration::from_secs(3);
 /// Replays come in runs after a crash, so their reader is kept for a moment.
 const REPLAY_READER_LINGERS: Duration = Duration::from_secs(5);
 /// Turns at a reader between two decisions.
-const MAX_TURNS: usize = 4;
+const MAX_TURNS: usize = 8;
+/// A decision looks at every partition. With many, events are left to gather for this many times as long as it took.
+const GATHER_FACTOR: u32 = 20;
+/// A shorter pause saves less than it costs, and a longer one would leave the pool without jobs.
+const GATHER: RangeInclusive<Duration> = Duration::from_micros(500)..=Duration::from_millis(4);
 
 pub struct Driver {
     engine: Engine,
@@ -101,9 +106,14 @@ impl Driver {
     /// Runs until told to stop. Returns whether every partition that it had then was settled.
     pub fn run(mut self) -> bool {
         let (mut next_tick, mut next_post) = (self.started, self.started);
-        let mut is_busy = false;
+        let (mut is_busy, mut gather) = (false, Duration::ZERO);
         while self.stop_by.is_none() || self.engine.owned().next().is_some() {
-            let wait = || self.messages.recv_timeout(if is_busy { Duration::ZERO } else { TICK }).ok();
+            let wait = || {
+                if !is_busy && gather >= *GATHER.start() {
+                    std::thread::sleep(gather);
+                }
+                self.messages.recv_timeout(if is_busy { Duration::ZERO } else { TICK }).ok()
+            };
             let mut message = self.effort.rest(self.engine.utilisation(), wait);
             let (instant, now) = (Instant::now(), self.now());
             while let Some(next) = message {
@@ -116,8 +126,10 @@ impl Driver {
                 self.tick(now);
             }
             let unread = [Lane::Main, Lane::Replay].map(|lane| (lane, self.read(lane, now)));
-            let mut has_new_streams = false;
-            for command in self.engine.decide(now) {
+            let (mut has_new_streams, deciding) = (false, Instant::now());
+            let commands = self.engine.decide(now);
+            gather = (deciding.elapsed() * GATHER_FACTOR).min(*GATHER.end());
+            for command in commands {
                 has_new_streams |= matches!(command, Command::Read(_));
                 self.carry_out(command);
             }

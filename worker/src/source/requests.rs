@@ -14,6 +14,18 @@ use crate::runtime::{Mailbox, spawn};
 /// How long a question is repeated before its partition drops what it holds.
 const PATIENCE: Duration = Duration::from_secs(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// A topic's id comes with all of its partitions. After a slow answer, questions gather for this many times as long.
+const GATHER_FACTOR: u32 = 10;
+const MOST_GATHER: Duration = Duration::from_millis(25);
+/// With this many in one call they have gathered enough, and a pause would only slow publishing.
+const MANY_QUESTIONS: usize = 16;
+
+/// How a thread spaces its calls.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    patience: Duration,
+    most_gather: Duration,
+}
 
 type Answer = Result<Reply, Fault>;
 type Line<T> = Sender<(Ticket, T)>;
@@ -33,25 +45,26 @@ impl Requests {
         sink_name: &str,
         mailbox: &Mailbox,
     ) -> Result<Self, Fault> {
-        let logs = serve("kafka-logs", lookup.clone(), PATIENCE, mailbox, |lookup, partitions: &[PartitionId]| {
+        let (patient, once) = (Pace { patience: PATIENCE, most_gather: MOST_GATHER }, Pace::default());
+        let logs = serve("kafka-logs", lookup.clone(), patient, mailbox, |lookup, partitions: &[PartitionId]| {
             let logs = lookup.logs(partitions)?;
             Ok(partitions.iter().map(|id| lookup.entry(&logs, id).map(Reply::Log)).collect())
         });
-        let topic_ids = serve("kafka-topics", lookup.clone(), PATIENCE, mailbox, |lookup, names: &[Arc<str>]| {
+        let topic_ids = serve("kafka-topics", lookup.clone(), patient, mailbox, |lookup, names: &[Arc<str>]| {
             let topics = lookup.describe(names.iter().map(|name| &**name).collect())?;
             Ok(names.iter().map(|name| lookup.topic(&topics, name).map(|topic| Reply::TopicId(topic.id))).collect())
         });
-        let starts = serve("kafka-starts", lookup.clone(), PATIENCE, mailbox, |lookup, names: &[Arc<str>]| {
+        let starts = serve("kafka-starts", lookup.clone(), patient, mailbox, |lookup, names: &[Arc<str>]| {
             Ok(names.iter().map(|name| lookup.start(name).map(Reply::Start)).collect())
         });
         // The engine repeats commits itself, so that none is sent after its partition is gone.
-        let commits = serve("kafka-commits", lookup.clone(), Duration::ZERO, mailbox, |lookup, commits: &[Commit]| {
+        let commits = serve("kafka-commits", lookup.clone(), once, mailbox, |lookup, commits: &[Commit]| {
             lookup.commit(commits)?;
             Ok(commits.iter().map(|_| Ok(Reply::Done)).collect())
         });
         let topic = dead_letter_topic.map(|topic| DeadLetterTopic::new(&lookup.connection, topic, sink_name));
         let forwards = topic.transpose()?.map(|topic| {
-            serve("dead-letters", topic, Duration::ZERO, mailbox, |topic, letters: &[DeadLetters]| {
+            serve("dead-letters", topic, once, mailbox, |topic, letters: &[DeadLetters]| {
                 topic.send(letters)?;
                 Ok(letters.iter().map(|_| Ok(Reply::Done)).collect())
             })
@@ -77,7 +90,7 @@ impl Requests {
 fn serve<Client: Send + 'static, Question: Send + 'static>(
     name: &str,
     client: Client,
-    patience: Duration,
+    pace: Pace,
     mailbox: &Mailbox,
     answer: fn(&Client, &[Question]) -> Result<Vec<Answer>, Fault>,
 ) -> Line<Question> {
@@ -93,19 +106,20 @@ fn serve<Client: Send + 'static, Question: Send + 'static>(
                 return;
             }
             let (tickets, questions): (Vec<_>, Vec<_>) = again.drain(..).unzip();
+            let began = Instant::now();
             let answers = answer(&client, &questions)
                 .unwrap_or_else(|fault| tickets.iter().map(|_| Err(fault.clone())).collect());
+            let gather = (began.elapsed() * GATHER_FACTOR).min(pace.most_gather);
+            let gather = if questions.len() < MANY_QUESTIONS { gather } else { Duration::ZERO };
             for (((ticket, asked), question), answer) in tickets.into_iter().zip(questions).zip(answers) {
                 match answer {
-                    Err(fault) if faults::is_passing(&fault) && asked.elapsed() < patience => {
+                    Err(fault) if faults::is_passing(&fault) && asked.elapsed() < pace.patience => {
                         again.push(((ticket, asked), question))
                     }
                     answer => mailbox.reply(ticket, answer),
                 }
             }
-            if !again.is_empty() {
-                std::thread::sleep(RETRY_PAUSE);
-            }
+            std::thread::sleep(if again.is_empty() { gather } else { RETRY_PAUSE });
         }
     });
     line

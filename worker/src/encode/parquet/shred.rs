@@ -74,14 +74,25 @@ pub struct Shredder<'a> {
 }
 
 impl Shredder<'_> {
-    pub fn shred(&mut self, shred: &Shred, input: &mut Input<'_>, levels: Levels) -> io::Result<()> {
+    /// Leaves, optional or not, are most of a row, and take no call.
+    #[inline(always)]
+    pub fn shred(&mut self, mut shred: &Shred, input: &mut Input<'_>, mut levels: Levels) -> io::Result<()> {
+        while let Shred::Optional { null_branch, inner, columns } = shred {
+            if Some(input.long()?) == *null_branch {
+                return self.nulls(columns.clone(), levels);
+            }
+            (shred, levels) = (inner, levels.deeper());
+        }
+        match *shred {
+            Shred::Leaf { column, leaf } => self.leaf(column, leaf, input, levels),
+            _ => self.nested(shred, input, levels),
+        }
+    }
+
+    fn nested(&mut self, shred: &Shred, input: &mut Input<'_>, levels: Levels) -> io::Result<()> {
         match shred {
-            &Shred::Leaf { column, leaf } => self.leaf(column, leaf, input, levels),
+            Shred::Leaf { .. } | Shred::Optional { .. } => unreachable!("`shred` takes these itself"),
             Shred::Group(fields) => fields.iter().try_for_each(|field| self.shred(field, input, levels)),
-            Shred::Optional { null_branch, inner, columns } => match Some(input.long()?) == *null_branch {
-                true => self.nulls(columns.clone(), levels),
-                false => self.shred(inner, input, levels.deeper()),
-            },
             Shred::Choice { branches, nullable, columns } => {
                 let Some((branch, own)) = input.choice(branches)? else { return self.nulls(columns.clone(), levels) };
                 let levels = if *nullable { levels.deeper() } else { levels };

@@ -163,6 +163,24 @@ fn fuzzed_json_that_fits_its_columns_is_valid_and_makes_a_valid_datum() {
 }
 
 #[test]
+fn fuzzed_json_has_the_same_folder_as_parquet_and_as_text() {
+    let by = json!([{"field": {"path": "u.c"}}, {"field": {"path": "/z/1", "name": "z"}}, {"field": {"path": "s"}}]);
+    let columns = json!([{"name": "u", "type": "struct<c:string>"}, {"name": "s", "type": "string"}]);
+    let as_parquet = format(json!({"partitionBy": by, "output": {"format": "Parquet", "columns": columns}}));
+    let as_text = format(json!({"partitionBy": by}));
+    // One decoder for all, so that what it found in one record could leak into the next.
+    let mut decoder = as_parquet.decoder("t", 3, CLOCK_MS);
+    let seeds = [r#"{"u":{"c":"NO","s":"in"},"z":[1,2],"\u0073":"x"}"#, r#"{"u":{"c":"a"}, "s" : "y","u":{},"z":7}"#];
+    let mut accepted = 0;
+    fuzz::run(&seeds, |bytes| {
+        let Ok(stored) = stored(decoder.decode(&record(bytes))) else { return };
+        accepted += 1;
+        assert_eq!(Ok(stored.folder), store(&as_text, &record(bytes)).map(|stored| stored.folder));
+    });
+    assert!(accepted > fuzz::rounds() / 100, "only {accepted} records fitted");
+}
+
+#[test]
 fn fuzzed_schemas_are_refused_or_their_rows_can_be_written() {
     let write =
         |format: &Format, value: &[u8]| store(format, &record(value)).map(|stored| object(&[stored], 1)).is_ok();
