@@ -18,7 +18,7 @@ const SEED: u64 = 2026;
 /// Events go to a partition in runs, so that producer batches have one size however many partitions there are.
 const RUN_EVENTS: usize = 500;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub is_avro: bool,
     pub partitions: usize,

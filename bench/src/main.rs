@@ -8,10 +8,12 @@ mod load;
 mod process;
 mod report;
 mod results;
+mod schedule;
 mod shop;
 mod stage;
 mod workload;
 
+use std::collections::{HashMap, hash_map};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +23,7 @@ use clap::builder::PossibleValuesParser;
 use self::contender::Trial;
 use self::load::Load;
 use self::results::Results;
+use self::schedule::{Turn, schedule};
 use self::stage::Stage;
 use self::workload::{Contender, EVENTS_UNIT};
 
@@ -69,7 +72,7 @@ fn main() -> Result<()> {
         None => {}
     }
     let is_wanted = |name: &str| arguments.only.is_empty() || arguments.only.iter().any(|wanted| wanted == name);
-    let takes_part = |contender: &&Contender| match contender {
+    let takes_part = |contender: Contender| match contender {
         Contender::S3sink => true,
         Contender::Confluent(_) if arguments.confluent.is_none() => false,
         _ => !arguments.no_peers,
@@ -78,26 +81,25 @@ fn main() -> Result<()> {
         if arguments.keep { Results::read(&arguments.out.join("results.json"))? } else { Results::default() };
     results.machine = describe_machine()?;
 
-    let (stage, runs, mut loaded) = (Stage::start(), usize::from(arguments.runs), None::<Load>);
-    let workloads = workload::all((arguments.events as usize).next_multiple_of(EVENTS_UNIT));
-    for workload in workloads.iter().filter(|workload| is_wanted(workload.name)) {
-        let load = match loaded.take().filter(|load| load.shape == workload.shape) {
-            Some(load) => load,
-            None => Load::fill(workload.shape, &stage.registry)?,
-        };
-        println!("{}, {} MB", workload.title, load.json_bytes / 1_000_000);
-        let trial =
-            Trial { stage: &stage, workload, load: &load, runs, confluent_plugin: arguments.confluent.as_deref() };
-        for &contender in workload.contenders.iter().filter(takes_part) {
-            println!("  {}", contender.name());
-            results.put(
-                trial.run(contender).with_context(|| format!("{} failed on {}", contender.name(), workload.name))?,
-            );
-            save(&results, &arguments.out)?;
+    let (stage, runs) = (Stage::start(), usize::from(arguments.runs));
+    let mut workloads = workload::all((arguments.events as usize).next_multiple_of(EVENTS_UNIT));
+    workloads.retain(|workload| is_wanted(workload.name));
+    let mut loads = HashMap::new();
+    for workload in &workloads {
+        if let hash_map::Entry::Vacant(slot) = loads.entry(workload.shape) {
+            println!("Filling a topic for: {}", workload.title);
+            slot.insert(Load::fill(workload.shape, &stage.registry)?);
         }
-        loaded = Some(load);
     }
-    drop(loaded);
+    for Turn { workload, contender, runs, adds } in schedule(&workloads, runs, takes_part) {
+        let (load, confluent_plugin) = (&loads[&workload.shape], arguments.confluent.as_deref());
+        let name = format!("{}, {} MB: {}", workload.title, load.json_bytes / 1_000_000, contender.name());
+        println!("{name}");
+        let trial = Trial { stage: &stage, workload, load, runs, confluent_plugin };
+        results.put(trial.run(contender).context(name)?, adds);
+        save(&results, &arguments.out)?;
+    }
+    drop(loads);
     if is_wanted(SMALL) {
         println!("A worker with next to nothing to do");
         results.small = Some(contender::s3sink::run_small(&stage, runs)?);

@@ -6,7 +6,18 @@ use anyhow::{Context, Result};
 
 /// User and system time of all its threads. It can be read until the process is reaped.
 pub fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    seconds_in(&std::fs::read_to_string(format!("/proc/{pid}/stat"))?)
+}
+
+/// The same for a JVM, less the time of its compiler, which comes to rest in a worker that runs for days.
+pub fn jvm_cpu_seconds(pid: u32) -> Result<f64> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task"))?;
+    let stats = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+    let compiling = stats.filter(|stat| stat.contains(" CompilerThre")).map(|stat| seconds_in(&stat));
+    Ok(cpu_seconds(pid)? - compiling.sum::<Result<f64>>()?)
+}
+
+fn seconds_in(stat: &str) -> Result<f64> {
     let fields = stat.rsplit_once(')').context("a process has a name")?.1.split_whitespace();
     let ticks: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
     Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)

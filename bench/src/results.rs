@@ -19,7 +19,7 @@ pub struct Entry {
     pub workload: String,
     pub contender: String,
     pub json_bytes: u64,
-    /// None if it did not finish.
+    /// Empty if it did not finish.
     pub runs: Vec<Run>,
     pub remark: String,
 }
@@ -49,8 +49,11 @@ impl Results {
             .with_context(|| format!("{} is not the results of this benchmark", path.display()))
     }
 
-    pub fn put(&mut self, entry: Entry) {
-        self.entries.retain(|old| (&old.workload, &old.contender) != (&entry.workload, &entry.contender));
+    /// With `adds`, the runs join the earlier ones of the same workload and contender. Otherwise they replace them.
+    pub fn put(&mut self, mut entry: Entry, adds: bool) {
+        let is_same = |old: &mut Entry| (&old.workload, &old.contender) == (&entry.workload, &entry.contender);
+        let earlier: Vec<_> = self.entries.extract_if(.., is_same).flat_map(|old| old.runs).collect();
+        entry.runs.extend(earlier.into_iter().filter(|_| adds));
         self.entries.push(entry);
     }
 

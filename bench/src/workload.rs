@@ -74,7 +74,6 @@ impl Workload {
 /// Every count of events below is whole for a multiple of this.
 pub const EVENTS_UNIT: usize = 2_000;
 
-/// Those that share a topic follow one another, so that one topic at a time is on the disk.
 pub fn all(events: usize) -> Vec<Workload> {
     use Contender::{Iceberg, Pipe, S3sink};
     let shape = Shape { is_avro: false, partitions: 4, events };
@@ -109,6 +108,7 @@ pub fn all(events: usize) -> Vec<Workload> {
         },
         scaled("tenth", "zstd, 10 partitions, a tenth of the data", 10, events / 10),
         scaled("10-partitions", "zstd, 10 partitions", 10, events),
-        scaled("1000-partitions", "zstd, 1,000 partitions", 1_000, events),
+        Workload { batches: 100, ..scaled("small-batches", "zstd, 10 partitions, 1,000 batches", 10, events) },
+        scaled("1000-partitions", "zstd, 1,000 partitions, 1,000 batches", 1_000, events),
     ]
 }

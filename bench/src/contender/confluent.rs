@@ -11,32 +11,28 @@ use super::connect::{Connect, OutOfHeap, USUAL_HEAP_MIB, joined, json_converter}
 use crate::check::Folders;
 use crate::results::Run;
 use crate::stage::DATA_PREFIX;
-use crate::workload::{Confluent, Output, Workload};
+use crate::workload::{Confluent, Output};
 
 /// Tried in this order for the workload with many folders.
-const HEAPS_MIB: [usize; 9] = [256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192];
+const HEAPS_MIB: [usize; 7] = [512, 768, 1024, 1536, 2048, 4096, 8192];
 
 /// The runs, and a remark on the heap where that was searched for.
 pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec<Run>, String)> {
-    let with_heap = |heap_mib| {
-        let connect = Connect::start(plugin, heap_mib)?;
-        // Files that a warm-up leaves open would add to the peak, so it has one folder.
-        let folders = if trial.workload.folders == Folders::Any { Folders::Any } else { Folders::HourOfTime };
-        connect.warm_up(trial, |bucket| config(trial, &Workload { folders, ..*trial.workload }, variant, bucket))?;
-        trial.repeat(|| {
-            connect.run(trial, trial.workload.folders, |bucket| config(trial, trial.workload, variant, bucket))
-        })
-    };
+    let config = |bucket: &Bucket| config(trial, variant, bucket);
+    let repeat = |connect: Connect| trial.repeat(|| connect.run(trial, trial.workload.folders, config));
     if trial.workload.folders != Folders::HourOfDue {
-        return Ok((with_heap(USUAL_HEAP_MIB)?, String::new()));
+        let connect = Connect::start(plugin, USUAL_HEAP_MIB)?;
+        connect.warm_up(trial, config)?;
+        return Ok((repeat(connect)?, String::new()));
     }
     // With a whole part for each open file, the largest heap is the only one with a chance.
     let heaps = if variant == Confluent::FixedBuffer { &HEAPS_MIB[HEAPS_MIB.len() - 1..] } else { &HEAPS_MIB };
     let mut too_small = String::new();
     for &heap_mib in heaps {
         println!("    with a heap of {heap_mib} MiB");
-        match with_heap(heap_mib) {
-            Ok(runs) => return Ok((runs, format!("{too_small}finishes with {heap_mib} MiB"))),
+        // The files that a warm-up leaves open would add to the peak. A run takes minutes, so it warms itself up.
+        match repeat(Connect::start(plugin, heap_mib)?) {
+            Ok(runs) => return Ok((runs, format!("{too_small}finishes with a heap of {heap_mib} MiB"))),
             Err(error) if error.is::<OutOfHeap>() => too_small = format!("runs out of a heap of {heap_mib} MiB, and "),
             Err(error) => return Err(error),
         }
@@ -44,7 +40,8 @@ pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec
     Ok((Vec::new(), format!("{too_small}does not finish")))
 }
 
-fn config(trial: &Trial<'_>, workload: &Workload, variant: Confluent, bucket: &Bucket) -> Value {
+fn config(trial: &Trial<'_>, variant: Confluent, bucket: &Bucket) -> Value {
+    let workload = trial.workload;
     let common = json!({
         "connector.class": "io.confluent.connect.s3.S3SinkConnector",
         "storage.class": "io.confluent.connect.s3.storage.S3Storage",

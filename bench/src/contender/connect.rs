@@ -1,4 +1,4 @@
-//! A standalone Kafka Connect worker. It is warmed up first, and neither that nor its start is counted.
+//! A standalone Kafka Connect worker. Its start, its warm-up and its compiler are not counted.
 
 use std::fmt;
 use std::fs::File;
@@ -18,13 +18,13 @@ use super::Trial;
 use crate::check::Folders;
 use crate::http;
 use crate::load::Load;
-use crate::process::{Process, cpu_seconds, peak_bytes};
+use crate::process::{Process, jvm_cpu_seconds, peak_bytes};
 use crate::results::Run;
 use crate::stage::{is_drained, wait_drained};
 
 /// What Connect's start script gives it.
 pub const USUAL_HEAP_MIB: usize = 2048;
-const WARM_UP: Duration = Duration::from_secs(15);
+const WARM_UP: Duration = Duration::from_secs(25);
 /// Asking costs the worker CPU time, so it is done rarely.
 const STATUS_PAUSE: Duration = Duration::from_secs(5);
 const LOG_TAIL_LINES: usize = 20;
@@ -77,7 +77,9 @@ impl Connect {
         ];
         std::fs::write(&properties, settings.join("\n"))?;
 
-        let (log, mut java) = (File::create(home.path().join("log"))?, Command::new("java"));
+        let (log, mut java) = (File::create(home.path().join("log"))?, Command::new("setpriv"));
+        // It ends with the benchmark, however that ends. Its compiler threads stay, so that their time can be read.
+        java.args(["--pdeathsig", "KILL", "java", "-XX:-UseDynamicNumberOfCompilerThreads"]);
         // The parallel collector takes less CPU time than G1, which the start script chooses for its short pauses.
         java.args(["-XX:+UseParallelGC", "-XX:+ExitOnOutOfMemoryError", &format!("-Xmx{heap_mib}m")]);
         java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn").arg("-cp").arg(lab_jars("connect")?.join("*"));
@@ -109,7 +111,7 @@ impl Connect {
     pub fn run(&self, trial: &Trial<'_>, folders: Folders, config: impl Fn(&Bucket) -> Value) -> Result<Run> {
         let pid = self.process.pid();
         trial.stage.measure(trial.load, folders, |bucket| {
-            let (started, cpu_before) = (Instant::now(), cpu_seconds(pid)?);
+            let (started, cpu_before) = (Instant::now(), jvm_cpu_seconds(pid)?);
             let (connector, mut asked) = (self.create(trial.load, config(bucket))?, started);
             wait_drained(&connector.group, trial.load, || {
                 self.check_running()?;
@@ -119,7 +121,7 @@ impl Connect {
                 }
                 Ok(())
             })?;
-            let (wall_seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(pid)? - cpu_before);
+            let (wall_seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), jvm_cpu_seconds(pid)? - cpu_before);
             let peak_bytes = peak_bytes(pid).unwrap_or_default();
             http::delete(&connector.url)?;
             Ok(Run { cpu_seconds, wall_seconds, peak_bytes, ..Run::default() })

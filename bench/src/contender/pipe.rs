@@ -15,8 +15,8 @@ use crate::results::Run;
 pub fn run(load: &Load) -> Result<Run> {
     let (output, started) = (tempfile::NamedTempFile::new()?, Instant::now());
     let mut kcat = Command::new("kcat");
-    // Its own configuration file could name another cluster.
-    kcat.args(["-F", "/dev/null", "-C", "-e", "-q", "-X", "check.crcs=true"]);
+    // The user's own configuration file could change what is measured.
+    kcat.env("KCAT_CONFIG", "/dev/null").args(["-C", "-e", "-q", "-X", "check.crcs=true"]);
     let mut kcat =
         Process::start(kcat.args(["-b", &load.topic.bootstrap, "-t", &load.topic.name]).stdout(Stdio::piped()))?;
     let lines = kcat.0.stdout.take().context("kcat has an output")?;
