@@ -38,7 +38,7 @@ fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
     Producer::new(&topic, &[("batch.size", "65536")]).send_all(bulky(10_000).take(records));
     let proxy = Proxy::start(&sink.bucket);
     let stalled = proxy.inject(When::publishing(), Action::Throttle(MIB));
-    let worker = Launch::new(&sink.through(&proxy)).flag("--memory", "128Mi").start();
+    let worker = small_worker(&sink.through(&proxy)).env("RUST_LOG", "info,s3sink_worker::source=debug").start();
     let group = sink.group();
     let members = group.wait_members(1);
 
@@ -72,6 +72,20 @@ fn partitions_that_move_while_they_take_turns_lose_nothing() {
     start_and_store(15 * MIB).stop();
     slow.lift();
     sink.wait_exact(&topic);
+}
+
+#[test]
+fn partitions_that_wait_for_their_turn_keep_no_prefetch() {
+    let (topic, sink) = fixture("prefetch", 150, json!({"output": {"compression": "Zstd"}, "flush": every(500)}));
+    let mut rng = fastrand::Rng::with_seed(3);
+    let repetitive = |n| {
+        let noise = s3sink_tests::events::noise(&mut rng, 1_000).repeat(10);
+        Record::with_fields(format!(r#""noise":"{noise}""#)).partition(n / 500)
+    };
+    Producer::new(&topic, &[("batch.size", "262144")]).send_all((0..150 * 500).map(repetitive));
+    let worker = small_worker(&sink).start();
+    sink.wait_exact(&topic);
+    assert_peak_under(&worker, 128);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod dead_letter_topic;
 mod diagnosis;
 mod discovery;
 mod faults;
+mod fetch_config;
 mod group;
 mod inspector;
 mod lookup;

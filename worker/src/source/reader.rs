@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 use s3sink_api::report::Reason;
 use s3sink_api::spec::Isolation;
 
 use super::client::{Connection, Context};
-use super::native::{Door, Message, MessageQueue};
+use super::fetch_config::{fetch_config, queue_bytes};
+use super::native::{Message, MessageQueue};
 use super::turns::{Step, Turns};
 use crate::engine::ledger::TopicId;
 use crate::engine::{Input, PartitionId, Read, StreamId};
@@ -19,11 +20,6 @@ use crate::fault::Fault;
 use crate::limits::MIB;
 use crate::record::{Chunk, HeaderList, Record};
 use crate::runtime::spawn;
-
-/// What one fetched byte may come to in memory: twenty-fold inflation, in the queue and in the waiting room, and the
-/// client's 320 bytes a record.
-const FETCH_GROWTH: usize = 48;
-const QUEUED_MESSAGE_BYTES: usize = 320;
 
 pub struct Reader {
     connection: Arc<Connection>,
@@ -44,7 +40,7 @@ struct Client {
     consumer: Arc<BaseConsumer<Context>>,
     isolation: Isolation,
     turns: Turns,
-    /// The partitions that the waiting room may hold messages of.
+    /// Streams that have had their turn, and are not assigned until the round ends.
     waiting: BTreeSet<PartitionId>,
     /// What a client has learned about one topic must not be applied to its successor of the same name.
     topic_ids: BTreeMap<Arc<str>, TopicId>,
@@ -95,12 +91,26 @@ impl Reader {
             self.unassigned.swap_remove(at);
         } else if let Some(client) = &mut self.client {
             client.turns.note_end(partition);
-            // Once this returns, the client discards what it had fetched for the partition.
-            let mut list = TopicPartitionList::new();
-            list.add_partition(&partition.topic, partition.index);
-            if client.consumer.incremental_unassign(&list).is_err() {
-                self.close();
+            if !client.waiting.remove(partition) {
+                self.unassign(std::slice::from_ref(partition));
             }
+        }
+    }
+
+    /// Once this returns, the client discards what it had fetched for the partitions.
+    fn unassign(&mut self, partitions: &[PartitionId]) {
+        let Some(Client { queue, consumer, .. }) = &mut self.client else { return };
+        let mut list = TopicPartitionList::new();
+        for id in partitions {
+            list.add_partition(&id.topic, id.index);
+        }
+        // Unassigning detaches a partition from our queue, and a fetch in flight would then lie unread and uncounted
+        // in the partition's own. The detaching is done by the time that the client answers another question.
+        let is_done = consumer.incremental_unassign(&list).is_ok()
+            && consumer.assignment().is_ok()
+            && partitions.iter().all(|id| queue.attract(&id.topic, id.index).is_ok());
+        if !is_done {
+            self.close();
         }
     }
 
@@ -140,7 +150,7 @@ impl Reader {
     /// Delivers one turn of messages. Returns whether more may be waiting.
     pub fn poll(&mut self, deliver: &mut impl FnMut(StreamId, Input)) -> bool {
         let Some(client) = &mut self.client else { return false };
-        let taken = client.queue.take(self.records_per_turn, |messages| {
+        let has_more = client.queue.take(self.records_per_turn, |messages| {
             for run in messages.chunk_by(|a, b| a.is_same_partition(b) && a.is_record() && b.is_record()) {
                 let id = run[0].topic().map(|topic| PartitionId { topic: topic.into(), index: run[0].partition() });
                 let Some(read) = id.and_then(|id| self.streams.get_mut(&id)) else { continue };
@@ -153,35 +163,21 @@ impl Reader {
                     deliver(read.stream, notice(&run[0], read, &self.connection));
                 }
             }
-            messages.len()
+            messages.len() == self.records_per_turn
         });
-        if let Err(code) = self.take_turns(taken == 0) {
-            tracing::warn!(%code, "replacing the Kafka reader");
-            self.close();
-        }
-        taken == self.records_per_turn
-    }
-
-    fn take_turns(&mut self, was_silent: bool) -> Result<(), RDKafkaErrorCode> {
-        let Some(Client { queue, turns, waiting, .. }) = &mut self.client else { return Ok(()) };
         let is_behind = |(id, read): &(&PartitionId, &Read)| {
-            queue.last_seen_end(&id.topic, id.index).is_ok_and(|end| end > read.from)
+            client.queue.last_seen_end(&id.topic, id.index).is_some_and(|end| end > read.from)
         };
         let behind = || self.streams.iter().filter(is_behind).map(|(id, _)| id.clone()).collect();
-        let (door, mut moving): (_, Vec<_>) = match turns.step(Instant::now(), was_silent, behind) {
-            None => return Ok(()),
-            Some(Step::Begin(due)) => {
-                queue.set_waiting_room_open(false);
-                (Door::WaitingRoom, self.streams.keys().filter(|id| !due.contains(id)).cloned().collect())
+        match client.turns.step(Instant::now(), has_more, behind) {
+            Some(Step::Wait(partitions)) => {
+                client.waiting.extend(partitions.iter().cloned());
+                self.unassign(&partitions);
             }
-            Some(Step::Wait(done)) => (Door::WaitingRoom, done),
-            Some(Step::End) => {
-                queue.set_waiting_room_open(true);
-                (Door::Queue, std::mem::take(waiting).into_iter().collect())
-            }
-        };
-        moving.retain(|id| self.streams.contains_key(id) && (door == Door::Queue || waiting.insert(id.clone())));
-        moving.iter().try_for_each(|id| queue.attract(&id.topic, id.index, door))
+            Some(Step::End) => self.unassigned.extend(std::mem::take(&mut client.waiting)),
+            None => {}
+        }
+        has_more
     }
 
     fn assign(&mut self) -> Result<(), Fault> {
@@ -208,60 +204,15 @@ impl Reader {
         };
         let explain_error = |error| self.connection.explain_error("starting to read", &error);
         let mut list = TopicPartitionList::new();
-        // A new stream must not overtake a notice that its predecessor left in the waiting room.
-        let door = |id: &PartitionId| if client.waiting.contains(id) { Door::WaitingRoom } else { Door::Queue };
-        for id in &self.unassigned {
-            let read = &self.streams[id];
-            client.queue.attract(&id.topic, id.index, door(id)).map_err(explain)?;
+        for id in self.unassigned.drain(..) {
+            let read = &self.streams[&id];
+            client.queue.attract(&id.topic, id.index).map_err(explain)?;
             list.add_partition_offset(&id.topic, id.index, Offset::Offset(read.from)).map_err(explain_error)?;
-            if door(id) == Door::Queue {
-                client.turns.note_start(id);
-            }
+            client.turns.note_start(&id);
             client.topic_ids.insert(id.topic.clone(), read.topic_id.clone());
         }
-        client.consumer.incremental_assign(&list).map_err(explain_error)?;
-        // An earlier unassign takes effect later, and undoes the above if it comes second. By now it has been served.
-        let attract = |id: PartitionId| client.queue.attract(&id.topic, id.index, door(&id));
-        self.unassigned.drain(..).try_for_each(attract).map_err(explain)
+        client.consumer.incremental_assign(&list).map_err(explain_error)
     }
-}
-
-/// The client stops fetching once its queue holds this much. The waiting room can hold as much again.
-fn queue_bytes(memory_bytes: usize) -> usize {
-    (memory_bytes / 12).min(8 * MIB)
-}
-
-fn fetch_config(connection: &Connection, memory_bytes: usize, brokers: usize, isolation: Isolation) -> ClientConfig {
-    let derived_bytes = (memory_bytes / (brokers * FETCH_GROWTH)).max(64 << 10);
-    let fetch_bytes = connection.property("fetch.max.bytes").unwrap_or(usize::MAX).clamp(1_024, derived_bytes);
-    let partition_bytes = connection.property("max.partition.fetch.bytes").unwrap_or(MIB).clamp(1, fetch_bytes);
-    // A fetch that can never reach its minimum always waits.
-    let min_bytes = connection.property("fetch.min.bytes").unwrap_or(1).clamp(1, fetch_bytes / 2);
-    let wait_ms = connection.fetch_wait().as_millis() as usize;
-    let queue_bytes = queue_bytes(memory_bytes);
-
-    let mut config = connection.consumer_config();
-    for (name, value) in [
-        ("fetch.max.bytes", fetch_bytes),
-        ("message.max.bytes", fetch_bytes),
-        ("max.partition.fetch.bytes", partition_bytes),
-        ("fetch.min.bytes", min_bytes),
-        ("fetch.wait.max.ms", wait_ms),
-        ("socket.timeout.ms", 30_000.max(wait_ms + 5_000).min(300_000)),
-        ("queued.max.messages.kbytes", queue_bytes >> 10),
-        ("queued.min.messages", queue_bytes / QUEUED_MESSAGE_BYTES),
-        // The default, a second, would let the queue run dry after every fetch.
-        ("fetch.queue.backoff.ms", 10),
-    ] {
-        config.set(name, value.to_string());
-    }
-    connection.probe.ask_for_statistics(&mut config);
-    let level = if isolation == Isolation::ReadCommitted { "read_committed" } else { "read_uncommitted" };
-    config.set("isolation.level", level).set("enable.partition.eof", "true").set("check.crcs", "true");
-    if let Some(rack) = connection.spec.config.get("client.rack") {
-        config.set("client.rack", rack);
-    }
-    config
 }
 
 /// One allocation for each chunk, of about a mebibyte at most. Returns the size of them all.
@@ -325,6 +276,7 @@ fn notice(message: &Message, read: &mut Read, connection: &Connection) -> Input 
 
 #[cfg(test)]
 mod tests {
+    use rdkafka::ClientConfig;
     use rdkafka::mocking::MockCluster;
     use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
     use s3sink_api::S3Sink;

@@ -3,16 +3,22 @@
 //! A broker fills its reply from the first partitions that are asked for, and librdkafka goes back to the same first
 //! partition whenever its queue has been full. So under a backlog the last partitions would wait for the first to end.
 //! When that begins to happen, a round gives each partition that is behind an equal share, and then makes it wait.
+//!
+//! A partition that waits is unassigned, and up to a queue and a fetch of it are fetched again later. Setting those
+//! aside would save that, but nothing would bound their memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use crate::engine::PartitionId;
 
-/// Between rounds, this many queues' worth is fetched freely. Every partition is asked for, so its end becomes known.
+/// Between rounds, this many queues' worth is fetched freely, to see whether every partition gets some.
 const FREE_QUEUES: usize = 4;
-/// What a round shares out, in queues.
-const ROUND_QUEUES: usize = 64;
+/// A share begins as this part of a queue, so that every partition soon advances.
+const FIRST_SHARE_DIVISOR: usize = 8;
+/// It grows by this factor with each round, up to so many queues, so that little is fetched twice.
+const SHARE_GROWTH: usize = 4;
+const FULL_SHARE_QUEUES: usize = 16;
 /// Time for a reply, on top of what the broker may hold a fetch for.
 const REPLY_TIME: Duration = Duration::from_millis(500);
 /// A round can hold fetching up, even after its end: the broker keeps a fetch that asks only for partitions with
@@ -21,8 +27,6 @@ const REST_FACTOR: u32 = 10;
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
-    /// Every partition but these waits.
-    Begin(BTreeSet<PartitionId>),
     Wait(Vec<PartitionId>),
     /// No partition waits any more.
     End,
@@ -31,10 +35,11 @@ pub enum Step {
 pub struct Turns {
     queue_bytes: usize,
     patience: Duration,
-    /// What each partition has delivered since the last look at them all.
+    /// What each partition has delivered since the last look at them all, or since it last reached its end.
     served: BTreeMap<PartitionId, usize>,
     served_bytes: usize,
     round: Option<Round>,
+    share_bytes: usize,
     silent_since: Option<Instant>,
     /// From a round's beginning to the first look after its end.
     longest_silence: Option<Duration>,
@@ -45,8 +50,8 @@ struct Round {
     members: BTreeSet<PartitionId>,
     /// The members that have yet to have their share.
     due: BTreeSet<PartitionId>,
-    /// The partitions that are to wait from the next step on.
-    done: Vec<PartitionId>,
+    /// The partitions that have delivered since the last step, in that order.
+    delivering: Vec<PartitionId>,
 }
 
 impl Turns {
@@ -57,6 +62,7 @@ impl Turns {
             served: BTreeMap::new(),
             served_bytes: 0,
             round: None,
+            share_bytes: queue_bytes / FIRST_SHARE_DIVISOR,
             silent_since: None,
             longest_silence: None,
             rests_until: None,
@@ -74,25 +80,26 @@ impl Turns {
 
     pub fn note_records(&mut self, partition: &PartitionId, bytes: usize) {
         self.served_bytes += bytes;
-        let served = *self.served.entry(partition.clone()).and_modify(|served| *served += bytes).or_insert(bytes);
-        let has_had_share = |round: &Round| served >= ROUND_QUEUES * self.queue_bytes / round.members.len();
-        self.note(partition, self.round.as_ref().is_some_and(has_had_share));
+        *self.served.entry(partition.clone()).or_default() += bytes;
+        self.note_delivery(partition);
+        if let Some(round) = &mut self.round {
+            round.delivering.push(partition.clone());
+        }
     }
 
     /// The partition has reached its end, has failed, or is no longer read.
     pub fn note_end(&mut self, partition: &PartitionId) {
         self.served.remove(partition);
-        self.note(partition, true);
+        self.note_delivery(partition);
+        if let Some(round) = &mut self.round {
+            round.due.remove(partition);
+        }
     }
 
-    fn note(&mut self, partition: &PartitionId, is_done: bool) {
-        // What the others deliver must not keep alive a round that waits for a partition which gives nothing.
+    /// What the others deliver must not keep alive a round that waits for a partition which gives nothing.
+    fn note_delivery(&mut self, partition: &PartitionId) {
         if self.round.as_ref().is_none_or(|round| round.due.contains(partition)) {
             self.silent_since = None;
-        }
-        if let Some(round) = self.round.as_mut().filter(|_| is_done) {
-            round.due.remove(partition);
-            round.done.push(partition.clone());
         }
     }
 
@@ -100,24 +107,38 @@ impl Turns {
     pub fn step(
         &mut self,
         now: Instant,
-        was_silent: bool,
+        has_more: bool,
         behind: impl FnOnce() -> BTreeSet<PartitionId>,
     ) -> Option<Step> {
-        let silence = if was_silent { now - *self.silent_since.get_or_insert(now) } else { Duration::ZERO };
-        let silence = silence.min(self.patience);
-        self.longest_silence = self.longest_silence.map(|longest| longest.max(silence));
-        let Some(round) = &mut self.round else { return self.begin_if_uneven(now, behind) };
+        let silence = if has_more { Duration::ZERO } else { now - *self.silent_since.get_or_insert(now) };
+        self.longest_silence = self.longest_silence.map(|longest| longest.max(silence.min(self.patience)));
+        let Some(round) = &mut self.round else {
+            self.begin_if_uneven(now, behind);
+            return None;
+        };
+        let share_bytes = self.share_bytes;
+        let served_bytes = |id: &PartitionId| self.served.get(id).copied().unwrap_or(0);
+        // The partition in hand may finish what was fetched with its share, which would otherwise be fetched again.
+        let mut done = std::mem::take(&mut round.delivering);
+        let in_hand = done.last().filter(|id| has_more && served_bytes(id) < share_bytes + self.queue_bytes).cloned();
+        done.retain(|id| Some(id) != in_hand.as_ref() && served_bytes(id) >= share_bytes);
+        done.retain(|id| self.served.remove(id).is_some());
+        done.iter().for_each(|id| _ = round.due.remove(id));
+        round.delivering.extend(in_hand);
+
         // A partition can be behind and give nothing: it has no leader, or a transaction is open.
         if !round.due.is_empty() && silence < self.patience {
-            return (!round.done.is_empty()).then(|| Step::Wait(std::mem::take(&mut round.done)));
+            return (!done.is_empty()).then_some(Step::Wait(done));
         }
+        tracing::debug!(share_bytes, unserved = round.due.len(), "a round of turns at fetching has ended");
+        self.share_bytes = (SHARE_GROWTH * share_bytes).min(FULL_SHARE_QUEUES * self.queue_bytes);
         (self.round, self.served, self.served_bytes) = (None, BTreeMap::new(), 0);
         Some(Step::End)
     }
 
-    fn begin_if_uneven(&mut self, now: Instant, behind: impl FnOnce() -> BTreeSet<PartitionId>) -> Option<Step> {
+    fn begin_if_uneven(&mut self, now: Instant, behind: impl FnOnce() -> BTreeSet<PartitionId>) {
         if self.served_bytes < FREE_QUEUES * self.queue_bytes {
-            return None;
+            return;
         }
         self.served_bytes = 0;
         let served = std::mem::take(&mut self.served);
@@ -125,17 +146,18 @@ impl Turns {
             self.rests_until = Some(now + silence * REST_FACTOR);
         }
         if self.rests_until.is_some_and(|until| now < until) {
-            return None;
+            return;
         }
         let due = behind();
         // While every partition that delivers also keeps up, the replies have room for the others.
         let has_glutton = served.iter().any(|(id, &bytes)| bytes >= self.queue_bytes / 4 && due.contains(id));
-        if !has_glutton || due.iter().all(|id| served.contains_key(id)) {
-            return None;
+        if has_glutton && due.iter().any(|id| !served.contains_key(id)) {
+            tracing::debug!(partitions = due.len(), "a round of turns at fetching begins");
+            self.round = Some(Round { members: due.clone(), due, delivering: Vec::new() });
+            self.longest_silence = Some(Duration::ZERO);
+        } else if due.len() <= 1 {
+            self.share_bytes = self.queue_bytes / FIRST_SHARE_DIVISOR;
         }
-        self.round = Some(Round { members: due.clone(), due: due.clone(), done: Vec::new() });
-        self.longest_silence = Some(Duration::ZERO);
-        Some(Step::Begin(due))
     }
 }
 
@@ -160,12 +182,22 @@ mod tests {
         waiting: BTreeSet<PartitionId>,
         fetched: Vec<usize>,
         silent_polls: usize,
+        waits: usize,
     }
 
     impl Client {
         fn new(left: Vec<usize>) -> Self {
             let (turns, fetched) = (Turns::new(QUEUE_BYTES, FETCH_WAIT), vec![0; left.len()]);
-            Self { turns, now: Instant::now(), left, stuck: None, waiting: BTreeSet::new(), fetched, silent_polls: 0 }
+            Self {
+                turns,
+                now: Instant::now(),
+                left,
+                stuck: None,
+                waiting: BTreeSet::new(),
+                fetched,
+                silent_polls: 0,
+                waits: 0,
+            }
         }
 
         fn poll(&mut self, fetch_bytes: usize) {
@@ -184,11 +216,12 @@ mod tests {
                     self.turns.note_end(&id(index));
                 }
             }
-            let all = 0..self.left.len();
-            let behind = || all.clone().filter(|&index| self.left[index] > 0).map(id).collect();
-            match self.turns.step(self.now, first.is_none(), behind) {
-                Some(Step::Begin(due)) => self.waiting = all.map(id).filter(|id| !due.contains(id)).collect(),
-                Some(Step::Wait(done)) => self.waiting.extend(done),
+            let behind = || (0..self.left.len()).filter(|&index| self.left[index] > 0).map(id).collect();
+            match self.turns.step(self.now, false, behind) {
+                Some(Step::Wait(done)) => {
+                    self.waits += done.len();
+                    self.waiting.extend(done);
+                }
                 Some(Step::End) => self.waiting.clear(),
                 None => {}
             }
@@ -201,17 +234,19 @@ mod tests {
         for _ in 0..30 {
             let partitions = random.usize(2..60);
             let mut client = Client::new(vec![usize::MAX; partitions]);
-            (0..4_000).for_each(|_| client.poll(random.usize(100..2 * QUEUE_BYTES)));
+            (0..10_000).for_each(|_| client.poll(random.usize(100..2 * QUEUE_BYTES)));
             let even_bytes = client.fetched.iter().sum::<usize>() / partitions;
             assert!(client.fetched.iter().all(|&bytes| bytes > even_bytes * 3 / 4), "{:?}", client.fetched);
             assert_eq!(client.silent_polls, 0);
+            // Each wait has about a queue fetched again.
+            assert!(client.waits * QUEUE_BYTES < even_bytes * partitions / 10, "{} waits", client.waits);
         }
     }
 
     #[test]
     fn a_small_backlog_does_not_wait_for_a_large_one() {
         let mut client = Client::new(vec![usize::MAX, 0, 10]);
-        (0..ROUND_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
+        (0..2 * FREE_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
         assert_eq!((client.fetched[2], client.silent_polls), (10, 0));
     }
 
@@ -219,13 +254,26 @@ mod tests {
     fn partitions_that_start_during_a_round_have_their_share_of_it() {
         let mut client = Client::new(vec![usize::MAX; 2]);
         (0..FREE_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
-        for index in 2..ROUND_QUEUES {
+        for index in 2..64 {
             client.left.push(usize::MAX);
             client.fetched.push(0);
             client.turns.note_start(&id(index));
         }
-        (0..ROUND_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
-        assert_eq!(client.fetched[1..], [QUEUE_BYTES; ROUND_QUEUES - 1]);
+        (0..64).for_each(|_| client.poll(QUEUE_BYTES));
+        assert_eq!(client.fetched[1..], [QUEUE_BYTES; 64 - 1]);
+    }
+
+    #[test]
+    fn a_partition_finishes_what_was_fetched_with_its_share_before_it_waits() {
+        let mut client = Client::new(vec![usize::MAX; 2 * FREE_QUEUES]);
+        (0..FREE_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
+        let mut deliver = |index, bytes| {
+            client.turns.note_records(&id(index), bytes);
+            client.turns.step(client.now, true, BTreeSet::new)
+        };
+        assert_eq!(deliver(0, QUEUE_BYTES / 2), None);
+        assert_eq!(deliver(1, QUEUE_BYTES), Some(Step::Wait(vec![id(0)])));
+        assert_eq!(deliver(1, QUEUE_BYTES), Some(Step::Wait(vec![id(1)])));
     }
 
     #[test]
@@ -255,7 +303,7 @@ mod tests {
         for _ in 0..1_000 {
             client.left[0] = QUEUE_BYTES;
             client.poll(QUEUE_BYTES);
-            assert!(client.waiting.is_empty());
+            assert!(client.turns.round.is_none());
         }
     }
 }

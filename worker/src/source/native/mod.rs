@@ -13,7 +13,7 @@ use rdkafka::error::RDKafkaErrorCode;
 
 pub use self::admin::{TopicDescription, describe_topics, group_client_ids};
 pub use self::configs::topic_configs;
-pub use self::queue::{Door, Message, MessageQueue};
+pub use self::queue::{Message, MessageQueue};
 
 /// A librdkafka object with the function that frees it.
 struct Owned<T> {

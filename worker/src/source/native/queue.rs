@@ -15,19 +15,9 @@ use crate::record::{HeaderList, Record};
 
 type Wake = Box<dyn Fn() + Send + Sync>;
 
-/// Where a partition's messages go.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Door {
-    Queue,
-    /// A second queue, which is not read. Once it is full, the client stops fetching for those partitions alone.
-    /// Its messages later join the end of the first, so none is fetched twice and each partition keeps its order.
-    WaitingRoom,
-}
-
-/// Fields drop in order: the messages, the queues, the callback, and only then the client.
+/// Fields drop in order: the messages, the queue, the callback, and only then the client.
 pub struct MessageQueue<C: ConsumerContext> {
     messages: Vec<Message>,
-    waiting_room: Owned<rd_kafka_queue_t>,
     queue: Owned<rd_kafka_queue_t>,
     _wake: Box<Wake>,
     consumer: Arc<BaseConsumer<C>>,
@@ -44,50 +34,35 @@ impl<C: ConsumerContext> MessageQueue<C> {
             unsafe { (*wake.cast::<Wake>())() }
         }
         let wake = Box::new(wake);
-        // SAFETY: the queues are new, and `consumer` is kept for as long as they are.
-        let (queue, waiting_room) = unsafe {
-            let new = || Owned::new(rd_kafka_queue_new(consumer.client().native_ptr()), rd_kafka_queue_destroy);
-            let (queue, waiting_room) = new().zip(new()).ok_or(RDKafkaErrorCode::Fail)?;
+        // SAFETY: the queue is new, and `consumer` is kept for as long as it is.
+        let queue = unsafe {
+            let queue = Owned::new(rd_kafka_queue_new(consumer.client().native_ptr()), rd_kafka_queue_destroy);
+            let queue = queue.ok_or(RDKafkaErrorCode::Fail)?;
             rd_kafka_queue_cb_event_enable(queue.get(), Some(on_message), ptr::from_ref(&*wake).cast_mut().cast());
-            (queue, waiting_room)
+            queue
         };
-        Ok(Self { messages: Vec::new(), waiting_room, queue, _wake: wake, consumer })
+        Ok(Self { messages: Vec::new(), queue, _wake: wake, consumer })
     }
 
-    /// Sends a partition's messages here. Call it before and after each time that the partition is assigned.
-    /// A partition may leave the waiting room only while that is open.
-    pub fn attract(&mut self, topic: &str, partition: i32, door: Door) -> Result<(), RDKafkaErrorCode> {
+    /// Sends a partition's messages here. It holds until the partition is unassigned.
+    pub fn attract(&mut self, topic: &str, partition: i32) -> Result<(), RDKafkaErrorCode> {
         let topic = c_string(topic)?;
-        let target = match door {
-            Door::Queue => &self.queue,
-            Door::WaitingRoom => &self.waiting_room,
-        };
         // SAFETY: the handle is new and is freed while the client lives; the forwarding outlasts it.
         unsafe {
             let source = rd_kafka_queue_get_partition(self.consumer.client().native_ptr(), topic.as_ptr(), partition);
             let source = Owned::new(source, rd_kafka_queue_destroy).ok_or(RDKafkaErrorCode::UnknownPartition)?;
-            rd_kafka_queue_forward(source.get(), target.get());
+            rd_kafka_queue_forward(source.get(), self.queue.get());
         }
         Ok(())
     }
 
-    /// An open waiting room passes on what it holds, and all that comes to it.
-    pub fn set_waiting_room_open(&mut self, is_open: bool) {
-        let target = if is_open { self.queue.get() } else { ptr::null_mut() };
-        // SAFETY: both queues are ours, and null ends the forwarding.
-        unsafe { rd_kafka_queue_forward(self.waiting_room.get(), target) }
-    }
-
-    /// The end of the partition's log as of the last fetch that asked for it, or less than zero.
-    pub fn last_seen_end(&self, topic: &str, partition: i32) -> Result<i64, RDKafkaErrorCode> {
-        let (topic, client) = (c_string(topic)?, self.consumer.client().native_ptr());
+    /// The end of the partition's log as of the last fetch that asked for it.
+    pub fn last_seen_end(&self, topic: &str, partition: i32) -> Option<i64> {
+        let (topic, client) = (c_string(topic).ok()?, self.consumer.client().native_ptr());
         let (mut start, mut end) = (-1, -1);
         // SAFETY: it reads the name and writes the two numbers, and keeps none of them.
-        match unsafe { rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut start, &mut end) }.into()
-        {
-            RDKafkaErrorCode::NoError => Ok(end),
-            code => Err(code),
-        }
+        unsafe { rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut start, &mut end) };
+        (end >= 0).then_some(end)
     }
 
     /// Hands up to `most` waiting messages to `read`, and frees them.
