@@ -76,13 +76,8 @@ fn partitions_that_move_while_they_take_turns_lose_nothing() {
 
 #[test]
 fn partitions_that_wait_for_their_turn_keep_no_prefetch() {
-    let (topic, sink) = fixture("prefetch", 150, json!({"output": {"compression": "Zstd"}, "flush": every(500)}));
-    let mut rng = fastrand::Rng::with_seed(3);
-    let repetitive = |n| {
-        let noise = s3sink_tests::events::noise(&mut rng, 1_000).repeat(10);
-        Record::with_fields(format!(r#""noise":"{noise}""#)).partition(n / 500)
-    };
-    Producer::new(&topic, &[("batch.size", "262144")]).send_all((0..150 * 500).map(repetitive));
+    let (topic, sink) = fixture("prefetch", 250, json!({"output": {"compression": "Zstd"}, "flush": every(4_000)}));
+    topic.send(Events::new(3).take(250 * 4_000));
     let worker = small_worker(&sink).start();
     sink.wait_exact(&topic);
     assert_peak_under(&worker, 128);
