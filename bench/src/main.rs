@@ -51,7 +51,7 @@ struct Arguments {
     /// Where results.json, report.md and chart.svg go
     #[arg(long, value_name = "DIR", default_value = "dist/bench")]
     out: PathBuf,
-    /// Keep the earlier results in --out for what is not run now
+    /// Keep the results that are in --out, and do not measure a peer again on the same data
     #[arg(long)]
     keep: bool,
 }
@@ -94,6 +94,10 @@ fn main() -> Result<()> {
     for Turn { workload, contender, runs, adds } in schedule(&workloads, runs, takes_part) {
         let (load, confluent_plugin) = (&loads[&workload.shape], arguments.confluent.as_deref());
         let name = format!("{}, {} MB: {}", workload.title, load.json_bytes / 1_000_000, contender.name());
+        let earlier = results.get(workload.name, contender).filter(|entry| entry.json_bytes == load.json_bytes);
+        if contender != Contender::S3sink && earlier.is_some() {
+            continue;
+        }
         println!("{name}");
         let trial = Trial { stage: &stage, workload, load, runs, confluent_plugin };
         results.put(trial.run(contender).context(name)?, adds);
