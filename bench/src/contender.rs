@@ -21,6 +21,8 @@ pub struct Trial<'a> {
     pub load: &'a Load,
     pub runs: usize,
     pub confluent_plugin: Option<&'a Path>,
+    /// At least one.
+    pub heaps_mib: &'a [usize],
 }
 
 impl Trial<'_> {

@@ -36,6 +36,9 @@ struct Arguments {
     /// The plugin folder of Confluent's S3 connector, with its Avro converter; without it, that peer is left out
     #[arg(long, value_name = "DIR")]
     confluent: Option<PathBuf>,
+    /// The heaps, in MiB, with which that connector tries the 1,000 folders until it finishes
+    #[arg(long, value_name = "MIB", value_delimiter = ',', default_value = "512,768,1024,1536,2048,4096,8192")]
+    heaps: Vec<usize>,
     /// Only these workloads
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = workload_names())]
     only: Vec<String>,
@@ -99,7 +102,7 @@ fn main() -> Result<()> {
             continue;
         }
         println!("{name}");
-        let trial = Trial { stage: &stage, workload, load, runs, confluent_plugin };
+        let trial = Trial { stage: &stage, workload, load, runs, confluent_plugin, heaps_mib: &arguments.heaps };
         results.put(trial.run(contender).context(name)?, adds);
         save(&results, &arguments.out)?;
     }

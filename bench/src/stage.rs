@@ -14,8 +14,17 @@ use crate::results::Run;
 
 /// Where every contender is told to put its data.
 pub const DATA_PREFIX: &str = "topics";
-const DRAIN_LIMIT: Duration = Duration::from_secs(30 * 60);
+const DRAIN_LIMIT: Duration = Duration::from_secs(15 * 60);
 const POLL_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unfinished {
+    #[error("runs out of heap")]
+    OutOfHeap,
+    /// As when a JVM does nothing but collect garbage.
+    #[error("has not finished after {} minutes", DRAIN_LIMIT.as_secs() / 60)]
+    OutOfTime,
+}
 
 pub struct Stage {
     pub registry: Registry,
@@ -72,7 +81,7 @@ pub fn wait_drained(group: &Group, load: &Load, mut is_well: impl FnMut() -> Res
     let started = Instant::now();
     while !is_drained(group, load) {
         is_well()?;
-        ensure!(started.elapsed() < DRAIN_LIMIT, "it had not finished after {} minutes", DRAIN_LIMIT.as_secs() / 60);
+        ensure!(started.elapsed() < DRAIN_LIMIT, Unfinished::OutOfTime);
         std::thread::sleep(POLL_PAUSE);
     }
     Ok(())

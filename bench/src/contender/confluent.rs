@@ -7,37 +7,39 @@ use s3sink_tests::Bucket;
 use serde_json::{Value, json};
 
 use super::Trial;
-use super::connect::{Connect, OutOfHeap, USUAL_HEAP_MIB, joined, json_converter};
+use super::connect::{Connect, USUAL_HEAP_MIB, joined, json_converter};
 use crate::check::Folders;
 use crate::results::Run;
-use crate::stage::DATA_PREFIX;
+use crate::stage::{DATA_PREFIX, Unfinished};
 use crate::workload::{Confluent, Output};
-
-/// Tried in this order for the workload with many folders.
-const HEAPS_MIB: [usize; 7] = [512, 768, 1024, 1536, 2048, 4096, 8192];
 
 /// The runs, and a remark on the heap where that was searched for.
 pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec<Run>, String)> {
     let config = |bucket: &Bucket| config(trial, variant, bucket);
-    let repeat = |connect: Connect| trial.repeat(|| connect.run(trial, trial.workload.folders, config));
+    let run = |connect: &Connect| connect.run(trial, trial.workload.folders, config);
     if trial.workload.folders != Folders::HourOfDue {
         let connect = Connect::start(plugin, USUAL_HEAP_MIB)?;
         connect.warm_up(trial, config)?;
-        return Ok((repeat(connect)?, String::new()));
+        return Ok((trial.repeat(|| run(&connect))?, String::new()));
     }
     // With a whole part for each open file, the largest heap is the only one with a chance.
-    let heaps = if variant == Confluent::FixedBuffer { &HEAPS_MIB[HEAPS_MIB.len() - 1..] } else { &HEAPS_MIB };
-    let mut too_small = String::new();
-    for &heap_mib in heaps {
+    let skipped = if variant == Confluent::FixedBuffer { trial.heaps_mib.len() - 1 } else { 0 };
+    // A run takes minutes, so it warms itself up, and memory is what it is for.
+    let once = Trial { runs: 1, ..*trial };
+    let mut outcomes = Vec::new();
+    for &heap_mib in &trial.heaps_mib[skipped..] {
         println!("    with a heap of {heap_mib} MiB");
-        // The files that a warm-up leaves open would add to the peak. A run takes minutes, so it warms itself up.
-        match repeat(Connect::start(plugin, heap_mib)?) {
-            Ok(runs) => return Ok((runs, format!("{too_small}finishes with a heap of {heap_mib} MiB"))),
-            Err(error) if error.is::<OutOfHeap>() => too_small = format!("runs out of a heap of {heap_mib} MiB, and "),
+        let connect = Connect::start(plugin, heap_mib)?;
+        match once.repeat(|| run(&connect)) {
+            Ok(runs) => {
+                outcomes.push(format!("finishes with a heap of {heap_mib} MiB"));
+                return Ok((runs, outcomes.join("; ")));
+            }
+            Err(error) if error.is::<Unfinished>() => outcomes.push(format!("{error} with {heap_mib} MiB")),
             Err(error) => return Err(error),
         }
     }
-    Ok((Vec::new(), format!("{too_small}does not finish")))
+    Ok((Vec::new(), outcomes.join("; ")))
 }
 
 fn config(trial: &Trial<'_>, variant: Confluent, bucket: &Bucket) -> Value {

@@ -1,6 +1,5 @@
 //! A standalone Kafka Connect worker. Its start, its warm-up and its compiler are not counted.
 
-use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,7 +19,7 @@ use crate::http;
 use crate::load::Load;
 use crate::process::{Process, jvm_cpu_seconds, peak_bytes};
 use crate::results::Run;
-use crate::stage::{is_drained, wait_drained};
+use crate::stage::{Unfinished, is_drained, wait_drained};
 
 /// What Connect's start script gives it.
 pub const USUAL_HEAP_MIB: usize = 2048;
@@ -28,17 +27,6 @@ const WARM_UP: Duration = Duration::from_secs(25);
 /// Asking costs the worker CPU time, so it is done rarely.
 const STATUS_PAUSE: Duration = Duration::from_secs(5);
 const LOG_TAIL_LINES: usize = 20;
-
-#[derive(Debug)]
-pub struct OutOfHeap;
-
-impl fmt::Display for OutOfHeap {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("Kafka Connect ran out of heap")
-    }
-}
-
-impl std::error::Error for OutOfHeap {}
 
 pub struct Connect {
     process: Process,
@@ -143,7 +131,7 @@ impl Connect {
         }
         let log = std::fs::read_to_string(self.home.path().join("log"))?;
         if log.contains("OutOfMemoryError") {
-            bail!(OutOfHeap);
+            bail!(Unfinished::OutOfHeap);
         }
         let lines: Vec<_> = log.lines().collect();
         bail!("Kafka Connect has ended:\n{}", lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n"))
