@@ -9,6 +9,7 @@ use s3sink_api::spec::{OnBadRecord, OnTombstone};
 
 use super::dead_letter::{self, DeadLetters, Rejection};
 use super::object::Object;
+use super::pinned::Place;
 use super::rows::Rows;
 use super::{Buffer, DEAD_LETTER_SHAPE};
 use crate::engine::ledger::MAX_ENTRY_BYTES;
@@ -179,7 +180,7 @@ impl Buffer {
         }
         let mut is_stored = false;
         for row in rows.iter().flatten() {
-            let shape = self.shape_number(row.shape, pass);
+            let Some(shape) = self.shape_number(row.shape, folder, pass) else { continue };
             is_stored |= self.append(offset, folder, shape, row.parts, pass)?;
         }
         self.counts.records += u64::from(is_stored);
@@ -237,21 +238,29 @@ impl Buffer {
         Ok(())
     }
 
+    /// `None` for a new shape of a row that a replay's pass leaves out, so that a smaller pass holds fewer shapes.
     #[inline]
-    fn shape_number(&mut self, shape: &Arc<dyn Shape>, pass: &mut Pass) -> u32 {
+    fn shape_number(&mut self, shape: &Arc<dyn Shape>, folder: &str, pass: &mut Pass) -> Option<u32> {
         let known = &self.shapes[1..];
         let found = (known.iter().position(|other| Arc::ptr_eq(other, shape)))
             .or_else(|| known.iter().position(|other| other.id() == shape.id()));
         if let Some(at) = found {
-            return at as u32 + 1;
+            return Some(at as u32 + 1);
         }
+        self.admit(self.pinned.as_ref().map(|pinned| pinned.place(folder, shape.id())))?;
         // The batch may keep it long after the cache has let it go. The more batches share it, the less each pays.
         self.footprint.fixed_bytes += shape.memory_bytes() / Arc::strong_count(shape);
         self.shapes.push(shape.clone());
         if self.shapes.len() > MAX_SHAPES {
             pass.full = Some(FlushReason::Limit);
         }
-        self.shapes.len() as u32 - 1
+        Some(self.shapes.len() as u32 - 1)
+    }
+
+    /// Outside a replay every row is kept.
+    fn admit(&mut self, place: Option<Place>) -> Option<()> {
+        self.counts.strays += u64::from(place == Some(Place::Undeclared));
+        place.is_none_or(|place| place == Place::ThisPass).then_some(())
     }
 
     /// Returns whether the row was kept, which in a replay it may not be.
@@ -286,11 +295,7 @@ impl Buffer {
 
     #[cold]
     fn open_object(&mut self, first_offset: i64, folder: &str, shape: u32, pass: &mut Pass) -> Option<usize> {
-        if let Some(pinned) = &self.pinned {
-            let declared = pinned.find(folder, self.schema(shape));
-            self.counts.strays += u64::from(declared.is_none());
-            declared.filter(|&at| pinned.is_wanted(at))?;
-        }
+        self.admit(self.pinned.as_ref().map(|pinned| pinned.place(folder, self.schema(shape))))?;
         let mut object = Object {
             folder: folder.into(),
             shape,

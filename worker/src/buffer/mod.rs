@@ -10,6 +10,8 @@ mod pinned;
 mod rows;
 mod spill;
 mod spool;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 use std::collections::VecDeque;

@@ -15,6 +15,15 @@ pub struct Pinned {
     wanted: Vec<bool>,
 }
 
+/// Where a row's object is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    ThisPass,
+    /// In another pass, or it is in the bucket already.
+    Elsewhere,
+    Undeclared,
+}
+
 impl Pinned {
     pub fn new(entry: Arc<Entry>, wanted_objects: &[usize]) -> Self {
         let hasher = DefaultHashBuilder::default();
@@ -43,8 +52,12 @@ impl Pinned {
         self.find(folder, schema).map(|at| &*self.entry.objects[at].key)
     }
 
-    pub fn is_wanted(&self, at: usize) -> bool {
-        self.wanted[at]
+    pub fn place(&self, folder: &str, schema: &str) -> Place {
+        match self.find(folder, schema) {
+            Some(at) if self.wanted[at] => Place::ThisPass,
+            Some(_) => Place::Elsewhere,
+            None => Place::Undeclared,
+        }
     }
 
     pub fn is_dead_letter(&self, offset: i64) -> bool {

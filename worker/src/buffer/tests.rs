@@ -1,0 +1,51 @@
+//! What a buffer holds on to.
+
+use serde_json::json;
+
+use super::*;
+use crate::engine::ledger::Entry;
+use crate::format::tests::layout;
+use crate::limits::MIB;
+use crate::record::Record;
+
+const SCHEMAS: usize = 40;
+
+/// Collects one record of each schema.
+fn collect(pinned: Option<Pinned>) -> Buffer {
+    let layout = layout(json!({"input": {"value": {"format": "ConnectJson"}}, "output": {"format": "Parquet"}}));
+    let rules = Rules {
+        format: Format::new(&layout, &Default::default()).unwrap(),
+        layout,
+        limits: Limits::new(256 * MIB, 1, 5 * MIB),
+        spool: Spool::new(Box::new(tempfile::tempfile().unwrap()), 0, Spool::PAGE_BYTES),
+        max_records: u64::MAX,
+        max_object_bytes: 1 << 30,
+        max_time_span_ms: None,
+        dead_letter_offsets: Vec::new(),
+        forwards_dead_letters: false,
+    };
+    let mut chunk = Chunk::default();
+    for offset in 0..SCHEMAS as i64 {
+        let fields = json!([{"field": format!("column_{offset}"), "type": "int32", "optional": true}]);
+        let value = json!({"schema": {"type": "struct", "fields": fields}, "payload": {}}).to_string();
+        chunk.push(&Record { offset, value: Some(value.as_bytes()), ..Record::default() });
+    }
+    let mut buffer = Buffer::new(rules.into(), PartitionId { topic: "t".into(), index: 0 }, "".into(), 0, pinned);
+    assert_eq!(buffer.collect([chunk].into(), 0).unwrap().position, SCHEMAS as i64);
+    buffer
+}
+
+#[test]
+fn a_pass_of_a_replay_keeps_only_the_schemas_of_its_own_objects_and_still_counts_strays() {
+    let mut objects = serde_json::to_value(collect(None).declared_objects()).unwrap();
+    objects.as_array_mut().unwrap().pop();
+    let entry = json!({
+        "version": 1, "number": 0, "token": "", "groupId": "", "kind": "records",
+        "start": 0, "end": SCHEMAS, "clockMs": 0, "objects": objects,
+    });
+    let entry: Entry = serde_json::from_str(&entry.to_string()).unwrap();
+
+    let pass = collect(Some(Pinned::new(entry.into(), &[3, 4])));
+    assert_eq!(pass.replayed_objects().collect::<Vec<_>>(), [(3, 1), (4, 1)]);
+    assert_eq!((pass.shapes[1..].len(), pass.counts.strays), (2, 1));
+}
