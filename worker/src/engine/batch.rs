@@ -13,6 +13,8 @@ const FULL_SPOOL_REST_MS: u64 = 1_000;
 const FAILED_SPOOL_REST_MS: u64 = 30_000;
 /// How many objects of a partition's first batch are checked for uploads that a dead worker left.
 const SWEPT_OBJECTS: u32 = 4;
+/// How long every partition may wait for the memory of a batch that hears nothing.
+const LEAVING_PATIENCE_MS: u64 = 2_000;
 
 pub(super) struct Batch {
     pub id: u64,
@@ -36,6 +38,8 @@ pub(super) struct Batch {
     pub sweeps: bool,
     pub stored_bytes: u64,
     pub forwards_out: usize,
+    /// When a job or a request for it last ended.
+    pub heard_ms: u64,
     /// Objects with a request in flight or an upload open.
     in_transit: BTreeMap<u32, Transit>,
 }
@@ -89,6 +93,7 @@ impl Batch {
             sweeps: false,
             stored_bytes: 0,
             forwards_out: 0,
+            heard_ms: context.now.steady_ms,
             in_transit: BTreeMap::new(),
         }
     }
@@ -98,8 +103,10 @@ impl Batch {
     }
 
     /// Memory that a few requests will free, with no more records read.
-    pub fn leaving_bytes(&self) -> usize {
-        if !matches!(self.stage, Stage::Collecting) && self.summary.unpublished_objects <= MAX_STORE_REQUESTS {
+    pub fn leaving_bytes(&self, now_ms: u64) -> usize {
+        if now_ms >= self.heard_ms + LEAVING_PATIENCE_MS {
+            0
+        } else if !matches!(self.stage, Stage::Collecting) && self.summary.unpublished_objects <= MAX_STORE_REQUESTS {
             self.summary.footprint.spillable_bytes
         } else {
             self.summary.full_part_bytes

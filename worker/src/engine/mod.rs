@@ -18,6 +18,8 @@ mod replay;
 mod resume;
 mod run;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use s3sink_api::report::{PartitionReport, Problem, Totals};
 

@@ -26,10 +26,11 @@ pub(super) fn relieve(partitions: &mut [Partition], context: &mut Context) {
     context.buffered_bytes = batches().map(Batch::memory_bytes).sum();
     let (high_bytes, low_bytes) = (context.budget_bytes / 8 * 7, context.budget_bytes / 8 * 5);
     let is_short = context.held_bytes() > high_bytes;
+    let leaving_bytes = || batches().map(|batch| batch.leaving_bytes(context.now.steady_ms)).sum::<usize>();
     // Past the budget, as when that has just shrunk, the memory is needed sooner than a store may answer.
     context.is_waiting_for_store = is_short
         && context.held_bytes() <= context.budget_bytes
-        && context.buffered_bytes <= high_bytes + batches().map(Batch::leaving_bytes).sum::<usize>();
+        && context.buffered_bytes <= high_bytes + leaving_bytes();
     if !is_short || context.is_waiting_for_store {
         return;
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::lock;
 
-/// For each of a format's three caches.
+/// For each of a format's four caches.
 const MAX_BYTES: usize = 4 << 20;
 /// How many things a decoder keeps at hand, so that it takes no lock for most records.
 const MAX_RECENT: usize = 32;
