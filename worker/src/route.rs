@@ -109,7 +109,7 @@ impl Routes {
 
 /// Routes a run of one partition's records.
 pub struct Router<'a> {
-    steps: Vec<(&'a Step, RecentFolders)>,
+    steps: Vec<(&'a Step, RecentFolders<'a>)>,
     room: Room,
     partition_folder: String,
     clock_ms: i64,
@@ -149,7 +149,7 @@ impl<'a> Router<'a> {
             if !folder.is_empty() {
                 folder.push('/');
             }
-            match step {
+            match *step {
                 Step::KafkaPartition => folder.push_str(&self.partition_folder),
                 Step::KeyHash { buckets } => {
                     folder.push_str("bucket=");

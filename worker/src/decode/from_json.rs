@@ -61,6 +61,7 @@ impl Converter<'_> {
             push_long(index as i64, self.out);
             node = branches[index];
         }
+        // Strings are the commonest values, so they skip the general path.
         match (&schema[node], first) {
             (Kind::String, b'"') => {
                 push_bytes(reader.string()?.text(&mut self.scratch.text), self.out);

@@ -250,13 +250,17 @@ fn the_wall_clock_boundary_is_where_the_folder_changes() {
 }
 
 #[test]
-fn remembered_time_folders_equal_fresh_ones() {
-    let format = by(json!([{"time": {"pattern": "yyyy-MM-dd/HHZ", "timeZone": "Europe/Berlin"}}]));
-    let (mut decoder, mut rng) = (format.decoder("t", 0, 0), fastrand::Rng::with_seed(1));
-    for _ in 0..2000 {
-        let timestamp_ms = Some(ms("2024-10-27T01:00Z") + rng.i64(-100 * HOUR_MS..100 * HOUR_MS));
-        let record = Record { timestamp_ms, ..record("1") };
-        assert_eq!(stored(decoder.decode(&record)).unwrap().folder, folder(&format, &record).unwrap());
+fn time_folders_stay_right_when_their_names_are_kept_from_one_run_of_records_to_the_next() {
+    let in_berlin = |pattern| json!({"time": {"pattern": pattern, "timeZone": "Europe/Berlin"}});
+    let format = by(json!([in_berlin("yyyy-MM-dd"), in_berlin("HHZ")]));
+    let berlin = s3sink_api::layout::time_zone("Europe/Berlin").unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
+    // Close to an hour that comes twice, and then more hours than are kept.
+    for reach_ms in [3 * HOUR_MS, 5_000 * HOUR_MS].repeat(5_000) {
+        let timestamp_ms = ms("2024-10-27T01:00Z") + rng.i64(-reach_ms..reach_ms);
+        let expected = jiff::Timestamp::from_millisecond(timestamp_ms).unwrap().to_zoned_datetime(berlin.clone());
+        let record = Record { timestamp_ms: Some(timestamp_ms), ..record("1") };
+        assert_eq!(folder(&format, &record).unwrap(), expected.strftime("%F/%H%z").to_string());
     }
 }
 

@@ -1,11 +1,14 @@
 //! Time folders: which bucket an instant falls in, and that bucket's name.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use s3sink_api::layout::{TimePattern, time_zone};
+
+use crate::lock;
 
 pub const OUT_OF_RANGE: &str = "is outside the years 1 to 9999; check the unit";
 /// 0001-01-01 to 9999-12-30, which leaves room for any zone's offset.
@@ -26,7 +29,12 @@ pub struct TimeFolders {
     width_ms: i64,
     zone: TimeZone,
     zone_name: String,
+    /// Left by routers that are done, so at most one for each thread. A job is too short to fill its own.
+    spare_names: Mutex<Vec<Names>>,
 }
+
+/// A bucket's place is its number, modulo the length.
+type Names = Vec<(Option<Bucket>, String)>;
 
 #[derive(Clone, Copy, PartialEq)]
 struct Bucket {
@@ -39,7 +47,8 @@ impl TimeFolders {
     pub fn new(pattern: &str, duration_ms: Option<i64>, zone_name: &str) -> Result<Self, String> {
         let pattern = TimePattern::parse(pattern)?;
         let width_ms = duration_ms.unwrap_or(pattern.finest_unit_ms());
-        Ok(Self { pattern, duration_ms, width_ms, zone: time_zone(zone_name)?, zone_name: zone_name.into() })
+        let zone = time_zone(zone_name)?;
+        Ok(Self { pattern, duration_ms, width_ms, zone, zone_name: zone_name.into(), spare_names: Mutex::default() })
     }
 
     /// A time with no zone is taken to be in the folders' zone.
@@ -119,19 +128,20 @@ fn offset_ms(offset: Offset) -> i64 {
 
 /// The names of the buckets last seen, so that a time is formatted once for a bucket and not once for a record.
 #[derive(Default)]
-pub struct RecentFolders(Vec<(Option<Bucket>, String)>);
+pub struct RecentFolders<'a>(Option<(&'a TimeFolders, Names)>);
 
-impl RecentFolders {
-    const SLOTS: usize = 64;
+impl<'a> RecentFolders<'a> {
+    const SLOTS: usize = 2_048;
 
-    /// `None` if the time is out of range.
-    pub fn get(&mut self, folders: &TimeFolders, instant_ms: i64) -> Option<&str> {
+    /// `folders` is the same in every call. `None` if the time is out of range.
+    pub fn get(&mut self, folders: &'a TimeFolders, instant_ms: i64) -> Option<&str> {
         RANGE_MS.contains(&instant_ms).then_some(())?;
         let bucket = folders.bucket(instant_ms, folders.offset_at(instant_ms)?);
-        if self.0.is_empty() {
-            self.0.resize(Self::SLOTS, (None, String::new()));
-        }
-        let (held, name) = &mut self.0[bucket.number as usize % Self::SLOTS];
+        let (_, names) = self.0.get_or_insert_with(|| {
+            let spare = lock(&folders.spare_names).pop();
+            (folders, spare.unwrap_or_else(|| vec![(None, String::new()); Self::SLOTS]))
+        });
+        let (held, name) = &mut names[bucket.number as usize % Self::SLOTS];
         if *held != Some(bucket) {
             *held = None;
             name.clear();
@@ -139,5 +149,13 @@ impl RecentFolders {
             *held = Some(bucket);
         }
         Some(name)
+    }
+}
+
+impl Drop for RecentFolders<'_> {
+    fn drop(&mut self) {
+        if let Some((folders, names)) = self.0.take() {
+            lock(&folders.spare_names).push(names);
+        }
     }
 }
