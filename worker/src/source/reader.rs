@@ -165,8 +165,9 @@ impl Reader {
             }
             messages.len() == self.records_per_turn
         });
+        // One that no reply has named yet may be behind too, and would miss a round that began without it.
         let is_behind = |(id, read): &(&PartitionId, &Read)| {
-            client.queue.last_seen_end(&id.topic, id.index).is_some_and(|end| end > read.from)
+            client.queue.last_seen_end(&id.topic, id.index).is_none_or(|end| end > read.from)
         };
         let behind = || self.streams.iter().filter(is_behind).map(|(id, _)| id.clone()).collect();
         match client.turns.step(Instant::now(), has_more, behind) {

@@ -44,9 +44,8 @@ impl Client {
 
     fn poll(&mut self, fetch_bytes: usize) {
         self.now += Duration::from_millis(10);
-        let can_give = |&index: &usize| {
-            self.left[index] > 0 && self.stuck != Some(index) && !self.waiting.contains(&id(index))
-        };
+        let can_give =
+            |&index: &usize| self.left[index] > 0 && self.stuck != Some(index) && !self.waiting.contains(&id(index));
         let first = (0..self.left.len()).find(can_give);
         self.silent_polls += usize::from(first.is_none());
         if let Some(index) = first {
