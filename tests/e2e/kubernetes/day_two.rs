@@ -51,7 +51,9 @@ fn a_suspended_sink_is_drained_and_can_be_verified() {
     topic.send_numbered(300);
     namespace.apply(&sink.manifest);
     let pod = namespace.wait_sized_for(&sink, 3).remove(0);
-    wait::until("every record to be read", || pod.worker_status().totals.records_read == 300);
+    wait::until("every record to be read", || {
+        pod.worker_status().partitions.iter().map(|owned| owned.read).eq([Some(100); 3])
+    });
 
     namespace.apply(&suspended.manifest);
     namespace.kubectl(&["wait", "--for=condition=Drained", "--timeout=120s", "s3sink", sink.name()]);

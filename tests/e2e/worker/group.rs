@@ -17,7 +17,8 @@ fn wait_balanced(workers: &[Worker]) {
         let shares: Vec<Vec<_>> = workers.iter().map(owned).collect();
         let mut all = shares.concat();
         all.sort_unstable();
-        let is_even = shares.iter().all(|share| share.len().abs_diff(12 / workers.len()) <= 1);
+        let even = 12 / workers.len()..=12_usize.div_ceil(workers.len());
+        let is_even = shares.iter().all(|share| even.contains(&share.len()));
         if is_even && all.into_iter().eq(0..12) { Ok(()) } else { Err(format!("{shares:?}")) }
     });
 }

@@ -27,9 +27,10 @@ fn a_pattern_takes_whole_names_and_notices_new_topics_and_partitions() {
     first.grow_to(3);
     first.send_numbered(30);
     assert_eq!((sink.wait_exact(&first).records, sink.wait_exact(&second).records), (40, 10));
-    let topics = worker.status().topics.unwrap();
-    let counts: Vec<_> = topics.iter().map(|(name, topic)| (name, topic.partitions)).collect();
-    assert_eq!(counts, [(&first.name, 3), (&second.name, 1)]);
+    worker.wait("both topics to be reported with their partitions", |status| {
+        let counts = status.topics.iter().flatten().map(|(name, topic)| (name, topic.partitions));
+        counts.eq([(&first.name, 3), (&second.name, 1)])
+    });
     assert!(others.iter().all(|topic| sink.objects(topic).is_empty()));
 }
 
