@@ -16,12 +16,14 @@ use crate::shop::{DUE_HOURS, FIRST_HOUR_MS, HOUR_MS};
 pub struct Expected {
     pub digest: u64,
     pub due_hour: u16,
+    pub partition: u16,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Folders {
-    /// Not by anything in the event.
+    /// For a contender that has no folders to choose.
     Any,
+    KafkaPartition,
     HourOfTime,
     HourOfDue,
 }
@@ -79,6 +81,7 @@ impl<'a> Check<'a> {
         ensure!(!self.is_seen[n as usize].swap(true, Relaxed), "event {n} is stored twice, once in {key}");
         let folder = match self.folders {
             Folders::Any => "",
+            Folders::KafkaPartition => &format!("/partition={}", expected.partition),
             Folders::HourOfTime => &self.hour_folders[0],
             Folders::HourOfDue => &self.hour_folders[usize::from(expected.due_hour)],
         };
@@ -106,7 +109,7 @@ mod tests {
         for n in 0..3 {
             shop.make(n, 3, |event, due_hour| {
                 lines.push(serde_json::to_string(event).unwrap() + "\n");
-                expected.push(Expected { digest: event.digest(), due_hour: due_hour as u16 });
+                expected.push(Expected { digest: event.digest(), due_hour: due_hour as u16, partition: 0 });
             });
         }
         spoil(&mut lines);

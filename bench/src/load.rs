@@ -53,18 +53,18 @@ impl Load {
         let (mut shop, mut value) = (Shop::new(SEED), Vec::new());
         let (mut json_bytes, mut expected) = (0, Vec::with_capacity(shape.events));
         for n in 0..shape.events {
+            let partition = (n / run_events % shape.partitions) as u16;
             shop.make(n, shape.events, |event, due_hour| {
                 value.clear();
                 serde_json::to_writer(&mut value, event).expect("an event is JSON");
                 json_bytes += value.len() as u64;
-                expected.push(Expected { digest: event.digest(), due_hour: due_hour as u16 });
+                expected.push(Expected { digest: event.digest(), due_hour: due_hour as u16, partition });
                 if let Some(schema_id) = schema_id {
                     value.clear();
                     event.push_avro(schema_id, &mut value);
                 }
             });
-            let partition = (n / run_events % shape.partitions) as i32;
-            send(&producer, BaseRecord::to(&topic.name).partition(partition).payload(&value))?;
+            send(&producer, BaseRecord::to(&topic.name).partition(partition.into()).payload(&value))?;
         }
         producer.flush(wait::LIMIT)?;
         let is_whole = topic.end_offsets().iter().all(|&end| end == shape.events_per_partition() as i64);

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use s3sink_tests::procfs;
 
 use self::contender::Trial;
 use self::load::Load;
@@ -37,7 +38,7 @@ struct Arguments {
     #[arg(long, value_name = "DIR")]
     confluent: Option<PathBuf>,
     /// The heaps, in MiB, with which that connector tries the 1,000 folders until it finishes
-    #[arg(long, value_name = "MIB", value_delimiter = ',', default_value = "512,768,1024,1536,2048,4096,8192")]
+    #[arg(long, value_name = "MIB", value_delimiter = ',', default_value = "512,1024,2048,4096,8192")]
     heaps: Vec<usize>,
     /// Only these workloads
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = workload_names())]
@@ -54,7 +55,7 @@ struct Arguments {
     /// Where results.json, report.md and chart.svg go
     #[arg(long, value_name = "DIR", default_value = "dist/bench")]
     out: PathBuf,
-    /// Keep the results that are in --out, and do not measure a peer again on the same data
+    /// Keep the results that are in --out, and do not measure again a peer that finished the same data
     #[arg(long)]
     keep: bool,
 }
@@ -82,7 +83,14 @@ fn main() -> Result<()> {
     };
     let mut results =
         if arguments.keep { Results::read(&arguments.out.join("results.json"))? } else { Results::default() };
-    results.machine = describe_machine()?;
+    let machine = describe_machine()?;
+    ensure!(
+        !arguments.keep || results.machine == machine,
+        "the results in {} are from another machine ({}); leave out --keep",
+        arguments.out.display(),
+        results.machine
+    );
+    results.machine = machine;
 
     let (stage, runs) = (Stage::start(), usize::from(arguments.runs));
     let mut workloads = workload::all((arguments.events as usize).next_multiple_of(EVENTS_UNIT));
@@ -97,7 +105,7 @@ fn main() -> Result<()> {
     for Turn { workload, contender, runs, adds } in schedule(&workloads, runs, takes_part) {
         let (load, confluent_plugin) = (&loads[&workload.shape], arguments.confluent.as_deref());
         let name = format!("{}, {} MB: {}", workload.title, load.json_bytes / 1_000_000, contender.name());
-        let earlier = results.get(workload.name, contender).filter(|entry| entry.json_bytes == load.json_bytes);
+        let earlier = results.finished(workload.name, contender).filter(|entry| entry.json_bytes == load.json_bytes);
         if contender != Contender::S3sink && earlier.is_some() {
             continue;
         }
@@ -136,6 +144,6 @@ fn describe_machine() -> Result<String> {
     let processors = std::fs::read_to_string("/proc/cpuinfo")?;
     let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     let model = model.map_or(std::env::consts::ARCH, |(_, name)| name.trim());
-    let memory = process::kilobytes(&std::fs::read_to_string("/proc/meminfo")?, "MemTotal:").unwrap_or_default();
+    let memory = procfs::first_number(&std::fs::read_to_string("/proc/meminfo")?, "MemTotal").unwrap_or_default();
     Ok(format!("Measured on {} cores of {model} with {} GiB of memory.", cores(), memory >> 20))
 }

@@ -49,8 +49,8 @@ pub fn markdown(results: &Results) -> String {
 }
 
 /// With whichever buffer was the faster.
-fn confluent<'a>(results: &'a Results, workload: &str) -> Option<&'a Entry> {
-    let entries = [FIXED, ELASTIC].into_iter().filter_map(|variant| results.finished(workload, variant));
+fn confluent<'a>(results: &'a Results, workload: &str, ours: &Entry) -> Option<&'a Entry> {
+    let entries = [FIXED, ELASTIC].into_iter().filter_map(|variant| results.beside(ours, workload, variant));
     entries.max_by(|left, right| left.speed().total_cmp(&right.speed()))
 }
 
@@ -61,8 +61,9 @@ fn ratio_row(results: &Results, workloads: &[Workload], (our_name, their_name): 
         let size_percent = (ours.stored_megabytes() / theirs.stored_megabytes() - 1.0) * 100.0;
         (format!("{:.1}×", ours.speed() / theirs.speed()), format!("{size_percent:+.0}%"))
     };
-    let (speed, size) = compare(confluent(results, their_name)?);
-    let fastest = results.finished(their_name, LEVEL_1).map(compare).map(|(speed, size)| format!("{speed}, {size}"));
+    let (speed, size) = compare(confluent(results, their_name, ours)?);
+    let fastest =
+        results.beside(ours, their_name, LEVEL_1).map(compare).map(|(speed, size)| format!("{speed}, {size}"));
     Some(format!("| {title} | {speed} | {size} | {} |", fastest.unwrap_or_default()))
 }
 
@@ -102,5 +103,12 @@ mod tests {
         ];
         let text = markdown(&Results { entries, ..Results::default() });
         assert!(text.contains("| JSON to gzip | 8.0× | +10% | 4.0×, -50% |"), "{text}");
+    }
+
+    #[test]
+    fn results_on_different_data_give_no_ratio() {
+        let ours = Entry { json_bytes: 1_000, ..entry(Contender::S3sink, &[1.0], 1) };
+        let text = markdown(&Results { entries: vec![ours, entry(FIXED, &[50.0], 100)], ..Results::default() });
+        assert!(text.contains("| JSON to gzip | Confluent |") && !text.contains('×'), "{text}");
     }
 }

@@ -64,6 +64,11 @@ impl Results {
     pub fn finished(&self, workload: &str, contender: Contender) -> Option<&Entry> {
         self.get(workload, contender).filter(|entry| !entry.runs.is_empty())
     }
+
+    /// Only if it drained the same events as `other`, which a kept result may not have.
+    pub fn beside(&self, other: &Entry, workload: &str, contender: Contender) -> Option<&Entry> {
+        self.finished(workload, contender).filter(|entry| entry.json_bytes == other.json_bytes)
+    }
 }
 
 impl Entry {

@@ -11,6 +11,7 @@ use s3sink_tests::{Bucket, Group, Registry, Store};
 use crate::check::{Check, Folders};
 use crate::load::Load;
 use crate::results::Run;
+use crate::workload::Output;
 
 /// Where every contender is told to put its data.
 pub const DATA_PREFIX: &str = "topics";
@@ -45,13 +46,22 @@ impl Stage {
     }
 
     /// Runs `drain`, which gives the time and memory, and adds what the store saw. Fails unless the output is exact.
-    pub fn measure(&self, load: &Load, folders: Folders, drain: impl FnOnce(&Bucket) -> Result<Run>) -> Result<Run> {
+    pub fn measure(
+        &self,
+        load: &Load,
+        output: Output,
+        folders: Folders,
+        drain: impl FnOnce(&Bucket) -> Result<Run>,
+    ) -> Result<Run> {
         let bucket = self.bucket();
         let requests_before = self.requests()?;
         let run = drain(&bucket)?;
         let requests = self.requests()? - requests_before;
         let mut objects = bucket.list(&format!("{DATA_PREFIX}/"));
         objects.retain(|object| !object.key.contains("/_s3sink/") && !object.key.contains("/metadata/"));
+        for object in &objects {
+            ensure!(object.key.ends_with(output.ending()), "{} is not {}", object.key, output.ending());
+        }
         let check = Check::new(&load.expected, folders);
         check.read_objects(&bucket, &objects)?;
         check.finish()?;

@@ -12,6 +12,19 @@ pub enum Output {
     Bytes,
 }
 
+impl Output {
+    /// Objects are read by their ending, so this also holds a contender to the codec.
+    pub fn ending(self) -> &'static str {
+        match self {
+            Self::Gzip => ".json.gz",
+            Self::Zstd => ".json.zst",
+            Self::Json => ".json",
+            Self::Parquet => ".parquet",
+            Self::Bytes => ".bin",
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     S3sink,
@@ -64,7 +77,7 @@ impl Workload {
 
     pub fn time_field(&self) -> Option<&'static str> {
         match self.folders {
-            Folders::Any => None,
+            Folders::Any | Folders::KafkaPartition => None,
             Folders::HourOfTime => Some("time"),
             Folders::HourOfDue => Some("due"),
         }
@@ -96,7 +109,10 @@ pub fn all(events: usize) -> Vec<Workload> {
         new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, Pipe]),
         new("json", "JSON, uncompressed", Output::Json, &[S3sink, FIXED, ELASTIC]),
         new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, Iceberg]),
-        Workload { folders: Folders::Any, ..new("bytes", "Raw bytes", Output::Bytes, &[S3sink, FIXED, ELASTIC]) },
+        Workload {
+            folders: Folders::KafkaPartition,
+            ..new("bytes", "Raw bytes", Output::Bytes, &[S3sink, FIXED, ELASTIC])
+        },
         Workload {
             folders: Folders::HourOfDue,
             batches: 1,

@@ -24,6 +24,7 @@ pub mod kafka_proxy;
 pub mod load;
 pub mod network;
 pub mod parquet;
+pub mod procfs;
 pub mod producer;
 pub mod proxy;
 pub mod python;

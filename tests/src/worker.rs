@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::env::{binary, http_get};
 use crate::status::{Metrics, Trouble};
-use crate::{Sink, Status, wait};
+use crate::{Sink, Status, procfs, wait};
 
 const LOG_TAIL_LINES: usize = 40;
 /// With the signal ignored, a write past the limit fails as on a full disk.
@@ -186,9 +186,7 @@ impl Worker {
 
     /// The most memory that it has held, by the kernel's count.
     pub fn peak_memory_bytes(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("read the process status");
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("the worker is running");
-        line.trim_end_matches("kB").trim().parse::<u64>().expect("a number of kilobytes") * 1024
+        procfs::peak_bytes(self.pid()).expect("the worker is running")
     }
 
     pub fn freeze(&self) {

@@ -17,23 +17,27 @@ use crate::workload::{Confluent, Output};
 pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec<Run>, String)> {
     let config = |bucket: &Bucket| config(trial, variant, bucket);
     let run = |connect: &Connect| connect.run(trial, trial.workload.folders, config);
-    if trial.workload.folders != Folders::HourOfDue {
-        let connect = Connect::start(plugin, USUAL_HEAP_MIB)?;
+    let timed = |trial: &Trial<'_>, heap_mib| {
+        let connect = Connect::start(plugin, heap_mib)?;
         connect.warm_up(trial, config)?;
-        return Ok((trial.repeat(|| run(&connect))?, String::new()));
+        trial.repeat(|| run(&connect))
+    };
+    if trial.workload.folders != Folders::HourOfDue {
+        return Ok((timed(trial, USUAL_HEAP_MIB)?, String::new()));
     }
     // With a whole part for each open file, the largest heap is the only one with a chance.
     let skipped = if variant == Confluent::FixedBuffer { trial.heaps_mib.len() - 1 } else { 0 };
-    // A run takes minutes, so it warms itself up, and memory is what it is for.
-    let once = Trial { runs: 1, ..*trial };
     let mut outcomes = Vec::new();
     for &heap_mib in &trial.heaps_mib[skipped..] {
         println!("    with a heap of {heap_mib} MiB");
-        let connect = Connect::start(plugin, heap_mib)?;
-        match once.repeat(|| run(&connect)) {
-            Ok(runs) => {
-                outcomes.push(format!("finishes with a heap of {heap_mib} MiB"));
-                return Ok((runs, outcomes.join("; ")));
+        let outcome = run(&Connect::start(plugin, heap_mib)?);
+        match outcome {
+            Ok(least) => {
+                // In its smallest heap it spends much of its time collecting garbage. A run takes minutes, so one must do.
+                let roomy_mib = USUAL_HEAP_MIB.max(2 * heap_mib);
+                outcomes.push(format!("finishes with a heap of {heap_mib} MiB, in {} MiB", least.peak_bytes >> 20));
+                outcomes.push(format!("is timed with a heap of {roomy_mib} MiB"));
+                return Ok((timed(&Trial { runs: 1, ..*trial }, roomy_mib)?, outcomes.join("; ")));
             }
             Err(error) if error.is::<Unfinished>() => outcomes.push(format!("{error} with {heap_mib} MiB")),
             Err(error) => return Err(error),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail};
 use s3sink_tests::command::try_run;
 use s3sink_tests::env::{kafka_bootstrap, lab_var, unique};
+use s3sink_tests::procfs::peak_bytes;
 use s3sink_tests::servers::free_port;
 use s3sink_tests::{Bucket, Group, wait};
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use super::Trial;
 use crate::check::Folders;
 use crate::http;
 use crate::load::Load;
-use crate::process::{Process, jvm_cpu_seconds, peak_bytes};
+use crate::process::{Process, jvm_cpu_seconds};
 use crate::results::Run;
 use crate::stage::{Unfinished, is_drained, wait_drained};
 
@@ -98,7 +99,7 @@ impl Connect {
 
     pub fn run(&self, trial: &Trial<'_>, folders: Folders, config: impl Fn(&Bucket) -> Value) -> Result<Run> {
         let pid = self.process.pid();
-        trial.stage.measure(trial.load, folders, |bucket| {
+        trial.stage.measure(trial.load, trial.workload.output, folders, |bucket| {
             let (started, cpu_before) = (Instant::now(), jvm_cpu_seconds(pid)?);
             let (connector, mut asked) = (self.create(trial.load, config(bucket))?, started);
             wait_drained(&connector.group, trial.load, || {

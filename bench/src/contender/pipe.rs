@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use s3sink_tests::bucket::decompress;
+use s3sink_tests::procfs::peak_bytes;
 
 use crate::check::{Check, Folders};
 use crate::load::Load;
-use crate::process::{Process, cpu_seconds, peak_bytes};
+use crate::process::{Process, cpu_seconds};
 use crate::results::Run;
 
 pub fn run(load: &Load) -> Result<Run> {

@@ -40,7 +40,7 @@ pub fn run(trial: &Trial<'_>) -> Result<Run> {
         spec["partitionBy"] =
             json!([{"time": {"pattern": "'dt'=yyyy-MM-dd/'hour'=HH", "source": "Field", "path": path}}]);
     }
-    stage.measure(load, workload.folders, |bucket| {
+    stage.measure(load, workload.output, workload.folders, |bucket| {
         let sink = Sink::new(&load.topic, bucket).with(spec);
         let (group, started) = (sink.group(), Instant::now());
         let worker = Launch::new(&sink).flag("--memory", "256Mi").start();

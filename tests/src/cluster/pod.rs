@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::env::http_get;
 use crate::network::Network;
-use crate::{Status, wait};
+use crate::{Status, procfs, wait};
 
 const WORKER_PORT: u16 = 8080;
 
@@ -63,8 +63,8 @@ impl Pod {
             // Opened before the checks, so that the process that passes them is the one that gets the signals.
             let handle = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
             let process = PodProcess { pid: pid.unsigned_abs(), handle };
-            let is_first = || process.field("NSpid").is_some_and(|ids| ids.ends_with("\t1"));
-            (process.read("cgroup")?.contains(container) && is_first()).then_some(process)
+            let is_first = || Some(procfs::field(&process.read("status")?, "NSpid")?.ends_with("\t1"));
+            (process.read("cgroup")?.contains(container) && is_first()?).then_some(process)
         })
     }
 }
@@ -94,20 +94,18 @@ impl PodProcess {
     }
 
     pub fn user_id(&self) -> u32 {
-        self.first_number("Uid") as u32
+        self.read("status").and_then(|status| procfs::first_number(&status, "Uid")).expect("the process is running")
+            as u32
     }
 
     /// The most memory that it has held, by the kernel's count.
     pub fn peak_memory_bytes(&self) -> u64 {
-        self.first_number("VmHWM") * 1024
+        procfs::peak_bytes(self.pid).expect("the process is running")
     }
 
     /// User and system time together.
     pub fn cpu_seconds(&self) -> f64 {
-        let stat = self.read("stat").expect("the process is running");
-        let (_, fields) = stat.rsplit_once(") ").expect("a command name in brackets");
-        let ticks: f64 = fields.split(' ').skip(11).take(2).map(|field| field.parse::<f64>().expect("ticks")).sum();
-        ticks / rustix::param::clock_ticks_per_second() as f64
+        procfs::cpu_seconds(self.pid).expect("the process is running")
     }
 
     /// The limit that the kernel enforces, read where the container itself reads it.
@@ -122,15 +120,6 @@ impl PodProcess {
     }
 
     fn read(&self, file: &str) -> Option<String> {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.pid)).ok()
-    }
-
-    fn field(&self, name: &str) -> Option<String> {
-        self.read("status")?.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.to_owned()))
-    }
-
-    fn first_number(&self, name: &str) -> u64 {
-        let field = self.field(name).expect("the process is running");
-        field.split_whitespace().next().and_then(|number| number.parse().ok()).expect("a number")
+        procfs::read(self.pid, file)
     }
 }
