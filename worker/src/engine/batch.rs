@@ -38,7 +38,7 @@ pub(super) struct Batch {
     pub sweeps: bool,
     pub stored_bytes: u64,
     pub forwards_out: usize,
-    /// When a job or a request for it last ended.
+    /// When a request for it last ended, or a job other than a spill.
     pub heard_ms: u64,
     /// Objects with a request in flight or an upload open.
     in_transit: BTreeMap<u32, Transit>,

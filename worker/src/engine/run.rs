@@ -190,7 +190,9 @@ impl Run {
 
     pub fn on_reply(&mut self, id: u64, step: Step, reply: Reply, context: &mut Context) -> Result<(), Exit> {
         let Some(batch) = self.batches_mut().find(|batch| batch.id == id) else { return Ok(()) };
-        batch.heard_ms = context.now.steady_ms;
+        if !matches!(&reply, Reply::Worked(output) if matches!(output.outcome, Outcome::Spilled(_))) {
+            batch.heard_ms = context.now.steady_ms;
+        }
         match (step, reply) {
             (Step::Work, Reply::Worked(output)) => {
                 batch.end_job(output.buffer);

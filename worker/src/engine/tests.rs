@@ -32,7 +32,8 @@ impl World {
         spec["kafka"] = json!({"bootstrapServers": ["kafka:9092"], "topics": ["t"]});
         spec["s3"] = json!({"bucket": "lake"});
         let sink = S3Sink::new("t", serde_json::from_value(spec).unwrap());
-        let spool = Spool::new(Box::new(tempfile::tempfile().unwrap()), 1 << 30, Spool::PAGE_BYTES);
+        let spool =
+            Spool::new(Box::new(tempfile::tempfile().unwrap()), sink.spec.sizing.spool.bytes(), Spool::PAGE_BYTES);
         let limits = Limits::new(MIN_MEMORY_BYTES, 1, 25 * MIB);
         let mut engine = Engine::new(Settings::new(&sink, limits, spool.clone(), Schemas::default()).unwrap(), 1);
         let ids = (0..partitions).map(|index| PartitionId { topic: "t".into(), index });
@@ -120,15 +121,17 @@ fn parts_that_wait_for_the_store_are_spooled_only_once_it_stays_silent() {
 
 #[test]
 fn a_batch_that_is_stuck_holds_up_the_other_partitions_only_once() {
-    let spec = json!({"partitionBy": [{"field": {"path": "tenant"}}], "flush": {"objectSize": "5Mi"}});
-    let mut world = World::new(spec, 2, |request| match request {
-        StoreRequest::Put { target, .. } => target.key.contains("/t+0+"),
-        _ => false,
-    });
-    // The upload in flight leaves the second batch queued, with its rows in memory.
-    world.feed(0, 106, 1);
-    assert!(world.feed(1, 1_500, 500) < 1_000, "nothing waited for the stuck batch");
+    for spool in ["1Gi", "0"] {
+        let by_tenant = json!([{"field": {"path": "tenant"}}]);
+        let spec = json!({"partitionBy": by_tenant, "flush": {"objectSize": "20Mi"}, "sizing": {"spool": spool}});
+        let mut world = World::new(spec, 2, |request| match request {
+            StoreRequest::Create { key, .. } => key.contains("/0/") && !key.ends_with(&ledger::entry_name(0)),
+            _ => false,
+        });
+        world.feed(0, 210, 1);
+        assert!(world.feed(1, 1_500, 500) < 1_000, "nothing waited for the stuck batch");
 
-    world.now.steady_ms += 2_000;
-    assert_eq!(world.feed(1, 1_500, 500), 1_500);
+        world.now.steady_ms += 2_000;
+        assert_eq!(world.feed(1, 1_500, 500), 1_500, "with a spool of {spool}");
+    }
 }
