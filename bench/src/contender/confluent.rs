@@ -34,7 +34,7 @@ pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec
         match outcome {
             Ok(least) => {
                 // In its smallest heap it spends much of its time collecting garbage. A run takes minutes, so one must do.
-                let roomy_mib = USUAL_HEAP_MIB.max(2 * heap_mib);
+                let roomy_mib = (2 * heap_mib).clamp(USUAL_HEAP_MIB, heap_mib.max(4 * USUAL_HEAP_MIB));
                 outcomes.push(format!("finishes with a heap of {heap_mib} MiB, in {} MiB", least.peak_bytes >> 20));
                 outcomes.push(format!("is timed with a heap of {roomy_mib} MiB"));
                 return Ok((timed(&Trial { runs: 1, ..*trial }, roomy_mib)?, outcomes.join("; ")));
