@@ -39,7 +39,7 @@ soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7'
 
 stress: ## Put gigabytes through one pod limited to 256Mi, and print its peak memory
 	@scripts/prepare --all-targets
-	@RUST_TEST_THREADS=1 $(LAB) with scripts/test --ignored --nocapture memory::full_size
+	@RUST_TEST_THREADS=1 $(LAB) with scripts/test --ignored --nocapture full_size
 
 scale: ## Measure one operator with 500 sinks on the lab's API server
 	@scripts/prepare --all-targets

@@ -39,21 +39,36 @@ impl Topic {
 
     /// A topic with exactly this name.
     pub fn create_on(bootstrap: &str, name: &str, partitions: i32, replicas: i32, settings: &[(&str, &str)]) -> Self {
-        let topic = Self {
+        let topic = Self::planned(bootstrap, name, partitions, replicas, settings);
+        topic.create_again();
+        topic
+    }
+
+    /// A topic with exactly this name, and a partition on each of these brokers.
+    pub fn create_placed(bootstrap: &str, name: &str, brokers: &[i32]) -> Self {
+        let topic = Self::planned(bootstrap, name, brokers.len() as i32, 1, &[]);
+        topic.create_as(TopicReplication::Variable(&brokers.chunks(1).collect::<Vec<_>>()));
+        topic
+    }
+
+    fn planned(bootstrap: &str, name: &str, partitions: i32, replicas: i32, settings: &[(&str, &str)]) -> Self {
+        Self {
             name: name.to_owned(),
             bootstrap: bootstrap.to_owned(),
             partitions: AtomicI32::new(partitions),
             replicas,
             settings: settings.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
             journal: Arc::default(),
-        };
-        topic.create_again();
-        topic
+        }
     }
 
     /// After [`Topic::delete`]. What was sent before is still expected in the bucket.
     pub fn create_again(&self) {
-        let mut new = NewTopic::new(&self.name, self.partitions(), TopicReplication::Fixed(self.replicas));
+        self.create_as(TopicReplication::Fixed(self.replicas));
+    }
+
+    fn create_as(&self, replication: TopicReplication<'_>) {
+        let mut new = NewTopic::new(&self.name, self.partitions(), replication);
         for (key, value) in &self.settings {
             new = new.set(key, value);
         }

@@ -3,13 +3,13 @@
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use s3sink_tests::{Action, Events, Launch, Producer, Proxy, Record, Sink, Status, Topic, When, Worker, wait};
+use s3sink_tests::{Action, Events, Launch, Proxy, Record, Sink, Topic, When, Worker, wait};
 use serde_json::json;
 
 use super::{MIB, bulky, by_tenant, crash_while_publishing, every, fixture};
 
 #[track_caller]
-fn assert_peak_under(worker: &Worker, limit_mib: u64) {
+pub fn assert_peak_under(worker: &Worker, limit_mib: u64) {
     let peak_mib = worker.peak_memory_bytes() / MIB;
     println!("peak: {peak_mib} MiB of {limit_mib}");
     assert!(peak_mib < limit_mib, "the worker peaked at {peak_mib} MiB of {limit_mib}");
@@ -26,84 +26,6 @@ fn five_thousand_open_folders_fit_and_a_restart_does_not_loop() {
     let worker = Worker::start(&sink);
     assert_eq!(sink.wait_exact_within(wait::LIMIT * 4, &topic).objects.len(), 5000);
     assert_peak_under(&worker, 256);
-}
-
-/// Records of 10 kB, as many in each partition as `depths` says, drained into a store that takes `store_rate` bytes a second.
-fn slow_store(depths: &[usize], memory_mib: u64, store_rate: u64) {
-    let total_bytes = depths.iter().sum::<usize>() as u64 * 10_000;
-    let config = json!({"session.timeout.ms": "20000", "max.poll.interval.ms": "20000"});
-    // The smallest share of a round fills a batch.
-    let spec = json!({"kafka": {"config": config}, "flush": {"records": 20}, "sizing": {"spool": "0"}});
-    let (topic, sink) = fixture("backlog", depths.len() as i32, spec);
-    let partitions = (0..).zip(depths).flat_map(|(partition, &depth)| std::iter::repeat_n(partition, depth));
-    let records = partitions.zip(bulky(10_000)).map(|(partition, record)| record.partition(partition));
-    Producer::new(&topic, &[("batch.size", "65536")]).send_all(records);
-    let proxy = Proxy::start(&sink.bucket);
-    let stalled = proxy.inject(When::publishing(), Action::Throttle(MIB));
-    let launch = Launch::new(&sink.through(&proxy)).flag("--memory", &format!("{memory_mib}Mi"));
-    let worker = launch.env("RUST_LOG", "info,s3sink_worker::source=debug").start();
-    let group = sink.group();
-    let members = group.wait_members(1);
-
-    let status = worker.wait("some of it to be stored", |status| status.totals.bytes_stored > 8 * MIB);
-    assert!(status.totals.bytes_read < total_bytes / 2, "it read {} bytes", status.totals.bytes_read);
-    let slow = proxy.inject(When::publishing(), Action::Throttle(store_rate));
-    stalled.lift();
-    let starved = |status: &Status| -> Vec<_> {
-        status.partitions.iter().filter(|owned| owned.stored <= Some(0)).map(|owned| owned.partition).collect()
-    };
-    let status = wait::within(wait::LIMIT * 6, "every partition to advance, or most of it to be stored", || {
-        let is_most_stored = |status: &Status| status.totals.bytes_stored > total_bytes * 3 / 4;
-        Some(worker.status()).filter(|status| starved(status).is_empty() || is_most_stored(status)).ok_or("neither")
-    });
-    println!("{} of {total_bytes} bytes are stored", status.totals.bytes_stored);
-    assert_eq!(starved(&status), [0; 0]);
-    slow.lift();
-
-    sink.wait_exact_within(wait::LIMIT * 6, &topic);
-    assert_peak_under(&worker, memory_mib);
-    assert_eq!(group.stable_members(), Some(members));
-}
-
-/// A turn can overshoot its share by the client's queue, 3 MB here. An even backlog of this size would be gone by then,
-/// so a few partitions are deep, and hold three quarters of it.
-#[test]
-fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
-    slow_store(&[vec![1_620; 20], vec![60; 180]].concat(), 128, 20 * MIB);
-}
-
-/// **A backlog and a slow store.**
-#[test]
-#[ignore = "run by make stress"]
-fn full_size_backlog_behind_a_slow_store() {
-    slow_store(&[1_080; 200], 256, 5 * MIB);
-}
-
-#[test]
-fn partitions_that_move_while_they_take_turns_lose_nothing() {
-    let (topic, sink) = fixture("turns", 24, json!({"flush": {"records": 100}}));
-    Producer::new(&topic, &[("batch.size", "65536")]).send_all(bulky(10_000).take(24_000));
-    let proxy = Proxy::start(&sink.bucket);
-    let slow = proxy.inject(When::publishing(), Action::Throttle(4 * MIB));
-    let start_and_store = |bytes| {
-        let worker = small_worker(&sink.through(&proxy)).start();
-        worker.wait("some of it to be stored", |status| status.totals.bytes_stored > bytes);
-        worker
-    };
-    let _staying = start_and_store(10 * MIB);
-    let leaving = start_and_store(5 * MIB);
-    slow.lift();
-    leaving.stop();
-    sink.wait_exact(&topic);
-}
-
-#[test]
-fn partitions_that_wait_for_their_turn_keep_no_prefetch() {
-    let (topic, sink) = fixture("prefetch", 250, json!({"output": {"compression": "Zstd"}, "flush": every(4_000)}));
-    topic.send(Events::new(3).take(250 * 4_000));
-    let worker = small_worker(&sink).start();
-    sink.wait_exact(&topic);
-    assert_peak_under(&worker, 128);
 }
 
 #[test]
@@ -152,7 +74,7 @@ fn more_than_fits(label: &str, spool: &str) -> (Topic, Sink) {
     (topic, sink)
 }
 
-fn small_worker(sink: &Sink) -> Launch {
+pub fn small_worker(sink: &Sink) -> Launch {
     Launch::new(sink).flag("--memory", "128Mi")
 }
 

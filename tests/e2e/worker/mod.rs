@@ -1,5 +1,6 @@
 //! The worker as a plain process. A test that carries a title in bold is that case of `tests/cases/field-cases.md`.
 
+mod backlog;
 mod bad_records;
 mod broker_outage;
 mod crashes;

@@ -150,6 +150,7 @@ impl Reader {
     /// Delivers one turn of messages. Returns whether more may be waiting.
     pub fn poll(&mut self, deliver: &mut impl FnMut(StreamId, Input)) -> bool {
         let Some(client) = &mut self.client else { return false };
+        let mut delivered = Vec::new();
         let has_more = client.queue.take(self.records_per_turn, |messages| {
             for run in messages.chunk_by(|a, b| a.is_same_partition(b) && a.is_record() && b.is_record()) {
                 let id = run[0].topic().map(|topic| PartitionId { topic: topic.into(), index: run[0].partition() });
@@ -158,6 +159,7 @@ impl Reader {
                     self.connection.probe.offer(&read.partition.topic, run);
                     let bytes = copy(run, read, &mut self.headers, deliver);
                     client.turns.note_records(&read.partition, bytes);
+                    delivered.push((read.partition.clone(), read.from));
                 } else {
                     client.turns.note_end(&read.partition);
                     deliver(read.stream, notice(&run[0], read, &self.connection));
@@ -166,10 +168,12 @@ impl Reader {
             messages.len() == self.records_per_turn
         });
         // One that no reply has named yet may be behind too, and would miss a round that began without it.
-        let is_behind = |(id, read): &(&PartitionId, &Read)| {
-            client.queue.last_seen_end(&id.topic, id.index).is_none_or(|end| end > read.from)
-        };
-        let behind = || self.streams.iter().filter(is_behind).map(|(id, _)| id.clone()).collect();
+        let is_behind =
+            |id: &PartitionId, from| client.queue.last_seen_end(&id.topic, id.index).is_none_or(|end| end > from);
+        // The client tells of an end only after an empty reply, which a live partition may never get.
+        delivered.iter().filter(|(id, from)| !is_behind(id, *from)).for_each(|(id, _)| client.turns.note_end(id));
+        let behind =
+            || self.streams.iter().filter(|(id, read)| is_behind(id, read.from)).map(|(id, _)| id.clone()).collect();
         match client.turns.step(Instant::now(), has_more, behind) {
             Some(Step::Wait(partitions)) => {
                 client.waiting.extend(partitions.iter().cloned());

@@ -19,9 +19,11 @@ const FIRST_SHARE_DIVISOR: usize = 8;
 /// It grows by this factor with each round, up to so many queues, so that little is fetched twice.
 const SHARE_GROWTH: usize = 4;
 const FULL_SHARE_QUEUES: usize = 16;
+/// A poll that empties the queue and finds less than this part of one has waited for the brokers.
+const IDLE_POLL_DIVISOR: usize = 8;
 /// Time for a reply, on top of what the broker may hold a fetch for.
 const REPLY_TIME: Duration = Duration::from_secs(1);
-/// After a longer gap between polls it was the worker that had no room or no CPU, and not the broker that was silent.
+/// After a longer gap between polls it was the worker that had no room or no CPU, and not the brokers that had nothing.
 const LONGEST_POLL_GAP: Duration = Duration::from_millis(60);
 /// A round can hold fetching up, even after its end: the broker keeps a fetch that asks only for partitions with
 /// nothing left. The next round then waits this many times as long, which bounds what rounds cost.
@@ -42,27 +44,31 @@ pub struct Turns {
     served_bytes: usize,
     round: Option<Round>,
     share_bytes: usize,
-    silence: Silence,
+    idle: Idle,
     /// From a round's beginning to the first look after its end.
-    longest_silence: Option<Duration>,
+    longest_idle: Option<Duration>,
     rests_until: Option<Instant>,
     /// Whether the last round ended before every member had its share.
     was_cut_short: bool,
 }
 
-/// For how long polls have been in vain.
+/// Time in which the worker had room for records and got next to none.
 #[derive(Default)]
-struct Silence {
-    length: Duration,
+struct Idle {
+    /// In a round, since a turn last ended. Otherwise since the last poll that was not idle.
+    time: Duration,
     polled_at: Option<Instant>,
+    polled_bytes: usize,
 }
 
-impl Silence {
-    fn extend_to(&mut self, now: Instant) -> Duration {
-        if let Some(before) = self.polled_at.replace(now) {
-            self.length += (now - before).min(LONGEST_POLL_GAP);
+impl Idle {
+    /// Returns whether the poll was idle.
+    fn end_poll(&mut self, now: Instant, has_more: bool, queue_bytes: usize) -> bool {
+        let is_idle = std::mem::take(&mut self.polled_bytes) < queue_bytes / IDLE_POLL_DIVISOR && !has_more;
+        if let Some(before) = self.polled_at.replace(now).filter(|_| is_idle) {
+            self.time += (now - before).min(LONGEST_POLL_GAP);
         }
-        self.length
+        is_idle
     }
 }
 
@@ -83,8 +89,8 @@ impl Turns {
             served_bytes: 0,
             round: None,
             share_bytes: queue_bytes / FIRST_SHARE_DIVISOR,
-            silence: Silence::default(),
-            longest_silence: None,
+            idle: Idle::default(),
+            longest_idle: None,
             rests_until: None,
             was_cut_short: false,
         }
@@ -102,7 +108,7 @@ impl Turns {
     pub fn note_records(&mut self, partition: &PartitionId, bytes: usize) {
         self.served_bytes += bytes;
         *self.served.entry(partition.clone()).or_default() += bytes;
-        self.note_delivery(partition);
+        self.idle.polled_bytes += bytes;
         if let Some(round) = &mut self.round {
             round.delivering.push(partition.clone());
         }
@@ -111,16 +117,12 @@ impl Turns {
     /// The partition has reached its end, has failed, or is no longer read.
     pub fn note_end(&mut self, partition: &PartitionId) {
         self.served.remove(partition);
-        self.note_delivery(partition);
-        if let Some(round) = &mut self.round {
-            round.due.remove(partition);
-        }
+        self.end_turn(partition);
     }
 
-    /// What the others deliver must not keep alive a round that waits for a partition which gives nothing.
-    fn note_delivery(&mut self, partition: &PartitionId) {
-        if self.round.as_ref().is_none_or(|round| round.due.contains(partition)) {
-            self.silence = Silence::default();
+    fn end_turn(&mut self, partition: &PartitionId) {
+        if self.round.as_mut().is_some_and(|round| round.due.remove(partition)) {
+            self.idle.time = Duration::ZERO;
         }
     }
 
@@ -131,8 +133,10 @@ impl Turns {
         has_more: bool,
         behind: impl FnOnce() -> BTreeSet<PartitionId>,
     ) -> Option<Step> {
-        let silence = if has_more { Duration::ZERO } else { self.silence.extend_to(now) };
-        self.longest_silence = self.longest_silence.map(|longest| longest.max(silence.min(self.patience)));
+        if !self.idle.end_poll(now, has_more, self.queue_bytes) && self.round.is_none() {
+            self.idle.time = Duration::ZERO;
+        }
+        self.longest_idle = self.longest_idle.map(|longest| longest.max(self.idle.time.min(self.patience)));
         let Some(round) = &mut self.round else {
             self.begin_if_uneven(now, behind);
             return None;
@@ -144,18 +148,14 @@ impl Turns {
         let in_hand = done.last().filter(|id| has_more && served_bytes(id) < share_bytes + self.queue_bytes).cloned();
         done.retain(|id| Some(id) != in_hand.as_ref() && served_bytes(id) >= share_bytes);
         done.retain(|id| self.served.remove(id).is_some());
-        done.iter().for_each(|id| _ = round.due.remove(id));
         round.delivering.extend(in_hand);
+        done.iter().for_each(|id| self.end_turn(id));
 
-        let unserved = round.due.len();
-        if unserved > 0 && !done.is_empty() {
-            // These filled the replies, so the others get a fresh chance.
-            self.silence = Silence::default();
-            return Some(Step::Wait(done));
-        }
-        // A partition can be behind and give nothing: it has no leader, or a transaction is open.
-        if unserved > 0 && silence < self.patience {
-            return None;
+        // A member can seem behind and give little or nothing: it has no leader, a transaction is open, or it keeps up
+        // with a log that ends in a marker.
+        let unserved = self.round.as_ref().map_or(0, |round| round.due.len());
+        if unserved > 0 && self.idle.time < self.patience {
+            return (!done.is_empty()).then_some(Step::Wait(done));
         }
         self.end_round(unserved);
         Some(Step::End)
@@ -165,11 +165,11 @@ impl Turns {
         tracing::debug!(share_bytes = self.share_bytes, unserved, "a round of turns at fetching has ended");
         // Once, it may have been a late reply. The round is then repeated as it was, without a rest.
         if unserved > 0 && !self.was_cut_short {
-            self.longest_silence = None;
+            self.longest_idle = None;
         } else {
             self.share_bytes = (SHARE_GROWTH * self.share_bytes).min(FULL_SHARE_QUEUES * self.queue_bytes);
         }
-        (self.was_cut_short, self.silence) = (unserved > 0, Silence::default());
+        (self.was_cut_short, self.idle.time) = (unserved > 0, Duration::ZERO);
         (self.round, self.served, self.served_bytes) = (None, BTreeMap::new(), 0);
     }
 
@@ -179,8 +179,8 @@ impl Turns {
         }
         self.served_bytes = 0;
         let served = std::mem::take(&mut self.served);
-        if let Some(silence) = self.longest_silence.take() {
-            self.rests_until = Some(now + silence * REST_FACTOR);
+        if let Some(idle) = self.longest_idle.take() {
+            self.rests_until = Some(now + idle * REST_FACTOR);
         }
         if self.rests_until.is_some_and(|until| now < until) {
             return;
@@ -191,7 +191,7 @@ impl Turns {
         if has_glutton && due.iter().any(|id| !served.contains_key(id)) {
             tracing::debug!(partitions = due.len(), "a round of turns at fetching begins");
             self.round = Some(Round { members: due.clone(), due, delivering: Vec::new() });
-            self.longest_silence = Some(Duration::ZERO);
+            (self.longest_idle, self.idle.time) = (Some(Duration::ZERO), Duration::ZERO);
         } else if due.len() <= 1 {
             self.share_bytes = self.queue_bytes / FIRST_SHARE_DIVISOR;
         }

@@ -125,6 +125,20 @@ fn a_partition_that_gives_nothing_holds_the_others_up_for_a_tenth_of_the_time() 
 }
 
 #[test]
+fn a_member_that_keeps_up_without_ever_reaching_its_end_does_not_set_the_pace() {
+    let mut client = Client::new(vec![usize::MAX; 2]);
+    client.stuck = Some(1);
+    for poll in 0..100_000 {
+        // It is starved whenever the other is fetched.
+        if client.waiting.contains(&id(0)) && poll % 2 == 0 {
+            client.turns.note_records(&id(1), 1);
+        }
+        client.poll(QUEUE_BYTES);
+    }
+    assert!(client.waits > 0 && client.silent_polls <= 10_000, "{} silent polls", client.silent_polls);
+}
+
+#[test]
 fn a_round_ends_however_often_a_partition_that_is_not_due_delivers() {
     let mut client = Client::new(vec![usize::MAX, usize::MAX, 0]);
     client.stuck = Some(1);
