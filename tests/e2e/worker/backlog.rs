@@ -55,7 +55,7 @@ fn slow_store(depths: &[usize], memory_mib: u64, store_rate: u64) {
 /// so a few partitions are deep, and hold three quarters of it.
 #[test]
 fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
-    slow_store(&[vec![1_620; 20], vec![60; 180]].concat(), 128, 20 * MIB);
+    slow_store(&[vec![1_620; 20], vec![60; 180]].concat(), 128, 10 * MIB);
 }
 
 /// **A backlog and a slow store.**

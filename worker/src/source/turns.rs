@@ -19,7 +19,7 @@ const FIRST_SHARE_DIVISOR: usize = 8;
 /// It grows by this factor with each round, up to so many queues, so that little is fetched twice.
 const SHARE_GROWTH: usize = 4;
 const FULL_SHARE_QUEUES: usize = 16;
-/// A poll that empties the queue and finds less than this part of one has waited for the brokers.
+/// After a poll that empties the queue and finds less than this part of one, the worker waits for the brokers.
 const IDLE_POLL_DIVISOR: usize = 8;
 /// Time for a reply, on top of what the broker may hold a fetch for.
 const REPLY_TIME: Duration = Duration::from_secs(1);
@@ -45,8 +45,8 @@ pub struct Turns {
     round: Option<Round>,
     share_bytes: usize,
     idle: Idle,
-    /// From a round's beginning to the first look after its end.
-    longest_idle: Option<Duration>,
+    /// The idle time of the last round, until the rest that it earns has begun.
+    held_up: Option<Duration>,
     rests_until: Option<Instant>,
     /// Whether the last round ended before every member had its share.
     was_cut_short: bool,
@@ -55,20 +55,20 @@ pub struct Turns {
 /// Time in which the worker had room for records and got next to none.
 #[derive(Default)]
 struct Idle {
-    /// In a round, since a turn last ended. Otherwise since the last poll that was not idle.
-    time: Duration,
-    polled_at: Option<Instant>,
+    since_turn: Duration,
+    since_round_began: Duration,
+    /// The time of the last poll, if that found next to nothing.
+    began: Option<Instant>,
     polled_bytes: usize,
 }
 
 impl Idle {
-    /// Returns whether the poll was idle.
-    fn end_poll(&mut self, now: Instant, has_more: bool, queue_bytes: usize) -> bool {
-        let is_idle = std::mem::take(&mut self.polled_bytes) < queue_bytes / IDLE_POLL_DIVISOR && !has_more;
-        if let Some(before) = self.polled_at.replace(now).filter(|_| is_idle) {
-            self.time += (now - before).min(LONGEST_POLL_GAP);
-        }
-        is_idle
+    fn end_poll(&mut self, now: Instant, has_more: bool, queue_bytes: usize) {
+        let gap = self.began.map_or(Duration::ZERO, |began| (now - began).min(LONGEST_POLL_GAP));
+        self.since_turn += gap;
+        self.since_round_began += gap;
+        let is_little = std::mem::take(&mut self.polled_bytes) < queue_bytes / IDLE_POLL_DIVISOR;
+        self.began = (is_little && !has_more).then_some(now);
     }
 }
 
@@ -90,7 +90,7 @@ impl Turns {
             round: None,
             share_bytes: queue_bytes / FIRST_SHARE_DIVISOR,
             idle: Idle::default(),
-            longest_idle: None,
+            held_up: None,
             rests_until: None,
             was_cut_short: false,
         }
@@ -122,7 +122,7 @@ impl Turns {
 
     fn end_turn(&mut self, partition: &PartitionId) {
         if self.round.as_mut().is_some_and(|round| round.due.remove(partition)) {
-            self.idle.time = Duration::ZERO;
+            self.idle.since_turn = Duration::ZERO;
         }
     }
 
@@ -133,10 +133,7 @@ impl Turns {
         has_more: bool,
         behind: impl FnOnce() -> BTreeSet<PartitionId>,
     ) -> Option<Step> {
-        if !self.idle.end_poll(now, has_more, self.queue_bytes) && self.round.is_none() {
-            self.idle.time = Duration::ZERO;
-        }
-        self.longest_idle = self.longest_idle.map(|longest| longest.max(self.idle.time.min(self.patience)));
+        self.idle.end_poll(now, has_more, self.queue_bytes);
         let Some(round) = &mut self.round else {
             self.begin_if_uneven(now, behind);
             return None;
@@ -154,7 +151,7 @@ impl Turns {
         // A member can seem behind and give little or nothing: it has no leader, a transaction is open, or it keeps up
         // with a log that ends in a marker.
         let unserved = self.round.as_ref().map_or(0, |round| round.due.len());
-        if unserved > 0 && self.idle.time < self.patience {
+        if unserved > 0 && self.idle.since_turn < self.patience {
             return (!done.is_empty()).then_some(Step::Wait(done));
         }
         self.end_round(unserved);
@@ -164,12 +161,11 @@ impl Turns {
     fn end_round(&mut self, unserved: usize) {
         tracing::debug!(share_bytes = self.share_bytes, unserved, "a round of turns at fetching has ended");
         // Once, it may have been a late reply. The round is then repeated as it was, without a rest.
-        if unserved > 0 && !self.was_cut_short {
-            self.longest_idle = None;
-        } else {
+        if unserved == 0 || self.was_cut_short {
+            self.held_up = Some(self.idle.since_round_began);
             self.share_bytes = (SHARE_GROWTH * self.share_bytes).min(FULL_SHARE_QUEUES * self.queue_bytes);
         }
-        (self.was_cut_short, self.idle.time) = (unserved > 0, Duration::ZERO);
+        (self.was_cut_short, self.idle.since_turn) = (unserved > 0, Duration::ZERO);
         (self.round, self.served, self.served_bytes) = (None, BTreeMap::new(), 0);
     }
 
@@ -179,8 +175,8 @@ impl Turns {
         }
         self.served_bytes = 0;
         let served = std::mem::take(&mut self.served);
-        if let Some(idle) = self.longest_idle.take() {
-            self.rests_until = Some(now + idle * REST_FACTOR);
+        if let Some(held_up) = self.held_up.take() {
+            self.rests_until = Some(now + (held_up + self.idle.since_turn.min(self.patience)) * REST_FACTOR);
         }
         if self.rests_until.is_some_and(|until| now < until) {
             return;
@@ -191,7 +187,7 @@ impl Turns {
         if has_glutton && due.iter().any(|id| !served.contains_key(id)) {
             tracing::debug!(partitions = due.len(), "a round of turns at fetching begins");
             self.round = Some(Round { members: due.clone(), due, delivering: Vec::new() });
-            (self.longest_idle, self.idle.time) = (Some(Duration::ZERO), Duration::ZERO);
+            self.idle = Idle::default();
         } else if due.len() <= 1 {
             self.share_bytes = self.queue_bytes / FIRST_SHARE_DIVISOR;
         }

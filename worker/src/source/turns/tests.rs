@@ -139,6 +139,33 @@ fn a_member_that_keeps_up_without_ever_reaching_its_end_does_not_set_the_pace() 
 }
 
 #[test]
+fn waits_that_end_in_a_full_poll_count_as_idle() {
+    let mut client = Client::in_a_round(2);
+    let began = client.now;
+    while client.turns.round.is_some() {
+        client.turns.step(client.now, false, BTreeSet::new);
+        client.now += Duration::from_millis(40);
+        client.turns.note_records(&id(2), 1);
+        client.turns.step(client.now, true, BTreeSet::new);
+        assert!(client.now < began + 2 * (FETCH_WAIT + REPLY_TIME));
+    }
+}
+
+#[test]
+fn the_rest_after_a_round_follows_from_all_of_its_waits() {
+    let mut client = Client::in_a_round(20);
+    while client.turns.round.is_some() {
+        for _ in 0..=20 {
+            client.turns.step(client.now, false, BTreeSet::new);
+            client.now += Duration::from_millis(50);
+        }
+        client.poll(QUEUE_BYTES);
+    }
+    (0..FREE_QUEUES).for_each(|_| client.poll(QUEUE_BYTES));
+    assert!(client.turns.rests_until >= Some(client.now + Duration::from_secs(20) * REST_FACTOR));
+}
+
+#[test]
 fn a_round_ends_however_often_a_partition_that_is_not_due_delivers() {
     let mut client = Client::new(vec![usize::MAX, usize::MAX, 0]);
     client.stuck = Some(1);
