@@ -1,6 +1,6 @@
 //! A TCP proxy in front of a lone broker, so that one worker can lose Kafka while other tests keep it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::env::{block_on, runtime};
+use crate::servers::free_port;
 use crate::{Topic, wait};
 
 /// Kinds of request, by their key in Kafka's protocol.
@@ -35,6 +36,8 @@ struct Shared {
     cut: watch::Sender<bool>,
     held: watch::Sender<Option<i16>>,
     fetch_delay: watch::Sender<Duration>,
+    /// The next reply that names the broker, on a connection that has sent this kind of request, gives a dead port.
+    stranding: watch::Sender<Option<i16>>,
     requests: Mutex<HashMap<i16, usize>>,
 }
 
@@ -50,6 +53,7 @@ impl KafkaProxy {
             cut: watch::Sender::new(false),
             held: watch::Sender::new(None),
             fetch_delay: watch::Sender::default(),
+            stranding: watch::Sender::new(None),
             requests: Mutex::default(),
         });
         Self { address: format!("{host}:{own_port}"), server: runtime().spawn(serve(listener, shared.clone())), shared }
@@ -68,6 +72,13 @@ impl KafkaProxy {
     /// Makes each fetch take this much longer, as a distant broker does.
     pub fn delay_fetches(&self, delay: Duration) {
         self.shared.fetch_delay.send_replace(delay);
+    }
+
+    /// Tells the client that sends these requests that its broker has moved to where nobody listens, and waits for it to go.
+    #[track_caller]
+    pub fn strand(&self, api: Api) {
+        self.shared.stranding.send_replace(Some(api as i16));
+        wait::until("a client to be sent away", || self.shared.stranding.borrow().is_none());
     }
 
     /// Ends a cut or a hold.
@@ -111,11 +122,13 @@ impl Shared {
         client.set_nodelay(true)?;
         broker.set_nodelay(true)?;
         let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) = (client.split(), broker.split());
+        let sent = watch::Sender::new(HashSet::new());
         let requests = async {
             loop {
                 let frame = read_frame(&mut from_client).await?;
                 let api = i16::from_be_bytes([frame[4], frame[5]]);
                 *self.requests().entry(api).or_default() += 1;
+                sent.send_modify(|kinds| _ = kinds.insert(api));
                 _ = self.held.subscribe().wait_for(|held| *held != Some(api)).await;
                 let delay = *self.fetch_delay.borrow();
                 if api == Api::Fetch as i16 && !delay.is_zero() {
@@ -129,10 +142,20 @@ impl Shared {
                 let mut frame = read_frame(&mut from_broker).await?;
                 // Clients go where the broker says it is, so it has to say that it is here.
                 let (real, own) = &self.advertised;
-                for at in memchr::memmem::find_iter(&frame, real).collect::<Vec<_>>() {
+                let places: Vec<_> = memchr::memmem::find_iter(&frame, real).collect();
+                let strands =
+                    !places.is_empty() && self.stranding.borrow().is_some_and(|api| sent.borrow().contains(&api));
+                for at in places {
                     frame[at..at + own.len()].copy_from_slice(own);
+                    if strands {
+                        frame[at + own.len() - 4..][..4].copy_from_slice(&i32::from(free_port()).to_be_bytes());
+                    }
                 }
                 to_client.write_all(&frame).await?;
+                if strands {
+                    self.stranding.send_replace(None);
+                    return Ok(());
+                }
             }
         };
         let cut = async { _ = self.cut.subscribe().wait_for(|cut| *cut).await };

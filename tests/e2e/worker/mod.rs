@@ -15,6 +15,7 @@ mod monitoring;
 mod positions;
 mod stale_writer;
 mod store;
+mod stranded;
 mod strangers;
 mod topics;
 mod verify;

@@ -168,6 +168,10 @@ impl Driver {
                 self.engine.apply(Event::Revoked { partitions, grace_ms: grace.as_millis() as u64 }, now);
             }
             Message::Brokers(brokers) => self.reader.set_brokers(brokers),
+            Message::Ends(ends) => {
+                self.reader.replace_if_lost(&ends);
+                self.replay_reader.replace_if_lost(&ends);
+            }
             Message::Broken(cause) => {
                 tracing::warn!(cause, "connecting to Kafka again");
                 self.stop(2 * FAREWELL, now);

@@ -2,6 +2,7 @@
 //!
 //! The channel needs no limit of its own: the engine rations its requests, and each has one reply.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ pub enum Message {
         released: Sender<()>,
     },
     Brokers(usize),
+    /// Where the logs of owned partitions end now.
+    Ends(BTreeMap<PartitionId, i64>),
     /// A Kafka client cannot be used any more.
     Broken(String),
     Stop(Duration),

@@ -24,6 +24,7 @@ type Failures = Arc<Mutex<Vec<(usize, RDKafkaErrorCode)>>>;
 pub struct DeadLetterTopic {
     /// Served while it is idle too, or its login token would lapse.
     producer: ThreadedProducer<Context>,
+    connection: Arc<Connection>,
     topic: String,
     sink_name: String,
 }
@@ -55,6 +56,11 @@ type Letter<'a> = (&'a PartitionId, Record<'a>, &'a Rejection);
 
 impl DeadLetterTopic {
     pub fn new(connection: &Arc<Connection>, topic: &str, sink_name: &str) -> Result<Self, Fault> {
+        let (topic, sink_name) = (topic.to_owned(), sink_name.to_owned());
+        Ok(Self { producer: Self::connect(connection)?, connection: connection.clone(), topic, sink_name })
+    }
+
+    fn connect(connection: &Arc<Connection>) -> Result<ThreadedProducer<Context>, Fault> {
         let mut config = connection.config();
         config
             .set("acks", "all")
@@ -67,14 +73,19 @@ impl DeadLetterTopic {
             .set("message.max.bytes", (MAX_RECORD_BYTES + MIB).to_string())
             .set("queue.buffering.max.messages", "5000")
             .set("queue.buffering.max.kbytes", ((MAX_RECORD_BYTES + MIB) >> 10).to_string());
-        Ok(Self {
-            producer: connection.create(&config, None)?,
-            topic: topic.to_owned(),
-            sink_name: sink_name.to_owned(),
-        })
+        connection.create(&config, None)
     }
 
-    pub fn send(&self, batches: &[DeadLetters]) -> Result<(), Fault> {
+    /// A producer that fails is replaced: it may have forgotten its brokers, or have met a fatal error.
+    pub fn send(&mut self, batches: &[DeadLetters]) -> Result<(), Fault> {
+        let outcome = self.try_send(batches);
+        if outcome.is_err() {
+            self.producer = Self::connect(&self.connection)?;
+        }
+        outcome
+    }
+
+    fn try_send(&self, batches: &[DeadLetters]) -> Result<(), Fault> {
         fn letters_of(batch: &DeadLetters) -> impl Iterator<Item = Letter<'_>> {
             batch.records.records().zip(&batch.rejections).map(|(record, why)| (&batch.partition, record, why))
         }

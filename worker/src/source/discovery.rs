@@ -1,5 +1,6 @@
 //! Keeps looking at Kafka: which topics there are, who is in the group, and where the logs end.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -102,9 +103,11 @@ impl Discovery {
         self.group_trouble.clear();
         *lock(&self.member.topics) = existing().map(|(name, _)| name.clone()).collect();
 
-        // Lag is only reported, so a partition without a leader need not hold up the rest.
+        // A partition without a leader need not hold up the rest.
         if let Ok(ranges) = self.lookup.ranges(&self.board.owned()) {
-            self.board.set_ranges(ranges.into_iter().filter_map(|(id, range)| Some((id, range.ok()?))).collect());
+            let ranges: BTreeMap<_, _> = ranges.into_iter().filter_map(|(id, range)| Some((id, range.ok()?))).collect();
+            self.mailbox.send(Message::Ends(ranges.iter().map(|(id, &(_, end))| (id.clone(), end)).collect()));
+            self.board.set_ranges(ranges);
         }
         Ok(())
     }

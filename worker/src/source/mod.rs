@@ -21,6 +21,7 @@ mod reader;
 mod requests;
 mod security;
 mod turns;
+mod watchdog;
 
 pub use self::client::Connection;
 pub use self::discovery::Discovery;

@@ -14,6 +14,7 @@ use super::client::{Connection, Context};
 use super::fetch_config::{fetch_config, queue_bytes};
 use super::native::{Message, MessageQueue};
 use super::turns::{Step, Turns};
+use super::watchdog::Watchdog;
 use crate::engine::ledger::TopicId;
 use crate::engine::{Input, PartitionId, Read, StreamId};
 use crate::fault::Fault;
@@ -42,6 +43,9 @@ struct Client {
     turns: Turns,
     /// Streams that have had their turn, and are not assigned until the round ends.
     waiting: BTreeSet<PartitionId>,
+    watchdog: Watchdog,
+    /// Streams whose last message was a notice. What Kafka has beyond it may be an open transaction's.
+    at_end: BTreeSet<PartitionId>,
     /// What a client has learned about one topic must not be applied to its successor of the same name.
     topic_ids: BTreeMap<Arc<str>, TopicId>,
 }
@@ -91,6 +95,7 @@ impl Reader {
             self.unassigned.swap_remove(at);
         } else if let Some(client) = &mut self.client {
             client.turns.note_end(partition);
+            client.at_end.remove(partition);
             if !client.waiting.remove(partition) {
                 self.unassign(std::slice::from_ref(partition));
             }
@@ -127,6 +132,19 @@ impl Reader {
         }
     }
 
+    /// `ends` are where the logs end, as another client has just heard.
+    pub fn replace_if_lost(&mut self, ends: &BTreeMap<PartitionId, i64>) {
+        let Some(Client { queue, watchdog, at_end, .. }) = &mut self.client else { return };
+        let reached = |id: &PartitionId| {
+            let from = self.streams.get(id)?.from;
+            at_end.contains(id).then(|| queue.last_seen_end(&id.topic, id.index)).flatten().max(Some(from))
+        };
+        if watchdog.is_lost(Instant::now(), ends, reached) {
+            tracing::warn!("replacing the Kafka reader, which gets none of the records that Kafka has");
+            self.close();
+        }
+    }
+
     /// Starts new streams, and serves the client's own events.
     pub fn serve(&mut self, deliver: &mut impl FnMut(StreamId, Input)) {
         if let Err(fault) = self.assign() {
@@ -159,12 +177,15 @@ impl Reader {
                     self.connection.probe.offer(&read.partition.topic, run);
                     let bytes = copy(run, read, &mut self.headers, deliver);
                     client.turns.note_records(&read.partition, bytes);
+                    client.at_end.remove(&read.partition);
                     delivered.push((read.partition.clone(), read.from));
                 } else {
                     client.turns.note_end(&read.partition);
+                    client.at_end.insert(read.partition.clone());
                     deliver(read.stream, notice(&run[0], read, &self.connection));
                 }
             }
+            client.watchdog.note_poll(messages.len());
             messages.len() == self.records_per_turn
         });
         // One that no reply has named yet may be behind too, and would miss a round that began without it.
@@ -203,6 +224,8 @@ impl Reader {
                     isolation,
                     turns,
                     waiting: BTreeSet::new(),
+                    watchdog: Watchdog::new(self.connection.fetch_wait()),
+                    at_end: BTreeSet::new(),
                     topic_ids: BTreeMap::new(),
                 })
             }

@@ -89,10 +89,10 @@ impl Requests {
 /// `answer` gives one answer for each question, or one error for all. The thread ends when the line is dropped.
 fn serve<Client: Send + 'static, Question: Send + 'static>(
     name: &str,
-    client: Client,
+    mut client: Client,
     pace: Pace,
     mailbox: &Mailbox,
-    answer: fn(&Client, &[Question]) -> Result<Vec<Answer>, Fault>,
+    answer: fn(&mut Client, &[Question]) -> Result<Vec<Answer>, Fault>,
 ) -> Line<Question> {
     let (line, incoming) = mpsc::channel();
     let mailbox = mailbox.clone();
@@ -107,7 +107,7 @@ fn serve<Client: Send + 'static, Question: Send + 'static>(
             }
             let (tickets, questions): (Vec<_>, Vec<_>) = again.drain(..).unzip();
             let began = Instant::now();
-            let answers = answer(&client, &questions)
+            let answers = answer(&mut client, &questions)
                 .unwrap_or_else(|fault| tickets.iter().map(|_| Err(fault.clone())).collect());
             let gather = (began.elapsed() * GATHER_FACTOR).min(pace.most_gather);
             let gather = if questions.len() < MANY_QUESTIONS { gather } else { Duration::ZERO };
