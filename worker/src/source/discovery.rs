@@ -29,6 +29,9 @@ pub struct Discovery {
     connection_trouble: Trouble,
     topic_trouble: Trouble,
     group_trouble: Trouble,
+    /// When a look last succeeded. Until one has, a list of brokers will do: it displaces the bootstrap servers.
+    answered_at: Option<Instant>,
+    has_looked: bool,
 }
 
 impl Discovery {
@@ -42,20 +45,22 @@ impl Discovery {
             topic_trouble: board.trouble(),
             group_trouble: board.trouble(),
             board,
+            answered_at: None,
+            has_looked: false,
         };
         spawn("kafka-discovery", move || {
-            let (mut failures, mut answered_at) = (0, None);
+            let mut failures = 0;
             while !discovery.member.is_leaving.load(Ordering::Relaxed) {
                 match discovery.look() {
                     Ok(()) => {
-                        (failures, answered_at) = (0, Some(Instant::now()));
+                        (failures, discovery.answered_at, discovery.has_looked) = (0, Some(Instant::now()), true);
                         discovery.connection_trouble.clear();
                     }
                     // One failure is a coordinator that moved or a broker that restarts.
                     Err(fault) if failures == 0 && fault.reason == Reason::KafkaError => failures += 1,
                     Err(fault) => discovery.connection_trouble.raise(&fault),
                 }
-                if answered_at.take_if(|at| at.elapsed() > START_OVER_AFTER).is_some() {
+                if discovery.answered_at.take_if(|at| at.elapsed() > START_OVER_AFTER).is_some() {
                     discovery.mailbox.send(Message::Broken("the known brokers have not answered for a minute".into()));
                 }
                 let is_subscribed = !lock(&discovery.member.topics).is_empty();
@@ -66,6 +71,9 @@ impl Discovery {
 
     fn look(&mut self) -> Result<(), Fault> {
         let (brokers, topics) = self.lookup.survey()?;
+        if !self.has_looked {
+            self.answered_at = Some(Instant::now());
+        }
         self.mailbox.send(Message::Brokers(brokers.len()));
         let existing = || topics.iter().filter_map(|(name, topic)| Some((name, topic.as_ref().ok()?)));
         for (name, topic) in existing() {

@@ -31,6 +31,7 @@ pub struct Reader {
     /// `from` follows what has been delivered, so that a new client can go on from there.
     streams: BTreeMap<PartitionId, Read>,
     client: Option<Client>,
+    watchdog: Watchdog,
     /// Streams that the client has not been told of yet.
     unassigned: Vec<PartitionId>,
     headers: HeaderList,
@@ -43,7 +44,6 @@ struct Client {
     turns: Turns,
     /// Streams that have had their turn, and are not assigned until the round ends.
     waiting: BTreeSet<PartitionId>,
-    watchdog: Watchdog,
     /// Streams whose last message was a notice. What Kafka has beyond it may be an open transaction's.
     at_end: BTreeSet<PartitionId>,
     /// What a client has learned about one topic must not be applied to its successor of the same name.
@@ -55,6 +55,7 @@ impl Reader {
     pub fn new(connection: Arc<Connection>, memory_bytes: usize, wake: Arc<dyn Fn() + Send + Sync>) -> Self {
         Self {
             records_per_turn: connection.property("max.poll.records").unwrap_or(500).clamp(1, 100_000),
+            watchdog: Watchdog::new(connection.fetch_wait()),
             connection,
             memory_bytes,
             brokers: 1,
@@ -134,12 +135,12 @@ impl Reader {
 
     /// `ends` are where the logs end, as another client has just heard.
     pub fn replace_if_lost(&mut self, ends: &BTreeMap<PartitionId, i64>) {
-        let Some(Client { queue, watchdog, at_end, .. }) = &mut self.client else { return };
+        let Some(Client { queue, at_end, .. }) = &self.client else { return };
         let reached = |id: &PartitionId| {
             let from = self.streams.get(id)?.from;
             at_end.contains(id).then(|| queue.last_seen_end(&id.topic, id.index)).flatten().max(Some(from))
         };
-        if watchdog.is_lost(Instant::now(), ends, reached) {
+        if self.watchdog.is_lost(Instant::now(), ends, reached) {
             tracing::warn!("replacing the Kafka reader, which gets none of the records that Kafka has");
             self.close();
         }
@@ -185,7 +186,7 @@ impl Reader {
                     deliver(read.stream, notice(&run[0], read, &self.connection));
                 }
             }
-            client.watchdog.note_poll(messages.len());
+            self.watchdog.note_poll(messages.len());
             messages.len() == self.records_per_turn
         });
         // One that no reply has named yet may be behind too, and would miss a round that began without it.
@@ -224,7 +225,6 @@ impl Reader {
                     isolation,
                     turns,
                     waiting: BTreeSet::new(),
-                    watchdog: Watchdog::new(self.connection.fetch_wait()),
                     at_end: BTreeSet::new(),
                     topic_ids: BTreeMap::new(),
                 })
