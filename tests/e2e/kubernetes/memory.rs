@@ -85,10 +85,13 @@ impl Trial {
 }
 
 /// CPU time stands for time, since the broker and the store share the machine with the worker.
+/// The tenth takes seconds and a machine's speed drifts, so it runs both before and after.
 #[track_caller]
-fn assert_scales(tenth: &Figures, full: &Figures) {
-    assert!(full.peak_mib <= tenth.peak_mib * 5 / 4, "peak memory grew from {} to {}", tenth.peak_mib, full.peak_mib);
-    let growth = full.cpu_seconds / tenth.cpu_seconds;
+fn assert_scales(tenth: impl Fn() -> Figures, full: impl Fn() -> Figures) {
+    let (before, full, after) = (tenth(), full(), tenth());
+    let tenth_mib = before.peak_mib.midpoint(after.peak_mib);
+    assert!(full.peak_mib <= tenth_mib * 5 / 4, "peak memory grew from {tenth_mib} to {}", full.peak_mib);
+    let growth = full.cpu_seconds / before.cpu_seconds.midpoint(after.cpu_seconds);
     assert!(growth <= 12.5, "ten times the data took {growth:.1} times as long");
 }
 
@@ -211,7 +214,7 @@ mod full_size {
     #[test]
     #[ignore = "run by make stress"]
     fn two_gigabytes_over_ten_thousand_folders() {
-        assert_scales(&folders(1000, 440_000), &folders(10_000, 4_400_000));
+        assert_scales(|| folders(1000, 440_000), || folders(10_000, 4_400_000));
     }
 
     #[test]
@@ -224,7 +227,7 @@ mod full_size {
     #[test]
     #[ignore = "run by make stress"]
     fn a_backlog_on_a_thousand_partitions() {
-        assert_scales(&backlog(1000, 440), &backlog(1000, 4400));
+        assert_scales(|| backlog(1000, 440), || backlog(1000, 4400));
     }
 
     #[test]
