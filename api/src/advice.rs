@@ -2,6 +2,7 @@
 
 mod advisor;
 mod capacity;
+mod columns;
 mod compression;
 mod small_files;
 #[cfg(test)]
@@ -24,6 +25,8 @@ pub enum Advice {
     RetentionAtRisk,
     Compaction,
     Durability,
+    ColumnTypeChanged,
+    UnportableColumns,
     KeysMoved,
     TooFewPartitions,
     Capped,
@@ -43,10 +46,12 @@ pub enum Verdict {
 
 impl Advice {
     /// The most urgent first.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::RetentionAtRisk,
         Self::Compaction,
         Self::Durability,
+        Self::ColumnTypeChanged,
+        Self::UnportableColumns,
         Self::KeysMoved,
         Self::TooFewPartitions,
         Self::Capped,
@@ -71,6 +76,8 @@ impl Advice {
             Self::RetentionAtRisk => topics::retention(evidence, slack),
             Self::Compaction => topics::compaction(evidence),
             Self::Durability => topics::durability(evidence),
+            Self::ColumnTypeChanged => columns::type_changed(evidence),
+            Self::UnportableColumns => columns::unportable(evidence),
             Self::KeysMoved => topics::keys_moved(evidence),
             Self::TooFewPartitions => capacity::too_few_partitions(evidence, slack),
             Self::Capped => capacity::capped(evidence, slack),

@@ -1,27 +1,35 @@
 //! The part of a spec that decides each record's verdict, object and bytes.
 //!
 //! Every ledger entry stores its layout, so that a batch is finished as it was declared whatever the spec says by then.
-//! This is therefore a stored format: defaults are written out, unknown fields are refused, and a field that is added
-//! later must be left out when it is unused.
+//! So a layout has its defaults written out. The stored form belongs to `s3sink-ledger`, which has types of its own for
+//! it: a field or a variant that changes here, or in a spec type used here, fails to compile there.
 
 mod column_type;
 mod connect;
+mod edit_tree;
+mod field_name;
 mod folder;
+mod input_pattern;
 mod path;
 mod time_pattern;
 mod validate;
+mod validate_columns;
 mod validate_rows;
+mod wire_format;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::column_type::ColumnType;
+pub use self::edit_tree::{EditTree, Fate, Member, NamesSeen, Place};
 pub use self::folder::Folder;
-pub use self::path::parse_path;
+pub use self::input_pattern::InputPattern;
+pub use self::path::{array_index, parse_column_path, parse_path};
 pub use self::time_pattern::{TimePattern, time_zone};
+pub use self::wire_format::WireFormat;
 use crate::S3SinkSpec;
 use crate::spec::{
-    Column, Compression, ConnectOptions, Dialect, FieldEdits, InputFormat, Isolation, OnBadRecord, OnTombstone,
-    OutputFormat, RecordPart, SideFiles,
+    Column, Compression, ConnectOptions, Dialect, FieldEdits, InputFormat, Isolation, MessageIndexes, OnBadRecord,
+    OnTombstone, OutputFormat, OutputTypes, RecordPart, SideFiles,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,10 +63,31 @@ pub struct Layout {
     pub connect: Option<ConnectOptions>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub side_files: Option<SideFiles>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_message_indexes: Option<MessageIndexes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_message_indexes: Option<MessageIndexes>,
+    /// `None` is Confluent's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wire_format: Option<WireFormat>,
+    /// `None` gives the types of the first release, which had no choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub types: Option<OutputTypes>,
     pub folders: Vec<Folder>,
+    /// What the rest means. In 1, `fields` names top-level fields only; in 2, its names are also paths. Workers that
+    /// know only 1 refuse unknown fields here, so an entry stores it beside the layout.
+    #[serde(skip, default = "first_version")]
+    pub version: u32,
+}
+
+fn first_version() -> u32 {
+    1
 }
 
 impl Layout {
+    pub const NEWEST_VERSION: u32 = 2;
+
+    /// Its version is the lowest that gives the spec's meaning.
     pub fn of(spec: &S3SinkSpec) -> Self {
         let output = &spec.output;
         let is_parquet = output.format == OutputFormat::Parquet;
@@ -70,6 +99,10 @@ impl Layout {
             Compression::Gzip if is_parquet => Some(6),
             Compression::Gzip | Compression::Deflate | Compression::Zstd => Some(1),
         };
+        let input = &spec.input;
+        let has_types = input.value.format.has_schema() || input.key.format.has_schema() || !output.columns.is_empty();
+        // Connect's dialect is asked for to share a table with Connect, whose types are then the ones to write.
+        let default_types = (has_types && output.dialect != Dialect::Connect).then_some(OutputTypes::Portable);
         Self {
             prefix: spec.s3.prefix.clone(),
             file_delimiter: output.file_delimiter.clone(),
@@ -89,7 +122,16 @@ impl Layout {
             extension: output.extension.clone(),
             connect: (output.dialect == Dialect::Connect).then(|| output.connect.unwrap_or_default()),
             side_files: output.side_files.as_ref().map(SideFiles::with_defaults),
+            value_message_indexes: input.value.message_indexes,
+            key_message_indexes: input.key.message_indexes,
+            wire_format: input
+                .schema_registry
+                .as_ref()
+                .map(WireFormat::of)
+                .filter(|wire| *wire != WireFormat::Confluent),
+            types: output.types.or(default_types),
             folders: spec.partition_by.iter().map(Folder::of).collect(),
+            version: if output.fields.as_ref().is_some_and(FieldEdits::has_paths) { 2 } else { 1 },
         }
     }
 
@@ -102,4 +144,8 @@ impl Layout {
     pub fn folders_per_batch(&self) -> Option<u64> {
         self.folders.iter().try_fold(1, |product: u64, folder| Some(product.saturating_mul(folder.values_per_batch()?)))
     }
+}
+
+fn ensure(holds: bool, problem: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(problem.into()) }
 }

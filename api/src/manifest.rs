@@ -82,7 +82,7 @@ fn read_field<T: serde::de::DeserializeOwned>(name: &str, mut value: Value) -> R
     let mut outcome: Result<T, _> = serde_path_to_error::deserialize(&value);
     for _ in 0..MOST_QUOTED_NUMBERS {
         let Err(error) = &outcome else { break };
-        if !wants_number(&error.inner().to_string()) || unquote(&mut value, error.path()).is_none() {
+        if !wants_number(&error.inner().to_string()) || !unquote(&mut value, error.path()) {
             break;
         }
         outcome = serde_path_to_error::deserialize(&value);
@@ -98,16 +98,17 @@ fn wants_number(message: &str) -> bool {
     message.starts_with("invalid type: string") && (message.ends_with("i32") || message.ends_with("i64"))
 }
 
-/// Makes `"9"` at this path into 9.
-fn unquote(root: &mut Value, path: &serde_path_to_error::Path) -> Option<()> {
+/// Makes `"9"` at this path into 9, and returns whether it could.
+fn unquote(root: &mut Value, path: &serde_path_to_error::Path) -> bool {
     let field = path.iter().try_fold(root, |parent, step| match step {
         serde_path_to_error::Segment::Map { key } => parent.get_mut(key),
         serde_path_to_error::Segment::Seq { index } => parent.get_mut(index),
         _ => None,
-    })?;
-    let number: i64 = field.as_str()?.trim().parse().ok()?;
+    });
+    let Some(field) = field else { return false };
+    let Some(number) = field.as_str().and_then(|text| text.trim().parse::<i64>().ok()) else { return false };
     *field = number.into();
-    Some(())
+    true
 }
 
 /// A key with no value counts as absent, as it does for `kubectl apply`.

@@ -4,6 +4,7 @@
 //! ignored, and reasons travel as text.
 
 mod evidence;
+mod jump;
 mod load;
 
 use std::collections::BTreeMap;
@@ -12,7 +13,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::evidence::{Fetches, Growth, Objects, Sample, TopicSettings, Trial};
+pub use self::evidence::{Fetches, Growth, Objects, Sample, TopicSettings, Trial, TypeChange};
+pub use self::jump::{Jump, JumpReason};
 pub use self::load::{PartitionLoad, WorkerLoad};
 
 /// The port on which a worker serves `/status`, `/metrics`, `/healthz` and `/readyz`.
@@ -28,6 +30,8 @@ pub struct WorkerReport {
     pub partitions: Vec<PartitionReport>,
     /// Trouble that the worker is waiting out, at most one for each reason.
     pub problems: Vec<Problem>,
+    /// The latest of each reason, for each partition that this worker owns or that was deleted under it.
+    pub jumps: Vec<Jump>,
     pub totals: Totals,
     pub memory: MemoryReport,
     /// `None` in the worker's first seconds.
@@ -35,6 +39,9 @@ pub struct WorkerReport {
     pub fetches: Option<Fetches>,
     pub objects: Option<Objects>,
     pub sample: Option<Sample>,
+    /// The latest of each topic.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub type_changes: Vec<TypeChange>,
 }
 
 impl WorkerReport {
@@ -120,6 +127,8 @@ pub struct Totals {
     pub dead_letters: u64,
     /// Stored without the fields that their schema, or `output.columns`, does not declare.
     pub records_with_undeclared_fields: u64,
+    /// Offsets that will never be stored, by [`JumpReason`].
+    pub records_lost: BTreeMap<String, u64>,
     /// Closed batches, by what closed them.
     pub flushes: BTreeMap<String, u64>,
     /// Published objects, by the power of two that their size rounds up to.
@@ -141,6 +150,7 @@ pub struct MemoryReport {
 pub enum Reason {
     // These stop one partition until their cause is gone.
     BadRecord,
+    UnusableSchema,
     Tombstone,
     OffsetLoss,
     LogTruncated,
@@ -169,6 +179,7 @@ pub enum Reason {
     SecretUnreadable,
     EncodingFailed,
     SpoolFailed,
+    NoProgress,
 }
 
 impl fmt::Display for Reason {

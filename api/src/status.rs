@@ -30,6 +30,10 @@ pub struct S3SinkStatus {
     /// The first 20 partitions that do not advance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stopped_partitions: Vec<StoppedPartition>,
+    /// Where partitions went on from a position that was chosen, and not reached by reading. There is one item for each
+    /// reason and topic, and at most 20: those of the last week first, and losses first among them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jumps: Vec<JumpStatus>,
 }
 
 impl S3SinkStatus {
@@ -104,4 +108,22 @@ pub struct StoppedPartition {
     /// When it stopped.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JumpStatus {
+    /// The name of its entry in the runbook.
+    pub reason: String,
+    /// The topic.
+    pub topic: String,
+    /// The number of partitions that it happened to.
+    pub partitions: i32,
+    /// The offsets that were passed over, counting each partition's latest jump. Not every offset is a record.
+    pub offsets: i64,
+    /// When it last happened.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub time: Timestamp,
+    /// What happened last, and what to do about it.
+    pub message: String,
 }

@@ -1,6 +1,7 @@
 //! Checks a sink as a whole: all that the CRD's rules check, and what CEL cannot tell.
 
 pub(crate) mod access;
+mod input;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -8,7 +9,7 @@ use std::ops::RangeInclusive;
 
 use crate::S3Sink;
 use crate::layout::{Layout, time_zone};
-use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Input, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
+use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
 use crate::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
 
@@ -20,17 +21,17 @@ const MOST_PARTS: u64 = 9_000;
 
 /// Everything that is wrong with a sink, each as `field: cause; fix`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Invalid(Vec<String>);
+pub struct ValidationError(Vec<String>);
 
-impl fmt::Display for Invalid {
+impl fmt::Display for ValidationError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0.join("\n"))
     }
 }
 
-impl std::error::Error for Invalid {}
+impl std::error::Error for ValidationError {}
 
-impl Invalid {
+impl ValidationError {
     pub(crate) fn add(&mut self, field: &str, message: impl fmt::Display) {
         self.0.push(format!("{field}: {message}"));
     }
@@ -43,9 +44,9 @@ impl Invalid {
 }
 
 impl S3Sink {
-    pub fn validate(&self) -> Result<(), Invalid> {
+    pub fn validate(&self) -> Result<(), ValidationError> {
         let spec = &self.spec;
-        let mut found = Invalid::default();
+        let mut found = ValidationError::default();
         let name = self.metadata.name.as_deref().unwrap_or_default();
         found.require(
             name.len() <= 63 && is_dns_name(name),
@@ -55,8 +56,11 @@ impl S3Sink {
         check_kafka(&spec.kafka, &mut found);
         check_consumer_properties(&spec.kafka, &mut found);
         check_s3(&spec.s3, &mut found);
+        if let Some(group) = &spec.s3.adopt {
+            check_adopt(group, &self.group_id(), &mut found);
+        }
         access::check(&spec.kafka, &spec.s3, &mut found);
-        check_input(&spec.input, &mut found);
+        input::check(&spec.input, &mut found);
         check_flush(&spec.flush, spec.s3.part_size, &mut found);
         check_errors(&spec.errors, &spec.kafka, &mut found);
         check_sizing(&spec.sizing, &mut found);
@@ -64,14 +68,15 @@ impl S3Sink {
         spec.secret_refs().into_iter().for_each(|secret| check_secret(secret, &mut found));
         let has_dialect = spec.output.connect.is_none() || spec.output.dialect == Dialect::Connect;
         found.require(has_dialect, "spec.output", "connect needs dialect: Connect");
-        if let Err(message) = Layout::of(spec).validate() {
+        let check_drops = |()| spec.output.fields.iter().try_for_each(|edits| edits.check_drops());
+        if let Err(message) = Layout::of(spec).validate().and_then(check_drops) {
             found.0.push(message);
         }
         if found.0.is_empty() { Ok(()) } else { Err(found) }
     }
 }
 
-fn check_kafka(kafka: &Kafka, found: &mut Invalid) {
+fn check_kafka(kafka: &Kafka, found: &mut ValidationError) {
     let field = "spec.kafka.bootstrapServers";
     found.require((1..=64).contains(&kafka.bootstrap_servers.len()), field, "must list 1 to 64 brokers");
     for server in kafka.bootstrap_servers.iter().filter(|server| !is_host_and_port(server)) {
@@ -90,8 +95,7 @@ fn check_kafka(kafka: &Kafka, found: &mut Invalid) {
         found.add("spec.kafka.topicPattern", error);
     }
     if let Some(group) = &kafka.group_id {
-        let is_plain = (1..=255).contains(&group.len()) && !group.contains(char::is_control);
-        found.require(is_plain, "spec.kafka.groupId", "must be 1 to 255 characters, none of them a control character");
+        check_group_name(group, "spec.kafka.groupId", found);
     }
     found.require(
         (kafka.start.from == StartFrom::Timestamp) == kafka.start.at.is_some(),
@@ -100,7 +104,7 @@ fn check_kafka(kafka: &Kafka, found: &mut Invalid) {
     );
 }
 
-fn check_consumer_properties(kafka: &Kafka, found: &mut Invalid) {
+fn check_consumer_properties(kafka: &Kafka, found: &mut ValidationError) {
     for (key, value) in &kafka.config {
         let field = format!("spec.kafka.config[{key}]");
         // The bounds are librdkafka's, which would otherwise refuse the value when a worker starts.
@@ -137,7 +141,7 @@ fn check_consumer_properties(kafka: &Kafka, found: &mut Invalid) {
     );
 }
 
-fn check_s3(s3: &S3, found: &mut Invalid) {
+fn check_s3(s3: &S3, found: &mut ValidationError) {
     found.require(
         is_word(&s3.bucket, 255),
         "spec.s3.bucket",
@@ -169,24 +173,18 @@ fn check_s3(s3: &S3, found: &mut Invalid) {
     found.require(PART_SIZES.contains(&s3.part_size), "spec.s3.partSize", "must be from 5Mi to 5Gi, as S3 requires");
 }
 
-fn check_input(input: &Input, found: &mut Invalid) {
-    let Some(registry) = &input.schema_registry else {
-        let is_needed = input.value.format.needs_registry() || input.key.format.needs_registry();
-        return found.require(!is_needed, "spec.input.schemaRegistry", "is needed for Avro, Protobuf and JsonSchema");
-    };
+fn check_adopt(group: &str, own_group: &str, found: &mut ValidationError) {
+    check_group_name(group, "spec.s3.adopt", found);
     found.require(
-        is_plain_url(&registry.url) && !registry.url.contains(','),
-        "spec.input.schemaRegistry.url",
-        "must be one http:// or https:// URL with no user name or query, such as http://registry:8081",
+        group != own_group,
+        "spec.s3.adopt",
+        format_args!(
+            "{group:?} is this sink's own group; name the group whose ledger it is to go on with, or leave it out"
+        ),
     );
-    if let Some(tls) = &registry.tls {
-        let field = "spec.input.schemaRegistry.tls";
-        found.require(registry.url.starts_with("https://"), field, "needs an https:// url");
-        access::check_tls(tls, field, found);
-    }
 }
 
-fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut Invalid) {
+fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut ValidationError) {
     found.require(flush.records >= 1, "spec.flush.records", "must be at least 1");
     found.require(flush.object_size.bytes() >= 1, "spec.flush.objectSize", "must be above zero");
     found.require(
@@ -199,7 +197,7 @@ fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut Invalid) {
     }
 }
 
-fn check_errors(errors: &Errors, kafka: &Kafka, found: &mut Invalid) {
+fn check_errors(errors: &Errors, kafka: &Kafka, found: &mut ValidationError) {
     found.require(errors.skip.len() <= 1000, "spec.errors.skip", "may list at most 1000; use onBadRecord for more");
     for (index, record) in errors.skip.iter().enumerate() {
         let field = format!("spec.errors.skip[{index}]");
@@ -216,7 +214,7 @@ fn check_errors(errors: &Errors, kafka: &Kafka, found: &mut Invalid) {
     }
 }
 
-fn check_sizing(sizing: &Sizing, found: &mut Invalid) {
+fn check_sizing(sizing: &Sizing, found: &mut ValidationError) {
     found.require(TASKS.contains(&sizing.min_tasks), "spec.sizing.minTasks", "must be from 1 to 1000");
     if let Some(max_tasks) = sizing.max_tasks {
         let is_in_order = TASKS.contains(&max_tasks) && max_tasks >= sizing.min_tasks;
@@ -230,7 +228,7 @@ fn check_sizing(sizing: &Sizing, found: &mut Invalid) {
     );
 }
 
-fn check_pod(pod: &Pod, found: &mut Invalid) {
+fn check_pod(pod: &Pod, found: &mut ValidationError) {
     for (field, keys) in [("spec.pod.labels", pod.labels.keys()), ("spec.pod.annotations", pod.annotations.keys())] {
         for key in keys.filter(|key| key.starts_with("s3sink.io/")) {
             found.add(field, format_args!("{key} is the operator's to set; use a key outside s3sink.io/"));
@@ -244,7 +242,7 @@ fn check_pod(pod: &Pod, found: &mut Invalid) {
     }
 }
 
-fn check_secret(secret: &SecretRef, found: &mut Invalid) {
+fn check_secret(secret: &SecretRef, found: &mut ValidationError) {
     // Both become parts of a path, so neither may climb out of the secrets folder.
     let is_key = is_word(&secret.key, 253) && secret.key != "." && !secret.key.starts_with("..");
     found.require(
@@ -254,7 +252,12 @@ fn check_secret(secret: &SecretRef, found: &mut Invalid) {
     );
 }
 
-fn check_topic_name(topic: &str, field: &str, found: &mut Invalid) {
+fn check_group_name(group: &str, field: &str, found: &mut ValidationError) {
+    let is_plain = (1..=255).contains(&group.len()) && !group.contains(char::is_control);
+    found.require(is_plain, field, "must be 1 to 255 characters, none of them a control character");
+}
+
+fn check_topic_name(topic: &str, field: &str, found: &mut ValidationError) {
     found.require(
         is_word(topic, 249) && topic != "." && topic != "..",
         field,
@@ -318,6 +321,8 @@ mod tests {
             json!({"kafka": {"config": {"fetch.max.wait.ms": "0", "client.rack": "eu-west-1a"}}}),
             json!({"s3": {"prefix": "", "endpoint": "https://store.example.com:9000/", "partSize": 5_242_880}}),
             json!({"s3": {"prefix": "raw/données 1", "statePrefix": "state"}, "partitionBy": []}),
+            json!({"s3": {"adopt": "s3sink.old-namespace.orders"}}),
+            json!({"s3": {"adopt": "s3sink.default.orders"}, "kafka": {"groupId": "orders"}}),
             json!({"sizing": {"minTasks": 9, "cpu": 2, "spool": 0}}),
         ] {
             assert_eq!(sink_with(changes.clone()).validate(), Ok(()), "{changes}");
@@ -330,5 +335,11 @@ mod tests {
         let refusal = sink_with(changes).validate().unwrap_err().to_string();
         assert_eq!(refusal.lines().count(), 2, "{refusal}");
         assert!(!refusal.contains("hunter2"));
+    }
+
+    #[test]
+    fn a_sink_cannot_adopt_its_default_group() {
+        let refusal = sink_with(json!({"s3": {"adopt": "s3sink.default.orders"}})).validate().unwrap_err().to_string();
+        assert!(refusal.starts_with(r#"spec.s3.adopt: "s3sink.default.orders" is this sink's own group"#), "{refusal}");
     }
 }

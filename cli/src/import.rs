@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use s3sink_api::S3Sink;
 
-use self::draft::{Draft, Finding, Level};
+use self::draft::{Draft, Finding, Severity};
 use self::source::{Connector, Settings};
 use crate::manifest::read_text;
 
@@ -100,10 +100,10 @@ fn import(connector: Connector) -> Imported {
     if !draft.is_blocked() {
         let checked = S3Sink::from_value(draft.manifest.clone()).map_err(|error| error.to_string());
         if let Err(problems) = checked.and_then(|sink| sink.validate().map_err(|invalid| invalid.to_string())) {
-            problems.lines().for_each(|problem| draft.report(Level::Error, "the S3Sink would be invalid", problem));
+            problems.lines().for_each(|problem| draft.report(Severity::Error, "the S3Sink would be invalid", problem));
         }
     }
     let manifest = (!draft.is_blocked()).then(|| yaml::write(&draft.manifest, &draft.gaps));
-    draft.findings.sort_by_key(|finding| finding.level);
+    draft.findings.sort_by_key(|finding| finding.severity);
     Imported { manifest, findings: draft.findings }
 }

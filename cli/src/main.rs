@@ -1,6 +1,11 @@
 //! `kubectl s3sink`: plan, try out, inspect and verify sinks.
+//!
+//! Each command is a module of its name; `kubectl`, `manifest` and `wording` hold what several share. `preview` runs
+//! the real engine in this process, and the cluster is reached only by running `kubectl`.
+//!
+//! It may use `s3sink-api`, `s3sink-format`, `s3sink-engine` and `s3sink-registry`, but not the worker or its Kafka
+//! and S3 clients, so that `cargo install` needs only a C compiler. `scripts/lint` checks that.
 
-mod advice;
 mod complete;
 mod import;
 mod kubectl;
@@ -9,6 +14,7 @@ mod plan;
 mod preview;
 mod status;
 mod verify;
+mod wording;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;

@@ -14,6 +14,7 @@ use s3sink_api::units::{ByteSize, Interval};
 use serde_json::json;
 
 use crate::manifest::read_sink;
+use crate::wording::counted;
 
 const DAY_MS: u64 = 86_400_000;
 
@@ -100,8 +101,11 @@ fn explain(spec: &S3SinkSpec, plan: &Plan) -> String {
 fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] {
     let Plan { partitions, open_objects, fit, wanted, tasks, .. } = plan;
     let folders = plan.folders.map_or("unbounded".to_owned(), |folders| folders.to_string());
-    let (per_partition, heap) = (approximate(plan.per_partition), approximate(plan.heap_per_task));
-    let (min_tasks, max_tasks, max_memory) = (spec.sizing.min_tasks, spec.sizing.max_tasks(), spec.sizing.max_memory);
+    let per_partition = approximate(plan.per_partition);
+    let heap = approximate(plan.heap_per_task);
+    let min_tasks = spec.sizing.min_tasks;
+    let max_tasks = spec.sizing.max_tasks();
+    let max_memory = spec.sizing.max_memory;
     let floor = spec.sizing.min_memory.map(|least| format!(", at least minMemory {least}")).unwrap_or_default();
     [
         ("folders", folders.clone(), folder_factors(spec)),
@@ -174,12 +178,8 @@ fn objects_per_day(spec: &S3SinkSpec, plan: &Plan) -> Option<u64> {
     Some(plan.partitions.saturating_mul(batches_per_day(spec)).saturating_mul(steady_folders(spec, plan)))
 }
 
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Exact where that is short, and otherwise to one decimal place.
-pub fn approximate(size: ByteSize) -> String {
+fn approximate(size: ByteSize) -> String {
     let exact = size.to_string();
     if exact.len() <= 7 && (exact.ends_with('i') || size.bytes() < 1024) {
         return exact;
@@ -210,6 +210,13 @@ mod tests {
         let (spec, plan) = planned(48, "partitionBy: [{time: {pattern: yyyy/MM/dd/HH}}]");
         let text = explain(&spec, &plan);
         assert!(include_str!("../../docs/sizing.md").contains(&text), "{text}");
+    }
+
+    #[test]
+    fn the_shipped_sample_has_a_plan_with_an_estimate_of_objects() {
+        let spec = read_sink(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/sample/sink.yaml").as_ref()).unwrap().spec;
+        let text = explain(&spec, &Plan::new(&spec, NonZeroU32::new(2).unwrap()));
+        assert!(text.starts_with("1 worker of ") && text.contains("About 1728 objects a day"), "{text}");
     }
 
     #[test]

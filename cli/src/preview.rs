@@ -10,12 +10,15 @@ use std::path::{Component, Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use s3sink_api::spec::SchemaRegistry;
+use s3sink_api::layout::Layout;
+use s3sink_api::report::TypeChange;
+use s3sink_api::spec::{GlueOptions, RegistryKind, SchemaRegistry};
 use s3sink_api::{S3Sink, S3SinkSpec};
-use s3sink_worker::format::Schemas;
-use s3sink_worker::offline::{self, Outcome};
+use s3sink_engine::offline::{self, Outcome};
+use s3sink_registry::Schemas;
 
 use crate::manifest::read_sink;
+use crate::wording::counted;
 
 const MOST_OBJECTS_LISTED: u64 = 50;
 
@@ -60,7 +63,8 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
 
     fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
     // Listed afterwards, so that a closed pipe does not cut the run short.
-    let (mut listing, mut objects) = (Vec::new(), 0);
+    let mut listing = Vec::new();
+    let mut objects = 0;
     let outcome = offline::run(&sink, schemas, partitions, |key, body| {
         write_object(&args.out, key, body)?;
         objects += 1;
@@ -69,6 +73,13 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
     out.write_all(&listing)?;
     if objects > MOST_OBJECTS_LISTED {
         writeln!(out, "{:>10}  and {} more", "", objects - MOST_OBJECTS_LISTED)?;
+    }
+    for warning in Layout::of(&sink.spec)
+        .unportable_columns()
+        .into_iter()
+        .chain(outcome.type_changes.iter().map(TypeChange::advice))
+    {
+        writeln!(notes, "warning: {warning}")?;
     }
     summarise(&outcome, &args.out, out, notes)
 }
@@ -92,11 +103,17 @@ fn read_records(path: &Path, sink: &S3Sink, notes: &mut impl Write) -> Result<kc
 
 fn open_registry(spec: &S3SinkSpec, args: &Args) -> Result<Schemas> {
     let Some(registry) = &spec.input.schema_registry else { return Ok(Schemas::default()) };
-    let registry = match (&args.registry, &args.secrets_dir) {
-        (Some(url), None) => SchemaRegistry { url: url.clone(), basic_auth: None, tls: None },
-        (Some(url), Some(_)) => SchemaRegistry { url: url.clone(), ..registry.clone() },
-        (None, _) => registry.clone(),
-    };
+    let mut registry = registry.clone();
+    if let Some(url) = &args.registry {
+        // The sink's URL may have been what said the region.
+        if let (Some(RegistryKind::Glue), Some(region)) = (registry.kind, registry.glue_region()) {
+            registry.glue = Some(GlueOptions { region: Some(region.into()), assume_role: None });
+        }
+        registry.url = url.clone();
+        if args.secrets_dir.is_none() {
+            registry = SchemaRegistry { basic_auth: None, token: None, oauth: None, tls: None, ..registry };
+        }
+    }
     let has_secrets = args.secrets_dir.is_some() || registry.secret_refs().next().is_none();
     ensure!(
         has_secrets,
@@ -123,8 +140,8 @@ fn summarise(outcome: &Outcome, folder: &Path, out: &mut impl Write, notes: &mut
     writeln!(
         out,
         "{} in {} under {}",
-        count(totals.records_stored, "record"),
-        count(totals.objects_stored, "object"),
+        counted(totals.records_stored, "record"),
+        counted(totals.objects_stored, "object"),
         folder.display()
     )?;
     for (number, thing, fate) in [
@@ -134,7 +151,7 @@ fn summarise(outcome: &Outcome, folder: &Path, out: &mut impl Write, notes: &mut
         (totals.records_with_undeclared_fields, "record", "had undeclared fields, which were left out"),
     ] {
         if number > 0 {
-            writeln!(out, "{} {fate}", count(number, thing))?;
+            writeln!(out, "{} {fate}", counted(number, thing))?;
         }
     }
     let mut all_stored = true;
@@ -150,8 +167,4 @@ fn summarise(outcome: &Outcome, folder: &Path, out: &mut impl Write, notes: &mut
         all_stored = false;
     }
     Ok(all_stored)
-}
-
-fn count(number: u64, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }

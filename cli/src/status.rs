@@ -1,5 +1,7 @@
 //! `status`: a sink's conditions and plan, with each worker's live report, read through the API server.
 
+mod advice;
+
 use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -10,14 +12,13 @@ use jiff::Timestamp;
 use s3sink_api::advice::Advice;
 use s3sink_api::autoscale::Load;
 use s3sink_api::report::{PartitionReport, WORKER_PORT, WorkerReport};
-use s3sink_api::status::{Condition, S3SinkStatus};
+use s3sink_api::status::{Condition, JumpStatus, S3SinkStatus};
 use s3sink_api::units::ByteSize;
 use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER};
 use serde_json::Value;
 
-use crate::advice;
 use crate::kubectl::{Kubectl, text, worker_container};
-use crate::plan::counted;
+use crate::wording::counted;
 
 const PARTITIONS_SHOWN: usize = 20;
 const REQUESTS_AT_ONCE: usize = 8;
@@ -75,6 +76,7 @@ fn render(sink: &Value, workers: &[Worker], shown: usize, now: Timestamp) -> Str
         worker_table(workers),
         partition_table(workers, shown, now),
         notes(workers, &status),
+        jumps(&status),
         advice::paragraphs(sink, &status, &reports(workers), now),
     ];
     // Messages quote records, which could otherwise steer the terminal.
@@ -117,7 +119,8 @@ fn reports(workers: &[Worker]) -> Vec<&WorkerReport> {
 
 fn worker_table(workers: &[Worker]) -> Vec<String> {
     let row = |worker: &Worker| {
-        let (container, report) = (worker_container(&worker.pod), worker.report.as_ref().ok());
+        let container = worker_container(&worker.pod);
+        let report = worker.report.as_ref().ok();
         let state = match container["ready"].as_bool() {
             _ if worker.pod["metadata"]["deletionTimestamp"].is_string() => "Stopping",
             Some(true) => "Ready",
@@ -169,7 +172,8 @@ fn partition_table(workers: &[Worker], shown: usize, now: Timestamp) -> Vec<Stri
 
 fn notes(workers: &[Worker], status: &S3SinkStatus) -> Vec<String> {
     let stopped = |topic: &str, partition: i32, offset: Option<i64>, message: &str| {
-        format!("{topic} partition {partition} is stopped at offset {}: {message}", or_dash(offset))
+        let at = offset.map_or(String::new(), |offset| format!(" at offset {offset}"));
+        format!("{topic} partition {partition} is stopped{at}: {message}")
     };
     let mut lines = Vec::new();
     for (_, PartitionReport { topic, partition, stopped: stop, .. }) in partitions(workers) {
@@ -189,6 +193,11 @@ fn notes(workers: &[Worker], status: &S3SinkStatus) -> Vec<String> {
         }
     }
     lines
+}
+
+/// From the status, which remembers them while no worker runs.
+fn jumps(status: &S3SinkStatus) -> Vec<String> {
+    status.jumps.iter().map(|JumpStatus { time, reason, message, .. }| format!("{time} {reason}: {message}")).collect()
 }
 
 fn partitions(workers: &[Worker]) -> Vec<(&Worker, &PartitionReport)> {
@@ -257,5 +266,16 @@ orders partition 2 is stopped at offset 100: Not  JSON.
 w2 gave no report: forbidden
 ";
         assert_eq!(render(&sink, &workers, 2, Timestamp::from_second(7).unwrap()), expected);
+    }
+
+    #[test]
+    fn jumps_are_shown_with_no_worker_running() {
+        let jump = json!({
+            "reason": "OffsetLoss", "topic": "orders", "partitions": 1, "offsets": 5, "time": "2026-01-01T00:00:00Z",
+            "message": "Topic orders, partition 0: gone.",
+        });
+        let sink = json!({"metadata": {"namespace": "shop", "name": "orders"}, "status": {"jumps": [jump]}});
+        let expected = "Sink   shop/orders\n\n2026-01-01T00:00:00Z OffsetLoss: Topic orders, partition 0: gone.\n";
+        assert_eq!(render(&sink, &[], 20, Timestamp::UNIX_EPOCH), expected);
     }
 }

@@ -49,7 +49,8 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     eprintln!("Verifying in {}", pod.name);
 
     let (finish, finished) = oneshot::channel();
-    let (followed, start_limit) = (pod.clone(), args.pod_running_timeout);
+    let followed = pod.clone();
+    let start_limit = args.pod_running_timeout;
     thread::spawn(move || finish.send(followed.follow(start_limit)));
     let outcome = tokio::select! {
         // Ctrl-C also ends the kubectl that is following the pod, whose complaint should not be shown.

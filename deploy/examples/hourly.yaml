@@ -11,7 +11,7 @@ spec:
     bucket: lake
     region: eu-west-1
   output:
-    compression: Zstd
+    compression: Gzip
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd/'hour'=HH"}
   pod:

@@ -20,6 +20,6 @@ spec:
     value: {format: Bytes}
   output:
     format: Bytes
-    compression: Zstd
+    compression: Gzip
   flush:
     interval: 1m

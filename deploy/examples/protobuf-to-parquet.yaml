@@ -16,4 +16,4 @@ spec:
     format: Parquet
     compression: Zstd
   partitionBy:
-    - time: {pattern: "'dt'=yyyy-MM-dd", source: Field, path: started_at, expectedValues: 2}
+    - time: {pattern: "'dt'=yyyy-MM-dd", source: Field, path: at, expectedValues: 2}

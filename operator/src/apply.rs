@@ -7,22 +7,21 @@ use s3sink_api::status::S3SinkStatus;
 use s3sink_api::workload::SINK_LABEL;
 use serde_json::{Value, json};
 
-use crate::build::{PARTITIONS, fingerprint};
+use crate::annotations::{ON_TRIAL, PARTITIONS, fingerprint};
+use crate::health::{Cause, Health};
 use crate::observe::{StoredSink, replicas};
-use crate::status::{Cause, Health};
-use crate::upgrade::ON_TRIAL;
 
 pub const MANAGER: &str = "s3sink-operator";
 
 /// What the operator last wrote to a Deployment, and the generation that came of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Receipt {
+pub struct LastWrite {
     fingerprint: String,
     uid: Option<String>,
     generation: Option<i64>,
 }
 
-impl Receipt {
+impl LastWrite {
     pub fn new(desired: &Deployment, written: &Deployment) -> Self {
         Self { fingerprint: fingerprint(&json!(desired)), uid: written.uid(), generation: written.metadata.generation }
     }
@@ -53,13 +52,13 @@ pub fn check_owner(sink: &StoredSink, live: &Deployment) -> Result<(), Health> {
     }
 }
 
-/// The receipt covers what the server or a webhook writes its own way, such as `100M` for `100000000`.
-pub fn is_in_sync(desired: &Deployment, live: &Deployment, receipt: Option<&Receipt>) -> bool {
+/// The last write covers what the server or a webhook writes its own way, such as `100M` for `100000000`.
+pub fn is_in_sync(desired: &Deployment, live: &Deployment, last_write: Option<&LastWrite>) -> bool {
     // A field that was dropped from the template changes the template's hash; the mark is the only other that can go.
     let has_same_mark = desired.annotations().get(ON_TRIAL) == live.annotations().get(ON_TRIAL);
     let has_same_metadata = has_same_mark && contains(&json!(live.metadata), &json!(desired.metadata));
     has_same_metadata
-        && (contains(&json!(live.spec), &json!(desired.spec)) || receipt == Some(&Receipt::new(desired, live)))
+        && (contains(&json!(live.spec), &json!(desired.spec)) || last_write == Some(&LastWrite::new(desired, live)))
 }
 
 fn contains(live: &Value, desired: &Value) -> bool {
@@ -120,10 +119,10 @@ mod tests {
         live.spec.as_mut().unwrap().template.spec.as_mut().unwrap().containers[0].image =
             Some("mirror/s3sink:1".into());
         assert!(!is_in_sync(&desired, &live, None));
-        let receipt = Receipt::new(&desired, &live);
-        assert!(is_in_sync(&desired, &live, Some(&receipt)), "a webhook made this of the operator's own write");
+        let last_write = LastWrite::new(&desired, &live);
+        assert!(is_in_sync(&desired, &live, Some(&last_write)), "a webhook made this of the operator's own write");
         live.metadata.generation = Some(2);
-        assert!(!is_in_sync(&desired, &live, Some(&receipt)));
+        assert!(!is_in_sync(&desired, &live, Some(&last_write)));
     }
 
     #[test]

@@ -1,15 +1,13 @@
-//! The watches, their caches, and what the operator remembers between passes.
+//! Runs the watches and the poller, and starts a pass over a sink whenever they show a change.
 
-use std::collections::HashMap;
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use futures::channel::mpsc;
 use futures::future::{self, BoxFuture};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use jiff::Timestamp;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
@@ -17,119 +15,29 @@ use kube::api::ListParams;
 use kube::runtime::controller::{self, Controller};
 use kube::runtime::events::{Recorder, Reporter};
 use kube::runtime::reflector::store::Writer;
-use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-use s3sink_api::advice::Advisor;
-use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER, deployment_name};
+use s3sink_api::workload::{COMPONENT_LABEL, WORKER};
 use serde::de::DeserializeOwned;
 use tracing::{info, warn};
 
-use crate::apply::{MANAGER, Receipt};
+use crate::apply::MANAGER;
+use crate::context::{Caches, Context, SinkStates};
 use crate::metrics::Metrics;
-use crate::observe::{self, Reports, StoredSink, Worker};
+use crate::observe::{self, ReportPoller, StoredSink};
+use crate::plan::upgrade::UpgradePermits;
 use crate::reconcile;
-use crate::scaling::Scaler;
 use crate::settings::Settings;
-use crate::status::Drain;
-use crate::upgrade::{ON_TRIAL, Turns};
 
 const PASSES_AT_ONCE: u16 = 16;
 /// Each page of a list is held twice over while it is parsed.
 const PAGE_SIZE: u32 = 100;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Shared by the passes over the sinks of one scope: a namespace, or the whole cluster.
-pub struct Context {
-    pub client: Client,
-    pub settings: Settings,
-    pub metrics: Arc<Metrics>,
-    pub recorder: Recorder,
-    pub turns: Arc<Turns>,
-    caches: Caches,
-    all_caches: Vec<Caches>,
-    reports: Arc<Reports>,
-    /// By the sink's uid.
-    memories: Mutex<HashMap<String, Memory>>,
-}
-
-#[derive(Clone)]
-struct Caches {
-    sinks: Store<StoredSink>,
-    deployments: Store<Deployment>,
-    pods: Store<Pod>,
-}
-
 struct Writers {
     sinks: Writer<StoredSink>,
     deployments: Writer<Deployment>,
     pods: Writer<Pod>,
-}
-
-/// What is kept of a sink between passes. Losing it costs at most one idle write, a `Drained` of Unknown, or a wait
-/// that begins again.
-#[derive(Default)]
-pub struct Memory {
-    pub receipt: Option<Receipt>,
-    pub drain: Drain,
-    pub failures: u32,
-    pub scaler: Scaler,
-    pub advisor: Option<Advisor>,
-}
-
-impl Context {
-    /// The sink's pods, in a fixed order, so that the same fault is reported each time.
-    pub fn workers(&self, sink: &StoredSink) -> Vec<Worker> {
-        let pods = self.caches.pods.state_filter(|pod| {
-            pod.metadata.namespace == sink.metadata.namespace
-                && pod.labels().get(SINK_LABEL) == sink.metadata.name.as_ref()
-        });
-        let now = Timestamp::now();
-        let mut workers: Vec<Worker> =
-            pods.iter().filter_map(|pod| Worker::of(pod, self.reports.contact(pod), now)).collect();
-        workers.sort_by(|a, b| a.name.cmp(&b.name));
-        workers
-    }
-
-    pub fn cached_deployment(&self, sink: &StoredSink) -> Option<Deployment> {
-        let reference = ObjectRef::new(&deployment_name(&sink.name_any())).within(sink.metadata.namespace.as_deref()?);
-        self.caches.deployments.get(&reference).map(Arc::unwrap_or_clone)
-    }
-
-    /// The uids of the marked Deployments in every scope, without those of other operators' sinks.
-    pub fn deployments_on_trial(&self) -> Vec<String> {
-        let in_scope = |caches: &Caches| -> Vec<String> {
-            let marked = caches.deployments.state_filter(|deployment| deployment.annotations().contains_key(ON_TRIAL));
-            let is_ours = |deployment: &&Arc<Deployment>| {
-                observe::sink_of(&deployment.metadata).is_some_and(|sink| caches.sinks.get(&sink).is_some())
-            };
-            marked.iter().filter(is_ours).filter_map(|deployment| deployment.uid()).collect()
-        };
-        self.all_caches.iter().flat_map(in_scope).collect()
-    }
-
-    pub fn remember<T>(&self, sink: &StoredSink, access: impl FnOnce(&mut Memory) -> T) -> T {
-        access(self.memories().entry(sink.uid().unwrap_or_default()).or_default())
-    }
-
-    fn memories(&self) -> MutexGuard<'_, HashMap<String, Memory>> {
-        self.memories.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn note_sink(&self, event: &watcher::Event<StoredSink>) {
-        if let watcher::Event::Delete(sink) = event {
-            self.memories().remove(&sink.uid().unwrap_or_default());
-        }
-    }
-
-    fn note_pod(&self, event: &watcher::Event<Pod>) {
-        if let watcher::Event::Apply(pod) | watcher::Event::InitApply(pod) | watcher::Event::Delete(pod) = event
-            && let Some(code) = observe::exit_code(pod)
-            && let Some(sink) = observe::sink_of(&pod.metadata).and_then(|sink| self.caches.sinks.get(&sink))
-        {
-            self.remember(&sink, |memory| memory.drain.record_exit(code));
-        }
-    }
 }
 
 /// Fails at once, and with the fix, where the watches would only retry.
@@ -158,7 +66,7 @@ pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> R
     metrics.describe_sinks(all_caches.iter().map(|caches| caches.sinks.clone()).collect());
     let reporter = Reporter { controller: MANAGER.to_owned(), instance: settings.pod_name.clone() };
     let recorder = Recorder::new(client.clone(), reporter);
-    let turns = Arc::new(Turns::default());
+    let upgrade_permits = Arc::new(UpgradePermits::default());
 
     let mut tasks = Vec::new();
     for (scope, writers) in scopes.iter().zip(all_writers) {
@@ -167,11 +75,11 @@ pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> R
             settings: settings.clone(),
             metrics: metrics.clone(),
             recorder: recorder.clone(),
-            turns: turns.clone(),
+            upgrade_permits: upgrade_permits.clone(),
             caches: readers(&writers),
             all_caches: all_caches.clone(),
-            reports: Arc::new(Reports::new()?),
-            memories: Mutex::default(),
+            poller: Arc::new(ReportPoller::new()?),
+            states: SinkStates::default(),
         };
         tasks.extend(manage(scope.as_deref(), writers, Arc::new(context)));
     }
@@ -182,7 +90,7 @@ pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> R
 
 /// The controller and the poller of one scope.
 fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxFuture<'static, ()>; 2] {
-    let Context { client, settings, caches, reports, .. } = &*context;
+    let Context { client, settings, caches, poller, .. } = &*context;
     let workers = format!("{COMPONENT_LABEL}={WORKER}");
     // Notes are taken before the cache changes, so that a pass that misses a pod already knows how it ended.
     let (for_sinks, for_pods) = (context.clone(), context.clone());
@@ -198,7 +106,7 @@ fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxF
         watch(api::<Deployment>(client, scope), Some(workers)).reflect(writers.deployments).touched_objects();
 
     let (notify, changed_reports) = mpsc::unbounded();
-    let poller = reports.clone().poll(caches.pods.clone(), move |pod| {
+    let polling = poller.clone().poll(caches.pods.clone(), move |pod| {
         observe::sink_of(&pod.metadata).into_iter().for_each(|sink| drop(notify.unbounded_send(sink)));
     });
     let reconcile_when_cached = |sink, context: Arc<Context>| async move {
@@ -221,7 +129,7 @@ fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxF
             }
             future::ready(())
         });
-    [controller.boxed(), poller.boxed()]
+    [controller.boxed(), polling.boxed()]
 }
 
 fn scopes(settings: &Settings) -> Vec<Option<String>> {

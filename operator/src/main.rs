@@ -1,23 +1,33 @@
-//! Turns each `S3Sink` into a right-sized Deployment of workers: observe → plan → build → apply → status.
+//! The operator: turns each `S3Sink` into a right-sized Deployment of workers.
 //!
-//! The operator reads no Secret and dials no broker or store. What it knows of them, the workers report.
+//! `controller` runs the watches, and `reconcile` takes one sink through five layers, none of which uses a later one:
+//!
+//! 1. `observe` reads the sink, its pods and the workers' reports.
+//! 2. `plan` decides whether the sink may run, with how many workers, and on which release.
+//! 3. `build` makes the Deployment.
+//! 4. `apply` writes to the API server, and only what differs.
+//! 5. `status` derives the conditions and the Events.
+//!
+//! `annotations`, `health` and `settings` lie below them all, and `context` holds what lasts from one pass to the next.
+//! Of the project's crates the operator may use only `s3sink-api`. It reads no Secret and dials no broker or store: what
+//! it knows of them, the workers report.
 
+mod annotations;
 mod apply;
 mod build;
+mod context;
 mod controller;
 mod crd;
-mod events;
+mod health;
 mod leader;
 mod metrics;
 mod observe;
-mod policy;
+mod plan;
 mod reconcile;
-mod scaling;
 mod settings;
 mod status;
 #[cfg(test)]
 mod testing;
-mod upgrade;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -53,6 +63,9 @@ enum Command {
     Crd,
     /// Print the API reference as Markdown
     Reference,
+    /// Print the operator's rows of the metrics reference as Markdown
+    #[command(hide = true)]
+    MetricsReference,
 }
 
 fn main() -> Result<()> {
@@ -60,6 +73,7 @@ fn main() -> Result<()> {
         Command::Run(settings) => return run(*settings),
         Command::Crd => crd::yaml()?,
         Command::Reference => crd::reference(),
+        Command::MetricsReference => Metrics::new()?.reference()?,
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

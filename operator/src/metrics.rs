@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use kube::ResourceExt;
 use kube::runtime::reflector::Store;
+use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
@@ -15,10 +16,16 @@ use crate::observe::StoredSink;
 type Reading = fn(&S3SinkStatus) -> Option<i64>;
 
 const SINK_GAUGES: [(&str, &str, Reading); 4] = [
-    ("s3sink_sink_partitions", "Partitions in the sink's topics.", |status| status.partitions.map(i64::from)),
-    ("s3sink_sink_planned_tasks", "Workers in the sink's plan.", |status| Some(status.plan?.tasks.into())),
-    ("s3sink_sink_ready_tasks", "Workers that are ready.", |status| status.ready_tasks.map(i64::from)),
-    ("s3sink_sink_memory_limit_bytes", "The planned memory limit of one worker.", |status| {
+    ("s3sink_sink_partitions", "Partitions in the sink's topics, as in its status.", |status| {
+        status.partitions.map(i64::from)
+    }),
+    ("s3sink_sink_planned_tasks", "Workers in the sink's plan, as in its status.", |status| {
+        Some(status.plan?.tasks.into())
+    }),
+    ("s3sink_sink_ready_tasks", "Workers that are ready, as in the sink's status.", |status| {
+        status.ready_tasks.map(i64::from)
+    }),
+    ("s3sink_sink_memory_limit_bytes", "The planned memory limit of one worker, as in the sink's status.", |status| {
         status.plan?.memory_limit.bytes().try_into().ok()
     }),
 ];
@@ -28,7 +35,6 @@ pub struct Metrics {
     pub reconcile_seconds: Histogram,
     pub reconcile_errors: IntCounter,
     writes: IntCounterVec,
-    registry: Registry,
     sinks: OnceLock<Vec<Store<StoredSink>>>,
 }
 
@@ -39,18 +45,16 @@ impl Metrics {
         let metrics = Self {
             leader: IntGauge::new("s3sink_operator_leader", "1 while this replica holds the Lease.")?,
             reconcile_seconds: Histogram::with_opts(duration)?,
-            reconcile_errors: IntCounter::new("s3sink_operator_reconcile_errors_total", "Passes that failed.")?,
+            reconcile_errors: IntCounter::new(
+                "s3sink_operator_reconcile_errors_total",
+                "Passes over a sink that failed.",
+            )?,
             writes: IntCounterVec::new(writes, &["kind"])?,
-            registry: Registry::new(),
             sinks: OnceLock::new(),
         };
         for kind in ["Deployment", "S3Sink", "Event"] {
             metrics.writes.with_label_values(&[kind]);
         }
-        metrics.registry.register(Box::new(metrics.leader.clone()))?;
-        metrics.registry.register(Box::new(metrics.reconcile_seconds.clone()))?;
-        metrics.registry.register(Box::new(metrics.reconcile_errors.clone()))?;
-        metrics.registry.register(Box::new(metrics.writes.clone()))?;
         Ok(metrics)
     }
 
@@ -63,16 +67,30 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
-        let mut families = self.registry.gather();
-        families.extend(self.sink_registry().map(|registry| registry.gather()).unwrap_or_default());
-        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
+        let encode = || {
+            let registry = Registry::new();
+            self.all()?.into_iter().try_for_each(|metric| registry.register(metric))?;
+            TextEncoder::new().encode_to_string(&registry.gather())
+        };
+        encode().unwrap_or_default()
     }
 
-    fn sink_registry(&self) -> prometheus::Result<Registry> {
-        let registry = Registry::new();
-        let gauge = |name: &str, help: &str, labels: &[&str]| -> prometheus::Result<IntGaugeVec> {
+    /// The operator's rows of the table in `docs/metrics.md`.
+    pub fn reference(&self) -> prometheus::Result<String> {
+        Ok(self.all()?.iter().map(|metric| reference_row(&**metric)).collect())
+    }
+
+    /// Also those that have no sample, so that the reference lists them. A scrape omits the empty ones.
+    fn all(&self) -> prometheus::Result<Vec<Box<dyn Collector>>> {
+        let mut all: Vec<Box<dyn Collector>> = vec![
+            Box::new(self.leader.clone()),
+            Box::new(self.reconcile_seconds.clone()),
+            Box::new(self.reconcile_errors.clone()),
+            Box::new(self.writes.clone()),
+        ];
+        let mut gauge = |name: &str, help: &str, labels: &[&str]| -> prometheus::Result<IntGaugeVec> {
             let gauge = IntGaugeVec::new(Opts::new(name, help), labels)?;
-            registry.register(Box::new(gauge.clone()))?;
+            all.push(Box::new(gauge.clone()));
             Ok(gauge)
         };
         let sinks: Vec<_> = self.sinks.get().into_iter().flatten().flat_map(Store::state).collect();
@@ -96,6 +114,32 @@ impl Metrics {
                 }
             }
         }
-        Ok(registry)
+        Ok(all)
+    }
+}
+
+fn reference_row(metric: &dyn Collector) -> String {
+    let (description, kind) = (metric.desc()[0], format!("{:?}", metric.collect()[0].get_field_type()).to_lowercase());
+    let labels: Vec<_> = description.variable_labels.iter().map(|label| format!("`{label}`")).collect();
+    format!("| `{}` | {kind} | {} | {} |\n", description.fq_name, labels.join(", "), description.help)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reference_lists_metrics_that_have_no_sample_yet() {
+        let metrics = Metrics::new().unwrap();
+        let (scrape, reference) = (metrics.render(), metrics.reference().unwrap());
+        for (name, kind) in scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')) {
+            assert!(reference.contains(&format!("| `{name}` | {kind} |")), "{name}");
+        }
+        assert!(scrape.contains("s3sink_operator_leader 0") && !scrape.contains("s3sink_sink_"), "{scrape}");
+        for name in
+            SINK_GAUGES.map(|(name, ..)| name).into_iter().chain(["s3sink_sink_condition", "s3sink_sink_advice"])
+        {
+            assert!(reference.contains(&format!("| `{name}` | gauge | `namespace`, `sink`")), "{name}");
+        }
     }
 }

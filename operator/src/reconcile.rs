@@ -1,4 +1,4 @@
-//! One pass over one sink.
+//! One pass over one sink, through the layers in order: observe, plan, build, apply, status.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -15,12 +15,15 @@ use s3sink_api::status::{Condition, ConditionStatus, PlanStatus, S3SinkStatus};
 use s3sink_api::workload::deployment_name;
 use tracing::{info, warn};
 
-use crate::apply::{self, Receipt};
-use crate::controller::Context;
+use crate::annotations::{self, ON_TRIAL};
+use crate::apply::{self, LastWrite};
+use crate::build;
+use crate::context::Context;
+use crate::health::{Cause, Health};
 use crate::observe::{self, StoredSink, Worker};
-use crate::status::{self, Cause, Conditions, Drain, Health};
-use crate::upgrade::{self, ON_TRIAL, Stage};
-use crate::{build, events, policy, scaling};
+use crate::plan::upgrade::{self, UpgradeState};
+use crate::plan::{policy, scaling};
+use crate::status::{self, Conditions, Drain, events};
 
 /// Watches and reports bring most passes. These cover what changes with time alone, and read only the caches.
 const STEADY_INTERVAL: Duration = Duration::from_secs(60);
@@ -32,7 +35,7 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 
 /// Why a pass ended early.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ReconcileError {
     #[error(transparent)]
     Kubernetes(#[from] kube::Error),
     #[error("the API server did not answer within a minute")]
@@ -44,30 +47,31 @@ struct Applied {
     deployment: Deployment,
     plan: PlanStatus,
     partitions: Option<NonZeroU32>,
-    stage: Stage,
+    upgrade: UpgradeState,
 }
 
-pub async fn reconcile(stored: Arc<StoredSink>, context: Arc<Context>) -> Result<Action, Error> {
+pub async fn reconcile(stored: Arc<StoredSink>, context: Arc<Context>) -> Result<Action, ReconcileError> {
     if stored.metadata.deletion_timestamp.is_some() {
         return Ok(Action::await_change());
     }
     let _timer = context.metrics.reconcile_seconds.start_timer();
     let pass = Pass { workers: context.workers(&stored), stored: &stored, context: &context, now: Timestamp::now() };
-    let wait = tokio::time::timeout(REQUEST_DEADLINE, pass.run()).await.map_err(|_| Error::TimedOut)??;
-    context.remember(&stored, |memory| memory.failures = 0);
+    let wait = tokio::time::timeout(REQUEST_DEADLINE, pass.run()).await.map_err(|_| ReconcileError::TimedOut)??;
+    context.remember(&stored, |state| state.failures = 0);
     Ok(Action::requeue(wait))
 }
 
-pub fn retry(stored: Arc<StoredSink>, error: &Error, context: Arc<Context>) -> Action {
+pub fn retry(stored: Arc<StoredSink>, error: &ReconcileError, context: Arc<Context>) -> Action {
     // The cache was behind, and the watch is about to bring the newer sink.
-    if matches!(error, Error::Kubernetes(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found()) {
+    if matches!(error, ReconcileError::Kubernetes(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found())
+    {
         return Action::requeue(UNSETTLED_INTERVAL);
     }
     warn!(namespace = stored.namespace(), sink = stored.name_any(), %error, "reconcile failed");
     context.metrics.reconcile_errors.inc();
-    let failures = context.remember(&stored, |memory| {
-        memory.failures = memory.failures.saturating_add(1);
-        memory.failures
+    let failures = context.remember(&stored, |state| {
+        state.failures = state.failures.saturating_add(1);
+        state.failures
     });
     Action::requeue(Duration::from_secs(1 << failures.min(6)).mul_f64(0.5 + fastrand::f64() / 2.0))
 }
@@ -90,9 +94,9 @@ impl Pass<'_> {
             Err(cause) => Err(Health::Stalled(cause)),
         };
         if outcome.is_ok()
-            && let Some(event) = self.context.remember(self.stored, |memory| memory.scaler.take_event())
+            && let Some(change) = self.context.remember(self.stored, |state| state.scaler.take_change())
         {
-            self.record(&event).await;
+            self.record(&events::scaled(change)).await;
         }
         let health = match &outcome {
             Ok(applied) => status::assess(&applied.deployment, &self.workers),
@@ -107,8 +111,8 @@ impl Pass<'_> {
             self.publish(&status, &health).await?;
         }
         Ok(match (outcome, health) {
-            (Ok(Applied { stage: Stage::Waiting | Stage::OnTrial(_), .. }), _) => UPGRADE_INTERVAL,
-            _ if self.context.remember(self.stored, |memory| memory.scaler.is_on()) => scaling::INTERVAL,
+            (Ok(Applied { upgrade: UpgradeState::Waiting | UpgradeState::OnTrial(_), .. }), _) => UPGRADE_INTERVAL,
+            _ if self.context.remember(self.stored, |state| state.scaler.is_on()) => scaling::INTERVAL,
             (_, Health::Ready(_)) if observe::reports(&self.workers).is_empty() => STEADY_INTERVAL,
             (_, Health::Ready(_)) => ADVICE_INTERVAL,
             _ => UNSETTLED_INTERVAL,
@@ -136,12 +140,12 @@ impl Pass<'_> {
             Ok(desired) => desired,
             Err(cause) => return Ok(Err(Health::Stalled(cause))),
         };
-        let stage = live.as_ref().map_or(Stage::Current, |live| self.stage(sink, live));
-        if let Stage::OnTrial(mark) = &stage {
+        let upgrade = live.as_ref().map_or(UpgradeState::Current, |live| self.upgrade_state(sink, live));
+        if let UpgradeState::OnTrial(mark) = &upgrade {
             desired.annotations_mut().insert(ON_TRIAL.to_owned(), mark.clone());
         }
-        match self.write(&api, &desired, live, &stage).await {
-            Ok(deployment) => Ok(Ok(Applied { deployment, plan, partitions, stage })),
+        match self.write(&api, &desired, live, &upgrade).await {
+            Ok(deployment) => Ok(Ok(Applied { deployment, plan, partitions, upgrade })),
             Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
                 let message =
                     format!("Kubernetes refuses the workers' Deployment; check spec.pod. {}", refusal.message);
@@ -154,9 +158,9 @@ impl Pass<'_> {
     }
 
     async fn live_deployment(&self, api: &Api<Deployment>) -> kube::Result<Option<Deployment>> {
-        let receipt = self.context.remember(self.stored, |memory| memory.receipt.clone());
+        let last_write = self.context.remember(self.stored, |state| state.last_write.clone());
         match self.context.cached_deployment(self.stored) {
-            Some(cached) if !receipt.is_some_and(|receipt| receipt.is_newer_than(&cached)) => Ok(Some(cached)),
+            Some(cached) if !last_write.is_some_and(|last_write| last_write.is_newer_than(&cached)) => Ok(Some(cached)),
             // The cache holds only Deployments with the operator's labels.
             _ => api.get_opt(&deployment_name(&self.stored.name_any())).await,
         }
@@ -165,9 +169,9 @@ impl Pass<'_> {
     /// With no report, the last count stands.
     fn partitions(&self, sink: &S3Sink, live: Option<&Deployment>) -> Option<NonZeroU32> {
         let last = live
-            .and_then(|live| live.annotations().get(build::PARTITIONS)?.parse().ok())
+            .and_then(|live| live.annotations().get(annotations::PARTITIONS)?.parse().ok())
             .or_else(|| NonZeroU32::new(self.stored.status.partitions?.try_into().ok()?));
-        let reported = observe::reported_partitions(&self.workers, &build::topics_hash(sink));
+        let reported = observe::reported_partitions(&self.workers, &annotations::topics_hash(sink));
         // The worker that has yet to be heard may be the one that saw the last count.
         if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
     }
@@ -178,19 +182,19 @@ impl Pass<'_> {
         let reports = whole.unwrap_or_else(|| observe::reports(&self.workers));
         let mut advisor = self.advisor();
         advisor.consider(&Evidence::new(&sink.spec, &reports, is_whole, self.now));
-        self.context.remember(self.stored, |memory| memory.advisor = Some(advisor));
+        self.context.remember(self.stored, |state| state.advisor = Some(advisor));
     }
 
     fn advisor(&self) -> Advisor {
-        let known = self.context.remember(self.stored, |memory| memory.advisor.clone());
+        let known = self.context.remember(self.stored, |state| state.advisor.clone());
         known.unwrap_or_else(|| Advisor::resume(&self.stored.status, self.now))
     }
 
     fn plan(&self, sink: &S3Sink, partitions: Option<NonZeroU32>, live: Option<&Deployment>) -> PlanStatus {
         let planned = self.stored.status.plan.map(|plan| plan.tasks);
         let running = live.map(observe::replicas).filter(|&replicas| replicas > 0).or(planned);
-        self.context.remember(self.stored, |memory| {
-            memory.scaler.resize(&sink.spec, partitions, running, &self.workers, self.now)
+        self.context.remember(self.stored, |state| {
+            state.scaler.resize(&sink.spec, partitions, running, &self.workers, self.now)
         })
     }
 
@@ -199,19 +203,20 @@ impl Pass<'_> {
         let is_new = live.is_none() && self.stored.status.plan.is_none();
         if is_running || is_new {
             let drain = if is_running { Drain::Running } else { Drain::NeverStarted };
-            self.context.remember(self.stored, |memory| memory.drain = drain);
+            self.context.remember(self.stored, |state| state.drain = drain);
         }
     }
 
-    fn stage(&self, sink: &S3Sink, live: &Deployment) -> Stage {
-        let Context { settings, turns, .. } = self.context;
+    fn upgrade_state(&self, sink: &S3Sink, live: &Deployment) -> UpgradeState {
+        let Context { settings, upgrade_permits, .. } = self.context;
         let uid = live.uid().unwrap_or_default();
         if live.annotations().contains_key(ON_TRIAL) {
-            turns.give_back(&uid);
+            upgrade_permits.release(&uid);
         }
-        let take_turn = || turns.take(uid, || self.context.deployments_on_trial(), settings.upgrade_batch.get());
+        let take_permit =
+            || upgrade_permits.take(uid, || self.context.deployments_on_trial(), settings.upgrade_batch.get());
         let ready = self.stored.status.condition(Condition::READY);
-        upgrade::stage(sink, ready, live, &self.workers, settings, self.now, take_turn)
+        upgrade::state(sink, ready, live, &self.workers, settings, self.now, take_permit)
     }
 
     async fn write(
@@ -219,17 +224,17 @@ impl Pass<'_> {
         api: &Api<Deployment>,
         desired: &Deployment,
         live: Option<Deployment>,
-        stage: &Stage,
+        upgrade: &UpgradeState,
     ) -> kube::Result<Deployment> {
-        let receipt = self.context.remember(self.stored, |memory| memory.receipt.clone());
-        let written = match (live, stage) {
-            (Some(live), Stage::Waiting) if apply::has_same_scale(desired, &live) => return Ok(live),
-            (Some(live), _) if apply::is_in_sync(desired, &live, receipt.as_ref()) => return Ok(live),
-            (_, Stage::Waiting) => apply::scale(api, desired).await?,
+        let last_write = self.context.remember(self.stored, |state| state.last_write.clone());
+        let written = match (live, upgrade) {
+            (Some(live), UpgradeState::Waiting) if apply::has_same_scale(desired, &live) => return Ok(live),
+            (Some(live), _) if apply::is_in_sync(desired, &live, last_write.as_ref()) => return Ok(live),
+            (_, UpgradeState::Waiting) => apply::scale(api, desired).await?,
             _ => apply::deployment(api, desired).await?,
         };
         self.context.metrics.count_write("Deployment");
-        self.context.remember(self.stored, |memory| memory.receipt = Some(Receipt::new(desired, &written)));
+        self.context.remember(self.stored, |state| state.last_write = Some(LastWrite::new(desired, &written)));
         Ok(written)
     }
 
@@ -240,18 +245,20 @@ impl Pass<'_> {
         let is_suspended = applied.map_or(drained.is_some(), |applied| observe::replicas(&applied.deployment) == 0);
         if is_suspended {
             let has_stopped = self.workers.is_empty() && !matches!(health, Health::Working(_));
-            let drain = self.context.remember(self.stored, |memory| memory.drain);
+            let drain = self.context.remember(self.stored, |state| state.drain);
             let (status, cause) = drain.condition(has_stopped, drained);
             conditions.set(Condition::DRAINED, status, &cause);
         }
-        let upgrade = match applied.map(|applied| &applied.stage) {
-            Some(Stage::Waiting) => Some(Cause::new("UpgradeWaiting", "It keeps its workers until its turn comes.")),
-            Some(Stage::OnTrial(_)) => {
+        let upgrading = match applied.map(|applied| &applied.upgrade) {
+            Some(UpgradeState::Waiting) => {
+                Some(Cause::new("UpgradeWaiting", "It keeps its workers until its turn comes."))
+            }
+            Some(UpgradeState::OnTrial(_)) => {
                 Some(Cause::new("UpgradeOnTrial", "Other sinks wait until this one proves healthy."))
             }
-            Some(Stage::Current) | None => None,
+            Some(UpgradeState::Current) | None => None,
         };
-        if let Some(cause) = upgrade {
+        if let Some(cause) = upgrading {
             conditions.set(Condition::UPGRADING, ConditionStatus::True, &cause);
         }
         for (advice, message) in self.advisor().in_force() {
@@ -267,6 +274,7 @@ impl Pass<'_> {
             ready_tasks: self.workers.iter().filter(|worker| worker.is_ready()).count().try_into().ok(),
             plan: applied.map(|applied| applied.plan).or(previous.plan),
             stopped_partitions: status::stopped_partitions(&self.workers).0,
+            jumps: status::jumps::fold(&previous.jumps, &self.workers, self.now),
         }
     }
 
@@ -274,7 +282,7 @@ impl Pass<'_> {
         let namespace = self.stored.namespace().unwrap_or_default();
         apply::status(&Api::namespaced(self.context.client.clone(), &namespace), self.stored, status).await?;
         self.context.metrics.count_write("S3Sink");
-        for event in events::between(&self.stored.status, status, health) {
+        for event in events::between(&self.stored.status, status, health, self.now) {
             self.record(&event).await;
         }
         Ok(())

@@ -7,8 +7,9 @@ use s3sink_api::S3Sink;
 use s3sink_api::status::PlanStatus;
 use serde_json::{Value, json};
 
+use crate::annotations::{TEMPLATE_HASH, TOPICS_HASH, template_annotation};
 use crate::build;
-use crate::observe::{Contact, Summary, Worker};
+use crate::observe::{ReportState, ReportSummary, Worker};
 use crate::settings::Settings;
 
 pub fn settings(flags: &[&str]) -> Settings {
@@ -49,14 +50,20 @@ pub fn deployment(sink: &S3Sink, partitions: u32, settings: &Settings) -> Deploy
 pub fn worker(deployment: &Deployment) -> Worker {
     Worker {
         name: "w1".to_owned(),
-        template_hash: build::template_annotation(deployment, build::TEMPLATE_HASH).to_owned(),
-        topics_hash: build::template_annotation(deployment, build::TOPICS_HASH).to_owned(),
+        template_hash: template_annotation(deployment, TEMPLATE_HASH).to_owned(),
+        topics_hash: template_annotation(deployment, TOPICS_HASH).to_owned(),
         is_running: true,
         is_leaving: false,
         ready_since: Some(at(0)),
-        trouble: None,
-        contact: Contact::Answered(Summary { partitions: Some(3), ..Summary::default() }),
+        problem: None,
+        report_state: ReportState::Answered(ReportSummary { partitions: Some(3), ..ReportSummary::default() }),
     }
+}
+
+/// A ready worker that has given this report.
+pub fn reporting(report: Value) -> Worker {
+    let report_state = ReportState::Answered(ReportSummary::of(serde_json::from_value(report).unwrap()));
+    Worker { report_state, ..worker(&deployment(&sink(json!({})), 3, &settings(&[]))) }
 }
 
 pub fn at(seconds: i64) -> Timestamp {

@@ -98,6 +98,42 @@ tests:
               summary: The backlog of n/bad has been growing for half an hour.
               runbook_url: monitoring.md#s3sinkfallingbehind
 
+  - name: losses, also before the first scrape or after a restart, but not old ones, whatever scrapes were missed
+    interval: 1m
+    input_series:
+      - {series: 's3sink_records_lost_total{namespace="n", sink="bad", reason="OffsetLoss"}', values: 0x99 5x100}
+      - {series: 's3sink_records_lost_total{namespace="n", sink="new", reason="OffsetMoved"}', values: _x100 7x2 stale}
+      - {series: 's3sink_records_lost_total{namespace="n", sink="restarted", reason="TopicDeleted"}', values: 9x99 3x100}
+      - {series: 's3sink_records_lost_total{namespace="n", sink="good", reason="OffsetLoss"}', values: 5x30 _x30 5x140}
+      - {series: 's3sink_records_lost_total{namespace="n", sink="good", reason="OffsetMoved"}', values: _x100 0x100}
+      - {series: 's3sink_records_lost_total{namespace="n", sink="compacted", reason="Shortfall"}', values: _x100 2x100}
+    alert_rule_test:
+      - {eval_time: 99m, alertname: S3SinkRecordsLost, exp_alerts: []}
+      - eval_time: 110m
+        alertname: S3SinkRecordsLost
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: bad, reason: OffsetLoss, severity: critical}
+            exp_annotations:
+              summary: "n/bad has passed over records that it will never store: OffsetLoss."
+              runbook_url: monitoring.md#s3sinkrecordslost
+          - exp_labels: {namespace: "n", sink: new, reason: OffsetMoved, severity: critical}
+            exp_annotations:
+              summary: "n/new has passed over records that it will never store: OffsetMoved."
+              runbook_url: monitoring.md#s3sinkrecordslost
+          - exp_labels: {namespace: "n", sink: restarted, reason: TopicDeleted, severity: critical}
+            exp_annotations:
+              summary: "n/restarted has passed over records that it will never store: TopicDeleted."
+              runbook_url: monitoring.md#s3sinkrecordslost
+      - eval_time: 110m
+        alertname: S3SinkShortfall
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: compacted, severity: info}
+            exp_annotations:
+              summary: n/compacted has finished a batch without some of its records.
+              runbook_url: monitoring.md#s3sinkshortfall
+      - {eval_time: 165m, alertname: S3SinkRecordsLost, exp_alerts: []}
+      - {eval_time: 165m, alertname: S3SinkShortfall, exp_alerts: []}
+
   - name: bad records, but not tombstones
     interval: 1m
     input_series:

@@ -81,6 +81,14 @@
 - spec: {s3: {statePrefix: topics}}
   says: "spec.s3.statePrefix: equals prefix"
   server: must differ from prefix
+- spec: {s3: {adopt: orders}, kafka: {groupId: orders}}
+  says: 'spec.s3.adopt: "orders" is this sink''s own group'
+  server: adopt is this sink's own group
+- spec: {s3: {adopt: ""}}
+  says: "spec.s3.adopt: must be 1 to 255"
+  server: spec.s3.adopt
+- spec: {s3: {adopt: "a\tb"}}
+  says: "spec.s3.adopt: must be 1 to 255"
 - spec: {s3: {endpoint: "minio:9000"}}
   says: spec.s3.endpoint
   server: must be an http:// or https:// URL
@@ -207,3 +215,19 @@
   server: Write needs somewhere to put the key
 - spec: {output: {fields: {keep: [a]}}, partitionBy: [{field: {path: b}}]}
   says: 'spec.partitionBy[0].field.path: "b" is dropped or renamed'
+- spec: {input: {value: {messageIndexes: Java}}}
+  says: "spec.input.value.messageIndexes: is only for Protobuf"
+  server: "messageIndexes needs format: Protobuf"
+- spec: {input: {schemaRegistry: {type: Glue, url: "https://glue.eu-west-1.amazonaws.com", token: {name: a, key: b}}}}
+  says: "spec.input.schemaRegistry: set at most one of"
+  server: none for Glue
+- spec: {input: {schemaRegistry: {type: Glue, url: "http://proxy"}}}
+  says: "spec.input.schemaRegistry.glue.region: is needed"
+- spec: {input: {schemaRegistry: {url: "http://registry", apicurio: {idBytes: 8}}}}
+  says: "spec.input.schemaRegistry.apicurio: needs type: Apicurio"
+  server: "apicurio needs type: Apicurio"
+- spec: {input: {schemaRegistry: {type: Apicurio, url: "http://apicurio/apis/ccompat/v7"}}}
+  says: "spec.input.schemaRegistry.url: must end in /apis/registry/v3"
+- spec: {partitionBy: [{time: {pattern: yyyy, inputPattern: yyyyMMdd}}]}
+  says: "spec.partitionBy[0].time.inputPattern: needs source: Field"
+  server: "inputPattern needs source: Field"

@@ -1,4 +1,7 @@
-"""check.py CASE FOLDER...: reads what sinks made of a case with DuckDB, pyarrow and fastavro. Fails on a difference."""
+"""check.py CASE FOLDER...: reads what sinks made of a case with other people's readers. Fails on a difference.
+
+A folder whose name starts with Portable has those types, and Spark reads its Parquet too.
+"""
 
 import base64
 import json
@@ -7,44 +10,35 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 from uuid import UUID
 
-import duckdb
-import fastavro
-import pyarrow.dataset
+import pyarrow.parquet
 
 import orders
-from orders import Branch, JsonText, Nanoseconds, Row
+import readers
+from orders import Branch, JsonText, Nanoseconds
+from readers import query
+
+OUTPUTS = {".parquet": "Parquet", ".avro": "Avro", ".json": "Json"}
+READERS = {
+    "Parquet": [readers.by_pyarrow, readers.by_duckdb, readers.by_polars],
+    "Avro": [readers.by_fastavro],
+    "Json": [readers.by_json],
+}
 
 
-def query(sql: str, folder: Path) -> list[Row]:
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
-    result = connection.execute(sql, [f"{folder}/**/*.*"])
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
-
-
-def read(folder: Path) -> dict[str, tuple[str, list[Row]]]:
-    """The output's format and the rows, with their partition columns, by the name of each reader."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    if files[0].suffix == ".parquet":
-        with_uuids = pyarrow.dataset.ParquetFileFormat(arrow_extensions_enabled=True)
-        table = pyarrow.dataset.dataset(folder, format=with_uuids, partitioning="hive").to_table()
-        by_duckdb = query("FROM read_parquet(?, hive_partitioning = true, hive_types_autocast = false)", folder)
-        return {"pyarrow": ("Parquet", table.to_pylist(maps_as_pydicts="strict")), "DuckDB": ("Parquet", by_duckdb)}
-    output = "Avro" if files[0].suffix == ".avro" else "Json"
-    rows: list[Any] = []
-    for path in files:
-        columns = {
-            name: unquote(value) for name, value in (step.split("=") for step in path.relative_to(folder).parent.parts)
-        }
-        with path.open("rb") as file:
-            found: Any = (
-                fastavro.reader(file) if output == "Avro" else (json.loads(line, parse_float=Decimal) for line in file)
-            )
-            rows.extend(row | columns for row in found)
-    return {"fastavro" if output == "Avro" else "json": (output, rows)}
+def portable(value: Any) -> Any:
+    """The expected value with `types: Portable`."""
+    match value:
+        case UUID():
+            return str(value)
+        case time():
+            return value.isoformat("microseconds" if value.microsecond % 1000 else "milliseconds")
+        case Nanoseconds():
+            return value.value
+        case dict():
+            return {name: portable(inner) for name, inner in value.items()}
+    return value
 
 
 def from_json(expected: Any, actual: Any) -> Any:
@@ -69,6 +63,8 @@ def compare(expected: Any, actual: Any, output: str, place: str) -> None:
             compare(value, json.loads(actual), "Json", place)
         case Nanoseconds(value) if isinstance(actual, int):
             assert (value - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000 == actual, place
+        case UUID() if place.startswith("by_polars"):
+            assert expected.bytes == actual, place
         case Branch() | JsonText() | Nanoseconds():
             compare(expected.value, actual, output, place)
         case dict():
@@ -86,8 +82,13 @@ def compare(expected: Any, actual: Any, output: str, place: str) -> None:
 def check_orders(case: str, folder: Path) -> None:
     expected = [orders.ROWS[case](n) for n in range(orders.COUNT)]
     expected = [row | {"area": row["region"], "dt": orders.plain(row["at"]).date().isoformat()} for row in expected]
-    for reader, (output, rows) in read(folder).items():
-        compare(expected, sorted(rows, key=lambda row: row["n"]), output, f"{reader} in {folder.name}")
+    output = OUTPUTS[readers.files(folder)[0].suffix]
+    is_portable = folder.name.startswith("Portable") and output != "Json"
+    expected = [portable(row) for row in expected] if is_portable else expected
+    for reader in READERS[output] + [readers.by_spark] * (is_portable and output == "Parquet"):
+        compare(
+            expected, sorted(reader(folder), key=lambda row: row["n"]), output, f"{reader.__name__} in {folder.name}"
+        )
 
 
 def check_alternating(folder: Path) -> None:
@@ -114,9 +115,30 @@ def check_changes(folder: Path) -> None:
     )
 
 
+def check_after_a_map(folder: Path) -> None:
+    assert readers.by_json(folder) == [{"amount": "5", "partition": "0"}]
+
+
+def check_unchanged(folder: Path) -> None:
+    """Two objects of the same records have the same columns and values."""
+    first, second = readers.files(folder)
+    if first.suffix == ".parquet":
+        files = [pyarrow.parquet.ParquetFile(path) for path in (first, second)]
+        assert files[0].schema.equals(files[1].schema) and files[0].read().equals(files[1].read())
+    else:
+        assert first.read_bytes() == second.read_bytes()
+
+
+CHECKS = {
+    "alternating": check_alternating,
+    "changes": check_changes,
+    "after-a-map": check_after_a_map,
+    "unchanged": check_unchanged,
+}
+
 if __name__ == "__main__":
     case, *folders = sys.argv[1:]
     assert folders
     for folder in map(Path, folders):
-        special = {"alternating": check_alternating, "changes": check_changes}.get(case)
+        special = CHECKS.get(case)
         special(folder) if special else check_orders(case, folder)

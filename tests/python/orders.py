@@ -109,7 +109,8 @@ def protobuf(n: int) -> Row:
 
 
 def json_schema(n: int) -> Row:
-    return only(order(n), "weight", "blob", "price")
+    row = only(order(n), "weight", "blob", "price")
+    return row | {"at": Nanoseconds(row["at"])}
 
 
 def columns(n: int) -> Row:

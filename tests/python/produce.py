@@ -1,5 +1,6 @@
 """produce.py CASE TOPIC REGISTRY_URL: writes a case's records with Confluent's own serializers."""
 
+import functools
 import json
 import os
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from confluent_kafka import Producer
-from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient, header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.confluent import meta_pb2
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
@@ -17,15 +18,17 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import (
+    any_pb2,
     descriptor_pb2,
     descriptor_pool,
     duration_pb2,
+    empty_pb2,
     message_factory,
     struct_pb2,
     timestamp_pb2,
     wrappers_pb2,
 )
-from google.type import date_pb2
+from google.type import date_pb2, timeofday_pb2
 from grpc_tools import protoc
 
 import orders
@@ -42,7 +45,8 @@ def with_address(registry: SchemaRegistryClient, extension: str, schema_type: st
     return Schema((SCHEMAS / f"order.{extension}").read_text(), schema_type, [reference])
 
 
-def order_message_type() -> Any:
+@functools.cache
+def message_type(name: str, *files: str) -> Any:
     imported = descriptor_pb2.FileDescriptorSet()
     for module in (
         descriptor_pb2,
@@ -51,6 +55,9 @@ def order_message_type() -> Any:
         timestamp_pb2,
         wrappers_pb2,
         date_pb2,
+        timeofday_pb2,
+        any_pb2,
+        empty_pb2,
         meta_pb2,
         decimal_pb2,
     ):
@@ -58,13 +65,13 @@ def order_message_type() -> Any:
     with tempfile.TemporaryDirectory() as folder:
         given, made = Path(folder, "given"), Path(folder, "made")
         given.write_bytes(imported.SerializeToString())
-        arguments = [f"-I{SCHEMAS}", f"--descriptor_set_in={given}", f"-o{made}", "address.proto", "order.proto"]
+        arguments = [f"-I{SCHEMAS}", f"--descriptor_set_in={given}", f"-o{made}", *files]
         assert protoc.main(["protoc", *arguments]) == 0
         compiled = descriptor_pb2.FileDescriptorSet.FromString(made.read_bytes())
     pool = descriptor_pool.Default()
     for file in compiled.file:
         pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("shop.Outer.Order"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def message_fields(row: Row) -> Row:
@@ -85,9 +92,9 @@ def order_records(case: str, registry: SchemaRegistryClient, context: Serializat
     if case == "Avro":
         serialize = AvroSerializer(registry, with_address(registry, "avsc", "AVRO", "places.Address"))
     elif case == "Protobuf":
-        message_type = order_message_type()
-        serialize = ProtobufSerializer(message_type, registry)
-        rows = [message_type(**message_fields(row)) for row in rows]
+        order_type = message_type("shop.Outer.Order", "address.proto", "order.proto")
+        serialize = ProtobufSerializer(order_type, registry)
+        rows = [order_type(**message_fields(row)) for row in rows]
     elif case == "JsonSchema":
         serialize = JSONSerializer(with_address(registry, "json", "JSON", "address.json"), registry)
         rows = [orders.as_json(row) for row in rows]
@@ -128,13 +135,20 @@ def changes(registry: SchemaRegistryClient, context: SerializationContext) -> Re
             yield key, None
 
 
+def after_a_map(registry: SchemaRegistryClient, context: SerializationContext) -> Records:
+    """With the schema's id in a header. By Java's way of counting, these indexes mean a refund."""
+    paid = message_type("Events.Paid", "events.proto")
+    serialize = ProtobufSerializer(paid, registry, {"schema.id.serializer": header_schema_id_serializer})
+    yield None, serialize(paid(amount="5"), context)
+
+
 def main(case: str, topic: str, url: str) -> None:
-    registry, context = SchemaRegistryClient({"url": url}), SerializationContext(topic, MessageField.VALUE)
-    special = {"alternating": alternating, "changes": changes}.get(case)
+    headers: list[tuple[str, str | bytes | None]] = [("trace", b"\xff"), ("trace", None)]
+    registry, context = SchemaRegistryClient({"url": url}), SerializationContext(topic, MessageField.VALUE, headers)
+    special = {"alternating": alternating, "changes": changes, "after-a-map": after_a_map}.get(case)
     producer = Producer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP"], "enable.idempotence": True})
     failures = []
     for key, value in special(registry, context) if special else order_records(case, registry, context):
-        headers: list[tuple[str, str | bytes | None]] = [("trace", b"\xff"), ("trace", None)]
         producer.produce(topic, value, key, headers=headers, on_delivery=lambda error, _: failures.append(error))
     assert producer.flush(120) == 0 and not any(failures), failures
 

@@ -11,6 +11,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from uuid import UUID
 
 Answer = tuple[int, dict[str, Any]]
 
@@ -34,7 +35,9 @@ class Registry:
                 return 503, {"error_code": 50301, "message": "down"}
             case "GET", ["schemas", "ids", number] if 1 <= int(number) <= len(self.schemas):
                 return 200, self.schemas[int(number) - 1]
-            case "GET", ["schemas", "ids", _]:
+            case "GET", ["schemas", "guids", guid] if 1 <= UUID(guid).int <= len(self.schemas):
+                return 200, self.schemas[UUID(guid).int - 1]
+            case "GET", ["schemas", "ids" | "guids", _]:
                 return 404, {"error_code": 40403, "message": "Schema not found"}
             case "POST", ["subjects", subject, "versions"]:
                 return self.register(subject, schema)
@@ -56,7 +59,8 @@ class Registry:
 
     def version(self, subject: str, version: int) -> Answer:
         index = self.subjects[subject][version - 1]
-        return 200, {"subject": subject, "version": version, "id": index + 1, **self.schemas[index]}
+        ids = {"id": index + 1, "guid": str(UUID(int=index + 1))}
+        return 200, {"subject": subject, "version": version, **ids, **self.schemas[index]}
 
 
 def handler(login: str | None) -> type[BaseHTTPRequestHandler]:

@@ -149,6 +149,12 @@ impl Bucket {
         self.delete_versions(versions.into_iter().filter(|(found, _)| found == key).collect()).expect("delete");
     }
 
+    /// Puts `body` in an object's place as if it had always been there.
+    pub fn rewrite(&self, key: &str, body: impl Into<Bytes>) {
+        self.delete(key);
+        self.put(key, body);
+    }
+
     /// The keys under `prefix` that were written more than once. Always empty in an unversioned store.
     pub fn replaced(&self, prefix: &str) -> Vec<String> {
         let mut counts = BTreeMap::<String, usize>::new();

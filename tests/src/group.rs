@@ -30,9 +30,7 @@ impl Group {
 
     /// The committed offset of each partition.
     pub fn committed(&self, topic: &Topic) -> Vec<Option<i64>> {
-        let list = wait::until_ok("the committed offsets", || {
-            self.observer.committed_offsets(topic.every_partition(Offset::Invalid), REQUEST_TIMEOUT)
-        });
+        let list = self.commits(topic);
         let mut offsets = vec![None; list.count()];
         for element in list.elements() {
             if let Offset::Offset(offset) = element.offset() {
@@ -62,9 +60,27 @@ impl Group {
 
     /// Sets an offset as `kafka-consumer-groups --reset-offsets` does. Waits for the group to be empty.
     pub fn reset(&self, topic: &Topic, partition: i32, offset: i64) {
+        self.commit(topic, partition, offset, "");
+    }
+
+    /// Commits with `note` as the metadata. Waits for the group to be empty.
+    pub fn commit(&self, topic: &Topic, partition: i32, offset: i64, note: &str) {
         let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&topic.name, partition, Offset::Offset(offset)).expect("a valid offset");
-        wait::until_ok("the offset to be reset", || self.observer.commit(&list, CommitMode::Sync));
+        let mut element = list.add_partition(&topic.name, partition);
+        element.set_offset(Offset::Offset(offset)).expect("a valid offset");
+        element.set_metadata(note);
+        wait::until_ok("the offset to be committed", || self.observer.commit(&list, CommitMode::Sync));
+    }
+
+    /// The metadata of a partition's commit.
+    pub fn note(&self, topic: &Topic, partition: i32) -> String {
+        self.commits(topic).find_partition(&topic.name, partition).expect("a partition").metadata().to_owned()
+    }
+
+    fn commits(&self, topic: &Topic) -> TopicPartitionList {
+        wait::until_ok("the committed offsets", || {
+            self.observer.committed_offsets(topic.every_partition(Offset::Invalid), REQUEST_TIMEOUT)
+        })
     }
 
     /// Drops the group's offsets, as their expiry does. Waits for the group to be empty.
@@ -94,9 +110,9 @@ impl Group {
     }
 
     /// Joins as somebody else's consumer, which commits nothing, until the handle is dropped.
-    pub fn join_as_stranger(&self, topic: &Topic, assignor: &str) -> Stranger {
+    pub fn join_as_foreign_member(&self, topic: &Topic, assignor: &str) -> ForeignMember {
         let mut config = self.config.clone();
-        config.set("client.id", "stranger").set("partition.assignment.strategy", assignor);
+        config.set("client.id", "foreign-member").set("partition.assignment.strategy", assignor);
         config.set("session.timeout.ms", "10000").set("heartbeat.interval.ms", "500");
         let consumer: BaseConsumer = config.create().expect("create a consumer");
         consumer.subscribe(&[&topic.name]).expect("subscribe");
@@ -107,16 +123,16 @@ impl Group {
                 consumer.poll(Duration::from_millis(100));
             }
         });
-        Stranger { leave, thread: Some(thread) }
+        ForeignMember { leave, thread: Some(thread) }
     }
 }
 
-pub struct Stranger {
+pub struct ForeignMember {
     leave: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Drop for Stranger {
+impl Drop for ForeignMember {
     fn drop(&mut self) {
         self.leave.store(true, Ordering::Relaxed);
         _ = self.thread.take().map(JoinHandle::join);

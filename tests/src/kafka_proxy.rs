@@ -1,18 +1,24 @@
-//! A TCP proxy in front of a lone broker, so that one worker can lose Kafka while other tests keep it.
+//! A TCP proxy in front of a cluster's brokers. It makes them distant, and lets one worker lose some or all of them
+//! while other clients keep them.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
 
 use crate::env::{block_on, runtime};
 use crate::servers::free_port;
 use crate::{Topic, wait};
+
+const PIECE_BYTES: usize = 256 << 10;
+/// Tokio's timers may fire this late, which would double a short round trip.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
 
 /// Kinds of request, by their key in Kafka's protocol.
 #[derive(Clone, Copy, Debug)]
@@ -23,148 +29,259 @@ pub enum Api {
     JoinGroup = 11,
 }
 
+/// Brokers are counted from 0, in the order of the bootstrap list and of `Brokers::servers`.
 pub struct KafkaProxy {
+    /// The bootstrap list that leads through the proxy.
     pub address: String,
     shared: Arc<Shared>,
-    server: JoinHandle<()>,
+    _servers: JoinSet<()>,
+}
+
+/// The way to one broker.
+struct Route {
+    broker: String,
+    own: String,
+    cut: watch::Sender<bool>,
 }
 
 struct Shared {
-    broker: String,
-    /// The broker's host and port as they appear in its replies, and the proxy's, which has the same length.
-    advertised: (Vec<u8>, Vec<u8>),
-    cut: watch::Sender<bool>,
+    routes: Vec<Route>,
+    /// Each broker's host and port as they appear in replies, and the proxy's, which have the same length.
+    /// `None` if the brokers name the proxy themselves, and the traffic passes unread.
+    renames: Option<Vec<(Vec<u8>, Vec<u8>)>>,
+    round_trip: watch::Sender<Duration>,
     held: watch::Sender<Option<i16>>,
     fetch_delay: watch::Sender<Duration>,
-    /// The next reply that names the broker, on a connection that has sent this kind of request, gives a dead port.
-    stranding: watch::Sender<Option<i16>>,
+    /// The next reply that names a broker, on a connection that has sent this kind of request, gives a dead port.
+    losing_brokers: watch::Sender<Option<i16>>,
     requests: Mutex<HashMap<i16, usize>>,
 }
 
 impl KafkaProxy {
+    /// For plaintext brokers beside the lab's own. Only the clients that are given its address pass through it.
+    /// For TLS, or brokers on hosts of their own, see [`crate::servers::Brokers::start_with_proxy`].
     pub fn start(topic: &Topic) -> Self {
-        let (host, port) = topic.bootstrap.rsplit_once(':').expect("one broker, as host:port");
-        let listener = block_on(TcpListener::bind((host, 0))).expect("listen");
-        let own_port = listener.local_addr().expect("a local address").port();
-        let on_wire = |port: u16| [host.as_bytes(), &i32::from(port).to_be_bytes()].concat();
-        let shared = Arc::new(Shared {
-            broker: topic.bootstrap.clone(),
-            advertised: (on_wire(port.parse().expect("a port")), on_wire(own_port)),
+        let (mut listeners, mut renames) = (Vec::new(), Vec::new());
+        for broker in topic.bootstrap.split(',') {
+            let (host, port) = broker.rsplit_once(':').expect("a broker as host:port");
+            let listener = block_on(TcpListener::bind((host, 0))).expect("listen");
+            let own_port = listener.local_addr().expect("a local address").port();
+            let on_wire = |port: u16| [host.as_bytes(), &i32::from(port).to_be_bytes()].concat();
+            renames.push((on_wire(port.parse().expect("a port")), on_wire(own_port)));
+            listeners.push((listener, broker.to_owned()));
+        }
+        Self::serve(listeners, Some(renames))
+    }
+
+    /// For the brokers' listeners at `addresses`, which are to advertise the proxy's ports on `host`.
+    pub(crate) fn start_advertised(host: &str, addresses: &[String]) -> Self {
+        let listen = |address: &String| (block_on(TcpListener::bind((host, 0))).expect("listen"), address.clone());
+        Self::serve(addresses.iter().map(listen).collect(), None)
+    }
+
+    fn serve(listeners: Vec<(TcpListener, String)>, renames: Option<Vec<(Vec<u8>, Vec<u8>)>>) -> Self {
+        let route = |(listener, broker): &(TcpListener, String)| Route {
+            broker: broker.clone(),
+            own: listener.local_addr().expect("a local address").to_string(),
             cut: watch::Sender::new(false),
+        };
+        let shared = Arc::new(Shared {
+            routes: listeners.iter().map(route).collect(),
+            renames,
+            round_trip: watch::Sender::default(),
             held: watch::Sender::new(None),
             fetch_delay: watch::Sender::default(),
-            stranding: watch::Sender::new(None),
+            losing_brokers: watch::Sender::new(None),
             requests: Mutex::default(),
         });
-        Self { address: format!("{host}:{own_port}"), server: runtime().spawn(serve(listener, shared.clone())), shared }
+        let mut servers = JoinSet::new();
+        for (broker, (listener, _)) in listeners.into_iter().enumerate() {
+            servers.spawn_on(accept(listener, broker, shared.clone()), runtime().handle());
+        }
+        let address = shared.routes.iter().map(|route| route.own.as_str()).collect::<Vec<_>>().join(",");
+        Self { address, shared, _servers: servers }
+    }
+
+    /// Where clients of the proxy reach this broker.
+    pub fn address_of(&self, broker: usize) -> &str {
+        &self.shared.routes[broker].own
+    }
+
+    /// Makes every round trip this much longer. What is sent travels side by side, so throughput has no cap.
+    pub fn delay(&self, round_trip: Duration) {
+        self.shared.round_trip.send_replace(round_trip);
     }
 
     /// Closes every connection, old and new, and loses the requests that were held.
     pub fn cut(&self) {
-        self.shared.cut.send_replace(true);
+        (0..self.shared.routes.len()).for_each(|broker| self.cut_broker(broker));
     }
 
-    /// Keeps requests of this kind from the broker, with whatever follows them on their connection.
+    /// [`Self::cut`] for one broker.
+    pub fn cut_broker(&self, broker: usize) {
+        self.shared.routes[broker].cut.send_replace(true);
+    }
+
+    /// Keeps requests of this kind from the brokers, with whatever follows them on their connection.
     pub fn hold(&self, api: Api) {
-        self.shared.held.send_replace(Some(api as i16));
+        self.reading().held.send_replace(Some(api as i16));
     }
 
-    /// Makes each fetch take this much longer, as a distant broker does.
+    /// Makes each fetch take this much longer, as a busy broker does.
     pub fn delay_fetches(&self, delay: Duration) {
-        self.shared.fetch_delay.send_replace(delay);
+        self.reading().fetch_delay.send_replace(delay);
     }
 
     /// Tells the client that sends these requests that its broker has moved to where nobody listens, and waits for it to go.
     #[track_caller]
-    pub fn strand(&self, api: Api) {
-        self.shared.stranding.send_replace(Some(api as i16));
-        wait::until("a client to be sent away", || self.shared.stranding.borrow().is_none());
+    pub fn lose_brokers(&self, api: Api) {
+        self.reading().losing_brokers.send_replace(Some(api as i16));
+        wait::until("a client to be sent away", || self.shared.losing_brokers.borrow().is_none());
     }
 
-    /// Ends a cut or a hold.
+    /// Ends every cut and hold.
     pub fn restore(&self) {
         self.shared.held.send_replace(None);
-        self.shared.cut.send_replace(false);
+        self.shared.routes.iter().for_each(|route| _ = route.cut.send_replace(false));
     }
 
     /// How many requests of this kind have arrived, held ones included.
     pub fn requests(&self, api: Api) -> usize {
-        self.shared.requests().get(&(api as i16)).copied().unwrap_or(0)
+        self.reading().requests().get(&(api as i16)).copied().unwrap_or(0)
     }
 
     #[track_caller]
     pub fn wait_requests(&self, api: Api, count: usize) {
         wait::until(&format!("{count} {api:?} requests"), || self.requests(api) >= count);
     }
-}
 
-impl Drop for KafkaProxy {
-    fn drop(&mut self) {
-        self.server.abort();
+    fn reading(&self) -> &Shared {
+        assert!(self.shared.renames.is_some(), "this proxy does not read requests; use KafkaProxy::start");
+        &self.shared
     }
 }
 
-async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, broker: usize, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     while let Ok((client, _)) = listener.accept().await {
-        connections.spawn(shared.clone().relay(client));
+        let shared = shared.clone();
+        connections.spawn(async move {
+            let route = &shared.routes[broker];
+            let cut = async { _ = route.cut.subscribe().wait_for(|cut| *cut).await };
+            tokio::select! {
+                biased;
+                () = cut => {}
+                _ = shared.relay(client, &route.broker) => {}
+            }
+        });
         while connections.try_join_next().is_some() {}
     }
 }
 
 impl Shared {
     fn requests(&self) -> MutexGuard<'_, HashMap<i16, usize>> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+        self.requests.lock()
     }
 
-    async fn relay(self: Arc<Self>, mut client: TcpStream) -> io::Result<()> {
-        let mut broker = TcpStream::connect(&self.broker).await?;
+    /// The whole round trip is spent on the way to the broker. So replies, which are the bulk, need no queue.
+    async fn relay(&self, mut client: TcpStream, broker: &str) -> io::Result<()> {
+        let mut broker = TcpStream::connect(broker).await?;
         client.set_nodelay(true)?;
         broker.set_nodelay(true)?;
-        let ((mut from_client, mut to_client), (mut from_broker, mut to_broker)) = (client.split(), broker.split());
+        let ((mut from_client, to_client), (from_broker, mut to_broker)) = (client.split(), broker.split());
         let sent = watch::Sender::new(HashSet::new());
-        let requests = async {
-            loop {
-                let frame = read_frame(&mut from_client).await?;
-                let api = i16::from_be_bytes([frame[4], frame[5]]);
-                *self.requests().entry(api).or_default() += 1;
-                sent.send_modify(|kinds| _ = kinds.insert(api));
-                _ = self.held.subscribe().wait_for(|held| *held != Some(api)).await;
-                let delay = *self.fetch_delay.borrow();
-                if api == Api::Fetch as i16 && !delay.is_zero() {
-                    tokio::time::sleep(delay).await;
-                }
-                to_broker.write_all(&frame).await?;
+        let (departures, mut arrivals) = mpsc::unbounded_channel();
+        let depart = async {
+            while let Ok(piece) = self.read_request(&mut from_client).await {
+                _ = departures.send((Instant::now() + *self.round_trip.borrow(), piece));
             }
+            // What is under way still arrives.
+            drop(departures);
+            std::future::pending().await
         };
-        let replies = async {
-            loop {
-                let mut frame = read_frame(&mut from_broker).await?;
-                // Clients go where the broker says it is, so it has to say that it is here.
-                let (real, own) = &self.advertised;
-                let places: Vec<_> = memchr::memmem::find_iter(&frame, real).collect();
-                let strands =
-                    !places.is_empty() && self.stranding.borrow().is_some_and(|api| sent.borrow().contains(&api));
-                for at in places {
-                    frame[at..at + own.len()].copy_from_slice(own);
-                    if strands {
-                        frame[at + own.len() - 4..][..4].copy_from_slice(&i32::from(free_port()).to_be_bytes());
-                    }
+        let arrive = async {
+            while let Some((due, piece)) = arrivals.recv().await {
+                sleep_until(due).await;
+                if self.renames.is_some() {
+                    self.admit(i16::from_be_bytes([piece[4], piece[5]]), &sent).await;
                 }
-                to_client.write_all(&frame).await?;
-                if strands {
-                    self.stranding.send_replace(None);
-                    return Ok(());
-                }
+                to_broker.write_all(&piece).await?;
             }
+            Ok(())
         };
-        let cut = async { _ = self.cut.subscribe().wait_for(|cut| *cut).await };
         tokio::select! {
             biased;
-            () = cut => Ok(()),
-            ended = requests => ended,
-            ended = replies => ended,
+            ended = depart => ended,
+            ended = arrive => ended,
+            ended = self.pass_replies(from_broker, to_client, &sent) => ended,
         }
+    }
+
+    /// One request, or whatever bytes there are if the traffic passes unread.
+    async fn read_request(&self, client: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+        if self.renames.is_some() {
+            return read_frame(client).await;
+        }
+        let mut piece = Vec::with_capacity(PIECE_BYTES);
+        if client.read_buf(&mut piece).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        piece.shrink_to_fit();
+        Ok(piece)
+    }
+
+    async fn admit(&self, api: i16, sent: &watch::Sender<HashSet<i16>>) {
+        *self.requests().entry(api).or_default() += 1;
+        sent.send_modify(|kinds| _ = kinds.insert(api));
+        _ = self.held.subscribe().wait_for(|held| *held != Some(api)).await;
+        let delay = *self.fetch_delay.borrow();
+        if api == Api::Fetch as i16 && !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    async fn pass_replies(
+        &self,
+        mut broker: impl AsyncRead + Unpin,
+        mut client: impl AsyncWrite + Unpin,
+        sent: &watch::Sender<HashSet<i16>>,
+    ) -> io::Result<()> {
+        let Some(renames) = &self.renames else {
+            return tokio::io::copy_buf(&mut BufReader::with_capacity(PIECE_BYTES, broker), &mut client)
+                .await
+                .map(drop);
+        };
+        loop {
+            let mut frame = read_frame(&mut broker).await?;
+            // Clients go where a broker says it is, so it has to say that it is here.
+            let mut places = Vec::new();
+            for (real, own) in renames {
+                places.extend(memchr::memmem::find_iter(&frame, real).map(|at| (at, own)));
+            }
+            let is_sent_away =
+                !places.is_empty() && self.losing_brokers.borrow().is_some_and(|api| sent.borrow().contains(&api));
+            for (at, own) in places {
+                frame[at..at + own.len()].copy_from_slice(own);
+                if is_sent_away {
+                    frame[at + own.len() - 4..][..4].copy_from_slice(&i32::from(free_port()).to_be_bytes());
+                }
+            }
+            client.write_all(&frame).await?;
+            if is_sent_away {
+                self.losing_brokers.send_replace(None);
+                return Ok(());
+            }
+        }
+    }
+}
+
+async fn sleep_until(due: Instant) {
+    let left = move || due.saturating_duration_since(Instant::now());
+    if left() > TIMER_SLACK {
+        tokio::time::sleep(left().saturating_sub(TIMER_SLACK)).await;
+    }
+    if !left().is_zero() {
+        _ = tokio::task::spawn_blocking(move || std::thread::sleep(left())).await;
     }
 }
 

@@ -21,6 +21,8 @@ pub mod env;
 pub mod events;
 pub mod group;
 pub mod kafka_proxy;
+#[cfg(test)]
+mod layering;
 pub mod load;
 pub mod network;
 pub mod parquet;

@@ -3,18 +3,28 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use crate::{Events, Producer, Topic};
+use crate::{Events, Producer, Record, Topic};
 
 const TICK: Duration = Duration::from_millis(100);
 
 /// Sends events to every partition of `topic`, new ones too, for as long as `action` runs, through any outage.
 /// When this returns, Kafka has them all.
 pub fn under_load<T>(topic: &Topic, records_per_second: u32, action: impl FnOnce() -> T) -> T {
+    under_load_of(Events::new(1), topic, records_per_second, action)
+}
+
+/// [`under_load`] with these records, which must not run out.
+pub fn under_load_of<T>(
+    mut events: impl Iterator<Item = Record> + Send,
+    topic: &Topic,
+    records_per_second: u32,
+    action: impl FnOnce() -> T,
+) -> T {
     std::thread::scope(|scope| {
         // Dropping the sender ends the flow, also when `action` panics.
         let (_running, ended) = channel::<()>();
         scope.spawn(move || {
-            let (mut events, started, mut sent) = (Events::new(1), Instant::now(), 0_i32);
+            let (started, mut sent) = (Instant::now(), 0_i32);
             loop {
                 // A producer refuses a partition that it has not heard of, so a grown topic gets a new one,
                 // made only when the broker serves every partition.

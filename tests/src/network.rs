@@ -34,14 +34,22 @@ impl Network {
         run(&[&["nsenter", &self.nsenter_flag()], words].concat());
     }
 
-    /// Silently drops the traffic with these addresses, or with everybody if there are none.
+    /// Silently drops the traffic with these peers, each `ip` or `ip:port`, or with everybody if there are none.
     pub fn cut(&self, direction: Direction, peers: &[&str]) {
-        let peers = if peers.is_empty() { "0.0.0.0/0".to_owned() } else { peers.join(",") };
-        if direction != Direction::Outbound {
-            self.run(&["iptables", "--wait", "-A", "INPUT", "-i", "eth0", "-s", &peers, "-j", "DROP"]);
-        }
-        if direction != Direction::Inbound {
-            self.run(&["iptables", "--wait", "-A", "OUTPUT", "-o", "eth0", "-d", &peers, "-j", "DROP"]);
+        let peers = if peers.is_empty() { &["0.0.0.0/0"] } else { peers };
+        for peer in peers {
+            let (ip, port) = peer.split_once(':').map_or((*peer, None), |(ip, port)| (ip, Some(port)));
+            let block = |chain, link_flag, ip_flag, port_flag| {
+                let mut rule = vec!["iptables", "--wait", "-A", chain, link_flag, "eth0", ip_flag, ip, "-j", "DROP"];
+                rule.extend(port.into_iter().flat_map(|port| ["-p", "tcp", port_flag, port]));
+                self.run(&rule);
+            };
+            if direction != Direction::Outbound {
+                block("INPUT", "-i", "-s", "--sport");
+            }
+            if direction != Direction::Inbound {
+                block("OUTPUT", "-o", "-d", "--dport");
+            }
         }
     }
 

@@ -1,8 +1,10 @@
 //! Sends records, and writes each into its topic's journal for the auditor.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::ffi::CString;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::Header;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
@@ -12,14 +14,18 @@ use crate::env::unique;
 use crate::record::{Journal, Sent, Value};
 use crate::{Record, Topic, wait};
 
+const SILENCE: Duration = Duration::from_secs(5);
+
 pub struct Producer<'a> {
     topic: &'a Topic,
+    bootstrap: CString,
     inner: ThreadedProducer<Deliveries>,
 }
 
 struct Deliveries {
     journal: Arc<Mutex<Journal>>,
     failure: Mutex<Option<KafkaError>>,
+    heard_at: Mutex<Instant>,
 }
 
 impl ClientContext for Deliveries {}
@@ -28,13 +34,14 @@ impl ProducerContext for Deliveries {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
+        *self.heard_at.lock() = Instant::now();
         match result {
             // A retried batch that the broker already had can come back without its offset.
             Ok(message) => {
                 let offset = Some(message.offset()).filter(|offset| *offset >= 0);
-                self.journal.lock().unwrap_or_else(PoisonError::into_inner).sent[number].offset = offset;
+                self.journal.lock().sent[number].offset = offset;
             }
-            Err((error, _)) => *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.clone()),
+            Err((error, _)) => *self.failure.lock() = Some(error.clone()),
         }
     }
 }
@@ -48,11 +55,13 @@ impl<'a> Producer<'a> {
         for (key, value) in settings {
             config.set(*key, *value);
         }
-        let context = Deliveries { journal: topic.journal.clone(), failure: Mutex::default() };
+        let context =
+            Deliveries { journal: topic.journal.clone(), failure: Mutex::default(), heard_at: Instant::now().into() };
+        let bootstrap = CString::new(config.get("bootstrap.servers").expect("an address")).expect("plain text");
         let inner: ThreadedProducer<_> = config.create_with_context(context).expect("create a producer");
         // Without a connection, the producer waits half a second before it asks for its id again.
         _ = inner.client().fetch_metadata(Some(&topic.name), Duration::from_secs(5));
-        Self { topic, inner }
+        Self { topic, bootstrap, inner }
     }
 
     pub fn transactional(topic: &'a Topic) -> Self {
@@ -87,6 +96,7 @@ impl<'a> Producer<'a> {
 
     /// Queues one record.
     pub fn send(&self, record: Record) {
+        self.remind_of_bootstrap();
         let (number, partition, value) = self.write_journal(&record);
         let mut message = BaseRecord::<[u8], [u8], usize>::with_opaque_to(&self.topic.name, number);
         message.partition = Some(partition);
@@ -108,9 +118,26 @@ impl<'a> Producer<'a> {
     }
 
     pub fn flush(&self) {
-        wait::within(wait::LIMIT * 3, "Kafka to take the records", || self.inner.flush(Duration::from_millis(100)));
-        if let Some(error) = self.inner.context().failure.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        wait::within(wait::LIMIT * 3, "Kafka to take the records", || {
+            self.remind_of_bootstrap();
+            self.inner.flush(Duration::from_millis(100))
+        });
+        if let Some(error) = self.inner.context().failure.lock().take() {
             panic!("Kafka refused a record for {}: {error}", self.topic.name);
+        }
+    }
+
+    /// The last broker to shut down can leave itself out of a reply, and librdkafka then forgets every broker for good.
+    #[allow(unsafe_code)]
+    fn remind_of_bootstrap(&self) {
+        let heard_at = &self.inner.context().heard_at;
+        if heard_at.lock().elapsed() > SILENCE && self.inner.in_flight_count() > 0 {
+            *heard_at.lock() = Instant::now();
+            // SAFETY: the client and the string both outlive the call, which any thread may make.
+            unsafe {
+                rdkafka::bindings::rd_kafka_brokers_add(self.inner.client().native_ptr(), self.bootstrap.as_ptr())
+            };
+            _ = self.inner.client().fetch_metadata(Some(&self.topic.name), Duration::from_secs(1));
         }
     }
 

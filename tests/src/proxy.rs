@@ -1,27 +1,31 @@
 //! An HTTP proxy in front of a bucket's store that injects faults and records what passes.
 
+mod pace;
+mod race;
 mod rule;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{CONNECTION, TRANSFER_ENCODING};
-use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
-pub use self::rule::{Action, Operation, Request, When};
-use crate::env::{block_on, http_client, runtime};
+use self::race::Races;
+pub use self::rule::{Action, Operation, Outcome, Request, When};
+use crate::env::{block_on, http_client, lab_var, runtime};
 use crate::{Bucket, wait};
 
-type Response = http::Response<Full<Bytes>>;
+type Response = http::Response<Bytes>;
 
 pub struct Proxy {
     pub endpoint: String,
@@ -45,6 +49,7 @@ struct Shared {
     bucket: String,
     client: aws_sdk_s3::Client,
     in_flight: AtomicUsize,
+    races: Races,
     state: Mutex<State>,
 }
 
@@ -52,6 +57,8 @@ struct State {
     rules: Vec<(When, Arc<Effect>)>,
     exchanges: Vec<Exchange>,
     throttled_until: Instant,
+    delay: Duration,
+    connection_bytes_per_second: Option<u64>,
 }
 
 struct Effect {
@@ -80,20 +87,37 @@ impl Fault {
 }
 
 impl Proxy {
-    /// Listens on the store's own address, so that whoever reaches the store reaches the proxy.
+    /// Listens on the lab's address, which pods reach too.
     pub fn start(bucket: &Bucket) -> Self {
         let upstream = bucket.store.endpoint.trim_end_matches('/').to_owned();
-        let uri: http::Uri = upstream.parse().expect("the store's endpoint is a URL");
-        let listener = block_on(TcpListener::bind((uri.host().expect("a host"), 0))).expect("listen");
+        let listener = block_on(TcpListener::bind((lab_var("S3SINK_LAB_HOST"), 0))).expect("listen");
         let endpoint = format!("http://{}", listener.local_addr().expect("a local address"));
         let shared = Arc::new(Shared {
             upstream,
             bucket: bucket.name.clone(),
             client: bucket.client.clone(),
             in_flight: AtomicUsize::new(0),
-            state: Mutex::new(State { rules: Vec::new(), exchanges: Vec::new(), throttled_until: Instant::now() }),
+            races: Races::default(),
+            state: Mutex::new(State {
+                rules: Vec::new(),
+                exchanges: Vec::new(),
+                throttled_until: Instant::now(),
+                delay: Duration::ZERO,
+                connection_bytes_per_second: None,
+            }),
         });
         Self { endpoint, server: runtime().spawn(serve(listener, shared.clone())), shared }
+    }
+
+    /// Makes every request take this much longer, whatever fault it meets. Requests wait side by side.
+    pub fn delay(&self, delay: Duration) {
+        self.shared.state().delay = delay;
+    }
+
+    /// Lets each connection carry this many bytes of bodies a second, up or down. More connections carry more.
+    pub fn cap_connections(&self, bytes_per_second: u64) {
+        assert!(bytes_per_second > 0, "a cap must be above 0; to stop requests, inject Action::HoldRequest");
+        self.shared.state().connection_bytes_per_second = Some(bytes_per_second);
     }
 
     /// Of the faults that match a request, the oldest applies.
@@ -105,6 +129,11 @@ impl Proxy {
 
     pub fn exchanges(&self) -> Vec<Exchange> {
         self.shared.state().exchanges.clone()
+    }
+
+    /// [`Self::exchanges`], which the proxy then forgets. A long run must, or they fill its memory.
+    pub fn take_exchanges(&self) -> Vec<Exchange> {
+        std::mem::take(&mut self.shared.state().exchanges)
     }
 
     /// Waits until no request is held or under way.
@@ -140,10 +169,10 @@ impl Drop for Proxy {
 
 async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
-    while let Ok((stream, _)) = listener.accept().await {
+    while let Ok((stream, sender)) = listener.accept().await {
         _ = stream.set_nodelay(true);
         let shared = shared.clone();
-        let service = hyper::service::service_fn(move |request| shared.clone().receive(request));
+        let service = hyper::service::service_fn(move |request| shared.clone().receive(request, sender.ip()));
         connections.spawn(hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service));
         while connections.try_join_next().is_some() {}
     }
@@ -151,29 +180,41 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// An error closes the connection with no reply.
-    async fn receive(self: Arc<Self>, request: http::Request<Incoming>) -> io::Result<Response> {
+    async fn receive(
+        self: Arc<Self>,
+        request: http::Request<Incoming>,
+        sender: IpAddr,
+    ) -> io::Result<http::Response<pace::Body>> {
         let (head, body) = request.into_parts();
-        let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+        // A connection carries one body at a time, so a cap on each body is one on the connection.
+        let (delay, cap) = {
+            let state = self.state();
+            (state.delay, state.connection_bytes_per_second)
+        };
+        let body = pace::receive(body, cap).await.map_err(io::Error::other)?;
         self.in_flight.fetch_add(1, Ordering::SeqCst);
         // A task of its own outlives the connection, as a request in a real network does.
         let task = tokio::spawn(async move {
             let mut exchange = Exchange {
-                request: Request::parse(&head.method, &head.uri),
+                request: Request::parse(&head.method, &head.uri, sender),
                 received: Instant::now(),
                 body_bytes: body.len(),
                 headers: head.headers.clone(),
                 status: None,
             };
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             let response = self.disturb(&mut exchange, head, body).await;
             self.state().exchanges.push(exchange);
             self.in_flight.fetch_sub(1, Ordering::SeqCst);
             response
         });
-        task.await?
+        Ok(task.await??.map(|body| pace::send(body, cap)))
     }
 
     fn effect_on(&self, request: &Request) -> Option<Arc<Effect>> {
@@ -183,6 +224,8 @@ impl Shared {
     }
 
     async fn disturb(&self, exchange: &mut Exchange, head: http::request::Parts, body: Bytes) -> io::Result<Response> {
+        let request = &exchange.request;
+        let _losers = if request.creates() { self.races.challenge(&request.key, &body).await } else { Vec::new() };
         let Some(effect) = self.effect_on(&exchange.request) else { return self.forward(exchange, head, body).await };
         let hit = || effect.hits.fetch_add(1, Ordering::SeqCst);
         let lifted = async || _ = effect.lifted.subscribe().wait_for(|lifted| *lifted).await;
@@ -206,6 +249,13 @@ impl Shared {
                 return response;
             }
             Action::HoldRequest => lifted().await,
+            Action::Race(outcome) => {
+                let _lead = tokio::select! {
+                    lead = self.races.wait_for_rival(&exchange.request.key, &body, outcome) => lead,
+                    () = lifted() => None,
+                };
+                return self.forward(exchange, head, body).await;
+            }
             Action::Throttle(bytes_per_second) => {
                 let turn = self.take_turn(Duration::from_secs_f64(body.len() as f64 / bytes_per_second as f64));
                 _ = tokio::time::timeout_at(turn.into(), lifted()).await;
@@ -235,7 +285,7 @@ impl Shared {
         let (status, mut headers) = (answer.status(), answer.headers().clone());
         headers.remove(TRANSFER_ENCODING);
         headers.remove(CONNECTION);
-        let mut response = Response::new(Full::new(answer.bytes().await.map_err(io::Error::other)?));
+        let mut response = Response::new(answer.bytes().await.map_err(io::Error::other)?);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
@@ -244,5 +294,5 @@ impl Shared {
 fn error_response(status: u16, code: &str) -> Response {
     let body = format!("<Error><Code>{code}</Code><Message>injected by the test</Message></Error>");
     let response = http::Response::builder().status(status).header("content-type", "application/xml");
-    response.body(Full::from(body)).expect("a valid response")
+    response.body(Bytes::from(body)).expect("a valid response")
 }

@@ -18,16 +18,25 @@ pub fn python(script: &str, arguments: &[&str]) -> String {
     run(&[&[PYTHON.as_str(), &format!("{TESTS}/python/{script}")], arguments].concat())
 }
 
-/// The stand-in of `tests/python/registry.py`.
 pub struct Registry {
     pub url: String,
     process: Child,
 }
 
 impl Registry {
+    /// The stand-in for Confluent's registry.
     pub fn start(arguments: &[&str]) -> Self {
+        Self::serve("registry.py", arguments)
+    }
+
+    /// `Apicurio` or `Glue`.
+    pub fn other(kind: &str) -> Self {
+        Self::serve("other_registry.py", &[kind])
+    }
+
+    fn serve(script: &str, arguments: &[&str]) -> Self {
         let mut command = Command::new(&*PYTHON);
-        command.arg(format!("{TESTS}/python/registry.py")).args(arguments).stdout(Stdio::piped());
+        command.arg(format!("{TESTS}/python/{script}")).args(arguments).stdout(Stdio::piped());
         let (mut process, mut port) = (command.spawn().expect("start the registry"), String::new());
         BufReader::new(process.stdout.take().expect("a pipe")).read_line(&mut port).expect("read its port");
         let scheme = if arguments.contains(&"--tls") { "https" } else { "http" };

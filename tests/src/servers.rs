@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use crate::env::{http_get, lab_var};
 use crate::network::{Host, Network};
-use crate::{Store, wait};
+use crate::{KafkaProxy, Store, wait};
 
 const LOG_TAIL_LINES: usize = 15;
 
@@ -195,6 +195,27 @@ pub struct Brokers {
 impl Brokers {
     /// `properties` are `name=value`, and override the lab's.
     pub fn start(count: usize, place: Place, properties: &[&str]) -> Self {
+        Self::configured(count, place, properties).started()
+    }
+
+    /// Each broker has a second listener, `PROXIED`, which speaks `protocol`, such as `SSL`, and advertises the proxy.
+    /// The proxy is on the lab's address, which a certificate must name. [`Self::bootstrap`] leads past it, in plaintext.
+    pub fn start_with_proxy(count: usize, place: Place, protocol: &str, properties: &[&str]) -> (Self, KafkaProxy) {
+        let mut brokers = Self::configured(count, place, properties);
+        let proxied: Vec<_> = brokers.servers.iter().map(|server| format!("{}:{}", server.ip, free_port())).collect();
+        let proxy = KafkaProxy::start_advertised(&lab_var("S3SINK_LAB_HOST"), &proxied);
+        for (index, (server, proxied)) in brokers.servers.iter_mut().zip(proxied).enumerate() {
+            let own = format!("PLAINTEXT://{},CONTROLLER://{}:{}", server.address(), server.ip, server.arguments[0]);
+            server.arguments.extend([
+                format!("listeners={own},PROXIED://{proxied}"),
+                format!("advertised.listeners={own},PROXIED://{}", proxy.address_of(index)),
+                format!("listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:{protocol}"),
+            ]);
+        }
+        (brokers.started(), proxy)
+    }
+
+    fn configured(count: usize, place: Place, properties: &[&str]) -> Self {
         let mut servers: Vec<_> = (0..count).map(|_| Server::new(Kind::Broker, place)).collect();
         let controller_ports: Vec<_> = servers.iter().map(|_| free_port()).collect();
         let voters: Vec<_> = (servers.iter().zip(&controller_ports).zip(1..))
@@ -213,10 +234,14 @@ impl Brokers {
                 "broker.heartbeat.interval.ms=1000".to_owned(),
             ];
             server.arguments.extend(properties.iter().map(ToString::to_string));
-            server.start();
         }
-        servers.iter_mut().for_each(Server::wait_ready);
         Self { servers }
+    }
+
+    fn started(mut self) -> Self {
+        self.servers.iter_mut().for_each(Server::start);
+        self.servers.iter_mut().for_each(Server::wait_ready);
+        self
     }
 
     pub fn bootstrap(&self) -> String {

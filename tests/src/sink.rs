@@ -51,9 +51,9 @@ impl Sink {
         self.with(json!({"s3": {"endpoint": proxy.endpoint}}))
     }
 
-    /// The same sink, reaching the broker through `proxy`.
+    /// The same sink, reaching the brokers through `proxy`.
     pub fn through_kafka(&self, proxy: &KafkaProxy) -> Self {
-        self.with(json!({"kafka": {"bootstrapServers": [proxy.address]}}))
+        self.with(json!({"kafka": {"bootstrapServers": proxy.address.split(',').collect::<Vec<_>>()}}))
     }
 
     fn patched(&self, patch: Value) -> Self {
@@ -129,6 +129,21 @@ impl Sink {
     pub fn ledger(&self, topic: &Topic, partition: i32) -> Vec<Value> {
         let parse = |key: &String| serde_json::from_slice(&self.bucket.get(key)).expect("a ledger entry is JSON");
         self.ledger_keys(topic, partition).iter().map(parse).collect()
+    }
+
+    /// A partition's newest ledger entry.
+    pub fn head(&self, topic: &Topic, partition: i32) -> Value {
+        self.ledger(topic, partition).pop().expect("a ledger")
+    }
+
+    pub fn edit_head(&self, topic: &Topic, partition: i32, edit: impl FnOnce(&mut Value)) {
+        self.edit_entry(&self.ledger_keys(topic, partition).pop().expect("a ledger"), edit);
+    }
+
+    pub fn edit_entry(&self, key: &str, edit: impl FnOnce(&mut Value)) {
+        let mut entry = serde_json::from_slice(&self.bucket.get(key)).expect("a ledger entry is JSON");
+        edit(&mut entry);
+        self.bucket.rewrite(key, entry.to_string());
     }
 
     /// The lines of the topic's dead-letter objects.

@@ -9,7 +9,12 @@ pub struct Status {
     pub version: String,
     pub topics: Option<BTreeMap<String, TopicStatus>>,
     pub partitions: Vec<PartitionStatus>,
-    pub problems: Vec<Trouble>,
+    pub problems: Vec<Problem>,
+    /// The previous release has none.
+    #[serde(default)]
+    pub jumps: Vec<Jump>,
+    #[serde(default, rename = "typeChanges")]
+    pub type_changes: Vec<serde_json::Value>,
     pub totals: Totals,
     pub memory: Memory,
 }
@@ -29,15 +34,25 @@ pub struct PartitionStatus {
     pub log_start: Option<i64>,
     pub log_end: Option<i64>,
     pub unstored_since: Option<String>,
-    pub stopped: Option<Trouble>,
+    pub stopped: Option<Problem>,
 }
 
 /// A stop, or a problem that the worker is waiting out.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Trouble {
+pub struct Problem {
     pub reason: String,
     pub message: String,
     pub offset: Option<i64>,
+}
+
+/// A position that was chosen, and not reached by reading.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+pub struct Jump {
+    pub topic: String,
+    pub partition: i32,
+    pub reason: String,
+    pub from: i64,
+    pub to: i64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -52,6 +67,8 @@ pub struct Totals {
     pub tombstones_skipped: u64,
     pub dead_letters: u64,
     pub flushes: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub records_lost: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -70,11 +87,16 @@ impl Status {
         self.partitions.iter().find(|status| status.partition == partition)
     }
 
-    pub fn problem(&self, reason: &str) -> Option<&Trouble> {
+    pub fn problem(&self, reason: &str) -> Option<&Problem> {
         self.problems.iter().find(|problem| problem.reason == reason)
     }
 
-    pub fn stops(&self) -> impl Iterator<Item = &Trouble> {
+    /// The `from` and `to` of each jump with this reason.
+    pub fn jumps(&self, reason: &str) -> Vec<(i64, i64)> {
+        self.jumps.iter().filter(|jump| jump.reason == reason).map(|jump| (jump.from, jump.to)).collect()
+    }
+
+    pub fn stops(&self) -> impl Iterator<Item = &Problem> {
         self.partitions.iter().filter_map(|partition| partition.stopped.as_ref())
     }
 

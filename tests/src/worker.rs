@@ -1,15 +1,17 @@
 //! A worker as a plain process. It is killed and reaped with its handle, and shows its state if the test fails.
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::env::{binary, http_get};
-use crate::status::{Metrics, Trouble};
+use crate::status::{Metrics, Problem};
 use crate::{Sink, Status, procfs, wait};
 
 const LOG_TAIL_LINES: usize = 40;
@@ -19,6 +21,7 @@ const LAUNCHER: &str = r#"trap '' XFSZ; ulimit -f "${MAX_FILE_BLOCKS:-unlimited}
 /// A worker that is about to start.
 pub struct Launch {
     command: Command,
+    program: PathBuf,
     home: TempDir,
     arguments: Vec<(String, String)>,
 }
@@ -39,10 +42,15 @@ impl Launch {
     pub fn without_config() -> Self {
         let home = TempDir::with_prefix("s3sink-worker-").expect("create a folder");
         let mut command = Command::new("sh");
-        command.args(["-c", LAUNCHER]).arg(binary("s3sink-worker"));
+        command.args(["-c", LAUNCHER]);
         command.env("AWS_EC2_METADATA_DISABLED", "true").env_remove("S3SINK_CONFIG").stdin(Stdio::null());
         let secrets = home.path().join("secrets").to_string_lossy().into_owned();
-        Self { command, home, arguments: vec![("--secrets-dir".to_owned(), secrets)] }
+        Self { command, program: binary("s3sink-worker"), home, arguments: vec![("--secrets-dir".to_owned(), secrets)] }
+    }
+
+    /// Another build of the worker.
+    pub fn program(self, program: PathBuf) -> Self {
+        Self { program, ..self }
     }
 
     pub fn flag(mut self, name: &str, value: &str) -> Self {
@@ -76,14 +84,15 @@ impl Launch {
             }
         }
         let log = File::create(self.home.path().join("log")).expect("create the log");
-        self.command.args(self.arguments.iter().flat_map(|(name, value)| [name, value]));
+        self.command.arg(&self.program).args(self.arguments.iter().flat_map(|(name, value)| [name, value]));
         let child = self.command.stdout(Stdio::null()).stderr(log).spawn().expect("start a worker");
         Worker { child: Mutex::new(child), home: self.home, address: OnceLock::new() }
     }
 
     /// Runs a subcommand, such as `verify --deep`, to its end.
     pub fn run(mut self, subcommand: &[&str]) -> Output {
-        self.command.args(subcommand).args(self.arguments.iter().flat_map(|(name, value)| [name, value]));
+        self.command.arg(&self.program).args(subcommand);
+        self.command.args(self.arguments.iter().flat_map(|(name, value)| [name, value]));
         let paths = ["stdout", "log"].map(|name| self.home.path().join(name));
         let [stdout, stderr] = paths.each_ref().map(|path| File::create(path).expect("create a file"));
         let child = self.command.stdout(stdout).stderr(stderr).spawn().expect("start a worker");
@@ -165,15 +174,29 @@ impl Worker {
         })
     }
 
+    /// Waits until its position is `offset`, whether it got there by storing or not.
     #[track_caller]
-    pub fn wait_stop(&self, reason: &str) -> Trouble {
+    pub fn wait_stored(&self, partition: i32, offset: i64) -> Status {
+        self.wait(&format!("partition {partition} to be stored up to {offset}"), |status| {
+            status.partition(partition).is_some_and(|owned| owned.stored == Some(offset))
+        })
+    }
+
+    /// Waits until it reports a jump for this reason, and gives the `from` and `to` of each.
+    #[track_caller]
+    pub fn wait_jumps(&self, reason: &str) -> Vec<(i64, i64)> {
+        self.wait(&format!("the jump {reason}"), |status| !status.jumps(reason).is_empty()).jumps(reason)
+    }
+
+    #[track_caller]
+    pub fn wait_stop(&self, reason: &str) -> Problem {
         wait::until_ok(&format!("a partition to stop with {reason}"), || {
             self.status().stops().find(|stop| stop.reason == reason).cloned().ok_or("see the worker's status below")
         })
     }
 
     #[track_caller]
-    pub fn wait_problem(&self, reason: &str) -> Trouble {
+    pub fn wait_problem(&self, reason: &str) -> Problem {
         wait::until_ok(&format!("the problem {reason}"), || {
             self.status().problem(reason).cloned().ok_or("see the worker's status below")
         })
@@ -245,7 +268,7 @@ impl Worker {
     }
 
     fn child(&self) -> MutexGuard<'_, Child> {
-        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+        self.child.lock()
     }
 
     fn try_get(&self, path: &str) -> Result<(u16, String), String> {

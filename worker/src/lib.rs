@@ -1,38 +1,31 @@
-//! The sink engine, and the worker that runs it. `docs/architecture.md` is the map.
+//! The worker: the process that connects the engine to Kafka and S3. `docs/architecture.md` is the map.
+//!
+//! It makes no decision about records; the crates under `sink/` do, and it may use them all.
+//!
+//! - `runtime` starts the clients. Its driver feeds the engine and carries out its commands, and its pool runs the jobs.
+//! - `status` serves `/status`, `/metrics` and the probes, from what the clients post and what `measure` and `memory` find.
+//! - `verify` is the command that checks a ledger against the bucket and Kafka.
+//!
+//! [`fault`], [`mod@format`], [`offline`] and [`record`] are for programs that use this crate as a library.
+//! Those that need neither Kafka nor S3 build faster with the crates under `sink/`.
 
-mod buffer;
-mod decode;
-mod encode;
-mod engine;
-pub mod fault;
 pub mod format;
-mod identity;
-mod limits;
 mod measure;
 mod memory;
 pub mod offline;
-pub mod record;
 mod registry;
-mod route;
 mod runtime;
-mod schema;
-mod secrets;
-#[cfg(test)]
-mod simulation;
-mod source;
 mod status;
-mod store;
-mod tls;
 mod verify;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub use s3sink_engine::limits::MIN_MEMORY_BYTES;
+pub use s3sink_format::record;
 
-pub use self::limits::MIN_MEMORY_BYTES;
 pub use self::memory::cgroup_limit_bytes;
 pub use self::runtime::{Options, run};
+pub use self::status::metrics_reference;
 pub use self::verify::{VerifyOptions, verify};
 
-/// No lock here guards a change of more than one step, so one that a panic has poisoned is still sound.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+pub mod fault {
+    pub use s3sink_ledger::Fault;
 }

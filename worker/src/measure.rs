@@ -1,11 +1,9 @@
 //! What a worker measures for autoscaling and advice. None of it is done for each record.
 
-mod effort;
+mod advice;
+mod busy;
 mod meter;
-mod sample;
-mod survey;
 
-pub use self::effort::{Effort, Shift};
-pub use self::meter::Meter;
-pub use self::sample::Specimen;
-pub use self::survey::Survey;
+pub use self::advice::AdviceInputs;
+pub use self::busy::{BusyMeter, BusySample};
+pub use self::meter::LoadMeter;

@@ -1,164 +1,25 @@
-//! The real engine on records in memory, with no Kafka and no S3.
+//! The engine's `offline`, as this crate exported it before the two were split.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
-use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use s3sink_api::S3Sink;
 use s3sink_api::report::{PartitionReport, Totals};
-
-use crate::buffer::Spool;
-use crate::engine::ledger::TopicId;
-use crate::engine::*;
-use crate::format::Schemas;
-use crate::limits::Limits;
-use crate::record::Chunk;
-
-const MEMORY_BYTES: usize = 1 << 30;
-/// Unlike a worker, a command that someone is waiting for gives up on a registry that does not answer.
-const REGISTRY_PATIENCE: Duration = Duration::from_secs(10);
+use s3sink_format::record::Chunk;
+use s3sink_registry::Schemas;
 
 pub struct Outcome {
     pub totals: Totals,
     pub partitions: Vec<PartitionReport>,
 }
 
-/// Stores the records as a worker would that read them all at once and was then stopped.
-/// `write` gets the key and body of each data or dead-letter object.
+/// [`s3sink_engine::offline::run`] for one source of schemas, so that a caller's `Default::default()` has a type.
 pub fn run(
     sink: &S3Sink,
     schemas: Schemas,
     partitions: BTreeMap<(String, i32), Vec<Chunk>>,
     write: impl FnMut(&str, &[u8]) -> io::Result<()>,
 ) -> io::Result<Outcome> {
-    let limits = Limits::new(MEMORY_BYTES, 1, sink.spec.s3.part_size.bytes() as usize);
-    let spool = Spool::new(Box::new(tempfile::tempfile()?), sink.spec.sizing.spool.bytes(), Spool::PAGE_BYTES);
-    let settings = Settings::new(sink, limits, spool, schemas).map_err(io::Error::other)?;
-    let mut world = World {
-        engine: Engine::new(settings, 0),
-        now: Time { steady_ms: 0, wall_ms: jiff::Timestamp::now().as_millisecond() },
-        chunks: Vec::new(),
-        offsets: 0..0,
-        stream: None,
-        files: HashMap::new(),
-        uploads: HashMap::new(),
-        write,
-    };
-    let mut reports = Vec::new();
-    for ((topic, index), chunks) in partitions {
-        reports.push(world.store(PartitionId { topic: topic.into(), index }, chunks)?);
-    }
-    Ok(Outcome { totals: world.engine.totals().clone(), partitions: reports })
-}
-
-struct World<Write> {
-    engine: Engine,
-    now: Time,
-    /// Of the partition being stored.
-    chunks: Vec<Chunk>,
-    offsets: std::ops::Range<i64>,
-    /// What the engine is reading, and the chunks that it has not had yet.
-    stream: Option<(StreamId, VecDeque<usize>)>,
-    files: HashMap<String, Bytes>,
-    uploads: HashMap<UploadId, Vec<Bytes>>,
-    write: Write,
-}
-
-impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
-    fn store(&mut self, partition: PartitionId, chunks: Vec<Chunk>) -> io::Result<PartitionReport> {
-        let offsets = || chunks.iter().flat_map(Chunk::records).map(|record| record.offset);
-        self.offsets = offsets().next().unwrap_or(0)..offsets().last().map_or(0, |last| last.saturating_add(1));
-        self.chunks = chunks;
-        self.engine.apply(Event::Assigned(vec![partition.clone()]), self.now);
-
-        let mut failing_since = None;
-        let mut report = loop {
-            let has_worked = self.step()?;
-            let report = self.engine.reports().next().unwrap_or_default();
-            if report.stopped.is_some() || (!has_worked && report.read >= Some(self.offsets.end)) {
-                break report;
-            }
-            if !has_worked {
-                self.wait(&mut failing_since)?;
-            }
-        };
-        self.engine.apply(Event::Revoked { partitions: vec![partition], grace_ms: u64::MAX }, self.now);
-        while let Some(last) = self.engine.reports().collect::<Vec<_>>().pop() {
-            report = PartitionReport { stopped: report.stopped.or(last.stopped.clone()), ..last };
-            if !self.step()? {
-                self.wait(&mut failing_since)?;
-            }
-        }
-        Ok(report)
-    }
-
-    /// Only the schema registry can keep the engine waiting here.
-    fn wait(&mut self, failing_since: &mut Option<Instant>) -> io::Result<()> {
-        if let Some(problem) = self.engine.problems().next()
-            && failing_since.get_or_insert_with(Instant::now).elapsed() > REGISTRY_PATIENCE
-        {
-            return Err(io::Error::other(problem.message.clone()));
-        }
-        std::thread::sleep(Duration::from_millis(1));
-        self.now.steady_ms += 1;
-        Ok(())
-    }
-
-    /// Returns whether anything happened.
-    fn step(&mut self) -> io::Result<bool> {
-        let mut has_worked = false;
-        if let Some((stream, waiting)) = self.stream.as_mut().filter(|_| self.engine.wants_input(Lane::Main))
-            && let Some(index) = waiting.pop_front()
-        {
-            self.engine.apply(Event::Input(*stream, Input::Records(self.chunks[index].clone())), self.now);
-            has_worked = true;
-        }
-        for command in self.engine.decide(self.now) {
-            has_worked = true;
-            match command {
-                Command::Request(ticket, request) => {
-                    let reply = match request {
-                        Request::Work(job) => Reply::Worked(job.run().map_err(io::Error::other)?),
-                        Request::Kafka(request) => self.ask_kafka(&request),
-                        Request::Store(request) => self.ask_store(request)?,
-                    };
-                    self.engine.apply(Event::Reply(ticket, Ok(reply)), self.now);
-                }
-                Command::Read(read) => self.stream = Some((read.stream, (0..self.chunks.len()).collect())),
-                Command::StopReading(..) => self.stream = None,
-                Command::Abort(_) | Command::Sweep(_) | Command::Released { .. } => {}
-            }
-        }
-        Ok(has_worked)
-    }
-
-    fn ask_kafka(&self, request: &KafkaRequest) -> Reply {
-        let topic_id = TopicId("offline".into());
-        match request {
-            KafkaRequest::Log(_) => {
-                Reply::Log(LogState { topic_id, start: self.offsets.start, end: self.offsets.end, committed: None })
-            }
-            KafkaRequest::TopicId(_) => Reply::TopicId(topic_id),
-            KafkaRequest::Start(_) => Reply::Start(BTreeMap::new()),
-            KafkaRequest::Commit(_) | KafkaRequest::Forward(_) => Reply::Done,
-        }
-    }
-
-    fn ask_store(&mut self, request: StoreRequest) -> io::Result<Reply> {
-        match request {
-            StoreRequest::ReadFirst { .. } => return Ok(Reply::File(None)),
-            StoreRequest::Read { key } => {
-                return Ok(Reply::File(self.files.get(&key).cloned().map(|bytes| File { key, bytes })));
-            }
-            StoreRequest::ReadToken { .. } => return Ok(Reply::Object(Found::Nothing)),
-            StoreRequest::Create { key, bytes } => drop(self.files.insert(key, bytes)),
-            StoreRequest::Put { target, body } => (self.write)(&target.key, &body.concat())?,
-            StoreRequest::UploadPart { upload, body, .. } => self.uploads.entry(upload).or_default().extend(body),
-            StoreRequest::Complete { target, upload } => {
-                (self.write)(&target.key, &self.uploads.remove(&upload).unwrap_or_default().concat())?;
-            }
-        }
-        Ok(Reply::Done)
-    }
+    let outcome = s3sink_engine::offline::run(sink, schemas, partitions, write)?;
+    Ok(Outcome { totals: outcome.totals, partitions: outcome.partitions })
 }

@@ -33,7 +33,11 @@ impl Advisor {
     pub fn resume(status: &S3SinkStatus, now: Timestamp) -> Self {
         let raised = status.conditions.iter().filter_map(|condition| {
             let advice = Advice::named(&condition.kind)?;
-            let held_at = if advice == Advice::KeysMoved { condition.last_transition_time } else { now };
+            let held_at = if matches!(advice, Advice::KeysMoved | Advice::ColumnTypeChanged) {
+                condition.last_transition_time
+            } else {
+                now
+            };
             Some((advice, Raised { message: condition.message.clone(), worded_at: now, held_at, clear_since: None }))
         });
         Self { pending: BTreeMap::new(), raised: raised.collect() }
@@ -69,9 +73,11 @@ impl Advisor {
             }
             (None, _) => false,
             (Some(raised), Verdict::Holds(message)) => {
-                (raised.held_at, raised.clear_since) = (now, None);
+                raised.held_at = now;
+                raised.clear_since = None;
                 if has_lasted(raised.worded_at, reword_after, now) {
-                    (raised.message, raised.worded_at) = (message, now);
+                    raised.message = message;
+                    raised.worded_at = now;
                 }
                 false
             }

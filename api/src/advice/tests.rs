@@ -205,3 +205,32 @@ fn no_figure_in_a_report_makes_a_rule_panic() {
     }
     assert!(judged > 200, "{judged}");
 }
+
+#[test]
+fn columns_that_readers_stumble_over_are_named() {
+    let change = |seconds| {
+        let [topic, folder, column, from, to] = ["orders", "dt=1", "total", "int", "string"].map(String::from);
+        vec![crate::report::TypeChange {
+            topic,
+            folder,
+            column,
+            from,
+            to,
+            others: vec!["tax".into()],
+            is_misfit: false,
+            at: at(seconds),
+        }]
+    };
+    let found = advice(json!({}), |report| report.type_changes = change(-60));
+    assert_only(
+        &found,
+        Advice::ColumnTypeChanged,
+        &["\"total\"", "is int in some", "string in others", "the schema changed. The columns [\"tax\"]"],
+    );
+    assert_eq!(advice(json!({}), |report| report.type_changes = change(-7_200)), []);
+
+    let output =
+        |types| json!({"output": {"format": "Parquet", "types": types, "columns": [{"name": "id", "type": "uuid"}]}});
+    assert_only(&advice(output(None), |_| ()), Advice::UnportableColumns, &["\"id\"", "Declare it as string"]);
+    assert_eq!(advice(output(Some("Exact")), |_| ()), []);
+}

@@ -36,6 +36,15 @@ impl ColumnType {
         let parsed = parser.column_type(0)?;
         if parser.0.trim().is_empty() { Ok(parsed) } else { Err(parser.expected("the end")) }
     }
+
+    /// Whether this type or one inside it is such a one.
+    pub fn holds(&self, is_it: &dyn Fn(&Self) -> bool) -> bool {
+        match self {
+            Self::Array(inner) | Self::Map(inner) => inner.holds(is_it),
+            Self::Struct(members) => members.iter().any(|(_, inner)| inner.holds(is_it)),
+            _ => is_it(self),
+        }
+    }
 }
 
 struct Parser<'a>(&'a str);

@@ -1,7 +1,6 @@
 //! The part of a layout that continues Kafka Connect's objects: side files, the tombstone folder and names.
 
-use super::Layout;
-use super::validate::ensure;
+use super::{Layout, ensure};
 use crate::spec::{Compression, OnTombstone, OutputFormat, RecordPart, SideFiles};
 
 /// As many as the largest offset has.

@@ -39,6 +39,8 @@ pub enum Folder {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unit: Option<TimeUnit>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
+        input_pattern: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         expected_values: Option<i64>,
     },
     /// A segment that does not set exactly one field. It fails validation, so it is never stored.
@@ -79,13 +81,15 @@ impl Folder {
     }
 
     fn of_time(time: &TimeSegment) -> Self {
+        let reads_numbers = time.source == TimeSource::Field && time.input_pattern.is_none();
         Self::Time {
             pattern: time.pattern.clone(),
             duration_ms: time.duration.map(|interval| interval.duration().as_millis().try_into().unwrap_or(i64::MAX)),
             time_zone: time.time_zone.clone(),
             source: time.source,
             path: time.path.clone(),
-            unit: time.unit.or((time.source == TimeSource::Field).then(TimeUnit::default)),
+            unit: time.unit.or(reads_numbers.then(TimeUnit::default)),
+            input_pattern: time.input_pattern.clone(),
             expected_values: time.expected_values,
         }
     }

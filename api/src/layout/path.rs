@@ -19,6 +19,32 @@ pub fn parse_path(path: &str) -> Result<Vec<String>, String> {
     Ok(path.split('.').map(String::from).collect())
 }
 
+/// The legs of a column's path. Each leg after the first is followed in every element of what the one before leads to.
+pub fn parse_column_path(path: &str) -> Result<Vec<Vec<String>>, String> {
+    let steps = parse_path(path)?;
+    if path.starts_with('/') {
+        return Ok(vec![steps]);
+    }
+    let (mut legs, mut leg) = (Vec::new(), Vec::new());
+    for step in &steps {
+        let name = step.trim_end_matches("[]");
+        if name.is_empty() || name == "*" || name.contains(['[', ']']) {
+            return Err(format!(
+                "{path:?} is not a path; write items[].sku for every element, or items.0.sku for the first"
+            ));
+        }
+        leg.push(name.to_owned());
+        legs.extend((0..(step.len() - name.len()) / 2).map(|_| std::mem::take(&mut leg)));
+    }
+    legs.push(leg);
+    Ok(legs)
+}
+
+/// A step as a position in an array: digits with no leading zero.
+pub fn array_index(step: &str) -> Option<usize> {
+    step.parse().ok().filter(|_| step == "0" || !step.starts_with(['0', '+']))
+}
+
 fn unescape(step: &str, path: &str) -> Result<String, String> {
     if step.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
         return Err(format!("{path:?} is not a JSON Pointer; write ~ as ~0, and / inside a name as ~1"));

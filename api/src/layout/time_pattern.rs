@@ -57,32 +57,43 @@ fn fixed_offset(text: &str) -> Option<Offset> {
 pub struct TimePattern(Vec<Token>);
 
 #[derive(Clone, Debug, PartialEq)]
-enum Token {
+pub(super) enum Token {
     Literal(char),
     Field { letter: char, width: usize },
+}
+
+impl Token {
+    pub(super) fn letter(&self) -> Option<char> {
+        if let Self::Field { letter, .. } = self { Some(*letter) } else { None }
+    }
+}
+
+pub(super) fn tokens(pattern: &str) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    let mut quoted = false;
+    let mut chars = pattern.chars().peekable();
+    while let Some(next) = chars.next() {
+        match next {
+            '\'' if chars.next_if_eq(&'\'').is_some() => tokens.push(Token::Literal('\'')),
+            '\'' => quoted = !quoted,
+            letter if letter.is_ascii_alphabetic() && !quoted => {
+                let width = 1 + std::iter::from_fn(|| chars.next_if_eq(&letter)).count();
+                tokens.push(Token::Field { letter, width });
+            }
+            literal => tokens.push(Token::Literal(literal)),
+        }
+    }
+    tokens
 }
 
 impl TimePattern {
     /// One slash at the very end is dropped, as Connect drops it.
     pub fn parse(pattern: &str) -> Result<Self, String> {
-        let mut tokens = Vec::new();
-        let mut quoted = false;
-        let mut chars = pattern.strip_suffix('/').unwrap_or(pattern).chars().peekable();
-        while let Some(next) = chars.next() {
-            match next {
-                '\'' if chars.next_if_eq(&'\'').is_some() => tokens.push(Token::Literal('\'')),
-                '\'' => quoted = !quoted,
-                letter if letter.is_ascii_alphabetic() && !quoted => {
-                    if !"GCYyxweEDMdaKhHkmsSZ".contains(letter) {
-                        return Err(unknown_letter(pattern, letter));
-                    }
-                    let width = 1 + std::iter::from_fn(|| chars.next_if_eq(&letter)).count();
-                    tokens.push(Token::Field { letter, width });
-                }
-                literal => tokens.push(Token::Literal(literal)),
-            }
+        let tokens = tokens(pattern.strip_suffix('/').unwrap_or(pattern));
+        match tokens.iter().filter_map(Token::letter).find(|&letter| !"GCYyxweEDMdaKhHkmsSZ".contains(letter)) {
+            Some(letter) => Err(unknown_letter(pattern, letter)),
+            None => Ok(Self(tokens)),
         }
-        Ok(Self(tokens))
     }
 
     /// The longest span, up to a day, within which the text cannot change.

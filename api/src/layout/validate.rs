@@ -3,7 +3,8 @@
 use jiff::civil::date;
 use jiff::tz::Offset;
 
-use super::{Folder, Layout, TimePattern, parse_path, time_zone};
+use super::validate_rows::ensure_stays;
+use super::{Folder, InputPattern, Layout, TimePattern, ensure, parse_path, time_zone};
 use crate::spec::{Compression, FieldSource, OutputFormat, Segment, TimeSource};
 
 /// Above this, one compressor's tables alone would take a large share of the smallest worker.
@@ -74,11 +75,25 @@ impl Layout {
                 validate_label(name, *expected_values).map_err(|problem| format!(".header.{problem}"))
             }
             Folder::KeyHash { buckets } => ensure(*buckets >= 1, ".keyHash.buckets: must be at least 1"),
-            Folder::Time { pattern, duration_ms, time_zone: zone, source, path, unit, expected_values } => {
+            Folder::Time {
+                pattern,
+                duration_ms,
+                time_zone: zone,
+                source,
+                path,
+                unit,
+                input_pattern,
+                expected_values,
+            } => {
                 time_zone(zone).map_err(|problem| format!(".time.timeZone: {problem}"))?;
                 validate_pattern(pattern, zone).map_err(|problem| format!(".time.pattern: {problem}"))?;
                 let duration_fits = duration_ms.is_none_or(|ms| (1..=MAX_DURATION_MS).contains(&ms));
                 ensure(duration_fits, ".time.duration: must be between 1ms and ten years")?;
+                if let Some(pattern) = input_pattern {
+                    let is_used = *source == TimeSource::Field && unit.is_none();
+                    ensure(is_used, ".time.inputPattern: needs source: Field, and no unit")?;
+                    InputPattern::parse(pattern).map_err(|problem| format!(".time.inputPattern: {problem}"))?;
+                }
                 if *source != TimeSource::Field {
                     let unused = path.is_none() && unit.is_none() && expected_values.is_none();
                     return ensure(unused, ".time: path, unit and expectedValues need source: Field");
@@ -104,8 +119,7 @@ impl Layout {
             format!("spec.input.{side}.format is {format:?}, which has no fields; set it to the {side}'s real format");
         ensure(format.has_fields(), &no_fields)?;
         let steps = parse_path(path)?;
-        let is_gone = from == FieldSource::Value && self.removes(&steps[0]);
-        ensure(!is_gone, &format!("{:?} is dropped or renamed by spec.output.fields, which comes first", steps[0]))
+        if from == FieldSource::Value { ensure_stays(self.edit_tree().as_ref(), &steps) } else { Ok(()) }
     }
 }
 
@@ -128,8 +142,4 @@ fn validate_pattern(pattern: &str, zone: &str) -> Result<(), String> {
             "gives {sample:?}; a folder's name cannot be empty, . or .., longer than 255 bytes, or hold a control character"
         ),
     )
-}
-
-pub(super) fn ensure(holds: bool, problem: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(problem.into()) }
 }

@@ -1,13 +1,10 @@
 //! Whether the input can be made into the rows that the output asks for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::validate::ensure;
-use super::{ColumnType, Layout};
+use super::edit_tree::MAX_EDITS;
+use super::{EditTree, Layout, ensure, field_name};
 use crate::spec::{FieldEdits, InputFormat, OnTombstone, OutputFormat, RecordPart};
-
-const MAX_COLUMNS: usize = 4096;
-const MAX_EDITS: usize = 256;
 
 impl Layout {
     pub(super) fn validate_rows(&self) -> Result<(), String> {
@@ -39,55 +36,36 @@ impl Layout {
                 input.has_fields(),
                 &format!("spec.output.fields: {input:?} values have no fields; use output.envelope"),
             )?;
-            validate_edits(edits).map_err(|problem| format!("spec.output.fields{problem}"))?;
+            validate_edits(edits, self.version, input).map_err(|problem| format!("spec.output.fields{problem}"))?;
         }
         self.validate_columns().map_err(|problem| format!("spec.output.columns{problem}"))
     }
 
-    fn validate_columns(&self) -> Result<(), String> {
-        if self.columns.is_empty() {
-            return Ok(());
-        }
-        ensure(self.format.has_schema(), ": these need format: Avro or Parquet")?;
-        ensure(
-            matches!(self.value_format, InputFormat::Json | InputFormat::JsonSchema),
-            &format!(": these are for Json or JsonSchema values, not {:?}", self.value_format),
-        )?;
-        ensure(self.columns.len() <= MAX_COLUMNS, &format!(": at most {MAX_COLUMNS} are allowed"))?;
-        let mut names = BTreeSet::new();
-        for (index, column) in self.columns.iter().enumerate() {
-            let name = &column.name;
-            validate_name(name, &mut names).map_err(|problem| format!("[{index}].name: {problem}"))?;
-            ensure(
-                !self.removes(name),
-                &format!("[{index}].name: {name:?} is dropped or renamed by spec.output.fields, which comes first"),
-            )?;
-            ColumnType::parse(&column.r#type).map_err(|problem| format!("[{index}].type: {problem}"))?;
-        }
-        Ok(())
-    }
-
-    /// Whether no value has this top-level field once it is edited.
-    pub(super) fn removes(&self, name: &str) -> bool {
-        self.fields.as_ref().is_some_and(|edits| {
-            let is_unlisted = !edits.keep.is_empty() && !edits.keep.iter().any(|kept| kept == name);
-            (is_unlisted || old_names(edits).any(|old| old == name)) && !new_names(edits).any(|new| new == name)
-        })
+    pub(super) fn edit_tree(&self) -> Option<EditTree> {
+        self.fields.as_ref().map(|edits| EditTree::new(edits, self.version))
     }
 }
 
-fn old_names(edits: &FieldEdits) -> impl Iterator<Item = &String> {
-    edits.drop.iter().chain(edits.rename.iter().map(|rename| &rename.from))
+/// Fails if no value has this field once it is edited.
+pub(super) fn ensure_stays(edits: Option<&EditTree>, path: &[String]) -> Result<(), String> {
+    let Some(gone) = edits.and_then(|edits| edits.removed_part(path)) else { return Ok(()) };
+    Err(format!("{:?} is dropped or renamed by spec.output.fields, which comes first", gone.join(".")))
 }
 
-fn new_names(edits: &FieldEdits) -> impl Iterator<Item = &String> {
-    edits.rename.iter().map(|rename| &rename.to).chain(edits.add.iter().map(|added| &added.name))
-}
-
-fn validate_edits(edits: &FieldEdits) -> Result<(), String> {
+fn validate_edits(edits: &FieldEdits, version: u32, input: InputFormat) -> Result<(), String> {
     let longest = edits.keep.len().max(edits.drop.len()).max(edits.rename.len()).max(edits.add.len());
     ensure(longest <= MAX_EDITS, &format!(": each list may have at most {MAX_EDITS} items"))?;
-    for names in [old_names(edits).collect::<Vec<_>>(), new_names(edits).collect(), edits.keep.iter().collect()] {
+    let old_names = edits.drop.iter().chain(edits.rename.iter().map(|rename| &rename.from)).collect();
+    // Fields of different objects may get one name.
+    let mut new_names = BTreeMap::from([(Vec::new(), edits.add.iter().map(|added| &added.name).collect::<Vec<_>>())]);
+    for (index, rename) in edits.rename.iter().enumerate() {
+        if version > 1 && field_name::is_move(rename, !matches!(input, InputFormat::Avro | InputFormat::Protobuf)) {
+            return Err(format!(".rename[{index}].to: {}", field_name::cannot_move(rename)));
+        }
+        let parent = if version > 1 { field_name::parent(rename) } else { Vec::new() };
+        new_names.entry(parent).or_default().push(&rename.to);
+    }
+    for names in [old_names, edits.keep.iter().collect()].into_iter().chain(new_names.into_values()) {
         let mut seen = BTreeSet::new();
         names
             .into_iter()
@@ -105,7 +83,7 @@ fn validate_edits(edits: &FieldEdits) -> Result<(), String> {
     Ok(())
 }
 
-fn validate_name<'a>(name: &'a str, seen: &mut BTreeSet<&'a str>) -> Result<(), String> {
+pub(super) fn validate_name<'a>(name: &'a str, seen: &mut BTreeSet<&'a str>) -> Result<(), String> {
     ensure((1..=256).contains(&name.chars().count()), "a name has 1 to 256 characters")?;
     ensure(seen.insert(name), &format!("{name:?} is named twice; keep one"))
 }

@@ -78,3 +78,19 @@ pub struct Trial {
     pub bytes: u64,
     pub seconds: f64,
 }
+
+/// A column that has two types among the objects of one folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TypeChange {
+    pub topic: String,
+    pub folder: String,
+    pub column: String,
+    pub from: String,
+    pub to: String,
+    /// Up to ten more columns that changed with it.
+    pub others: Vec<String>,
+    /// A value did not fit the column's type. Otherwise the schema changed.
+    pub is_misfit: bool,
+    pub at: Timestamp,
+}

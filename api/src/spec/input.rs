@@ -3,7 +3,7 @@
 use kube::KubeSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SecretRef, Tls};
+use super::SchemaRegistry;
 
 /// How keys and values are encoded in Kafka.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -22,58 +22,34 @@ pub struct Input {
     pub schema_registry: Option<SchemaRegistry>,
 }
 
-/// A registry with Confluent's REST API. An outage is waited out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("!has(self.tls) || self.url.startsWith('https://')").message("tls needs an https:// url"))]
-pub struct SchemaRegistry {
-    /// Such as http://registry:8081, or http://apicurio:8080/apis/ccompat/v7.
-    #[schemars(length(max = 2048), regex(pattern = r"^https?://[^@?#,\s]+$"))]
-    pub url: String,
-    /// A user name and password, or an API key and its secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub basic_auth: Option<BasicAuth>,
-    /// A private certificate authority, or a client certificate. Without it, https trusts the system's roots.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tls: Option<Tls>,
-}
-
-impl SchemaRegistry {
-    pub fn secret_refs(&self) -> impl Iterator<Item = &SecretRef> {
-        self.basic_auth.iter().map(|auth| &auth.password).chain(self.tls.iter().flat_map(Tls::secret_refs))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct BasicAuth {
-    /// The user's name.
-    #[schemars(length(min = 1, max = 256))]
-    pub username: String,
-    /// The Secret key that holds the password.
-    pub password: SecretRef,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("!has(self.messageIndexes) || self.?format.orValue('') == 'Protobuf'").message("messageIndexes needs format: Protobuf"))]
 pub struct ValueInput {
     /// Json is one JSON text, String is UTF-8 text, and Bytes is anything. ConnectJson is Kafka Connect's JSON with
-    /// schema and payload. Avro, Protobuf and JsonSchema are in Confluent's wire format, and need schemaRegistry.
+    /// schema and payload. Avro, Protobuf and JsonSchema name a schema in schemaRegistry.
     #[serde(default)]
     pub format: InputFormat,
+    /// Whose Protobuf serializer wrote the records. It matters only for a nested message that is declared after a map.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_indexes: Option<MessageIndexes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("!has(self.messageIndexes) || self.?format.orValue('') == 'Protobuf'").message("messageIndexes needs format: Protobuf"))]
 pub struct KeyInput {
     /// The same choices as for values.
     #[serde(default = "default_key_format")]
     pub format: InputFormat,
+    /// As for values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message_indexes: Option<MessageIndexes>,
 }
 
 impl Default for KeyInput {
     fn default() -> Self {
-        Self { format: default_key_format() }
+        Self { format: default_key_format(), message_indexes: None }
     }
 }
 
@@ -81,7 +57,7 @@ fn default_key_format() -> InputFormat {
     InputFormat::String
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub enum InputFormat {
     #[default]
     Json,
@@ -91,6 +67,13 @@ pub enum InputFormat {
     Avro,
     Protobuf,
     JsonSchema,
+}
+
+/// Python's serializer counts the hidden entry type of a `map<>` among a message's nested types, and Java's does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub enum MessageIndexes {
+    Java,
+    Python,
 }
 
 impl InputFormat {

@@ -39,7 +39,9 @@ pub struct Kafka {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub group_id: Option<String>,
-    /// Where a partition with no position begins. Partitions that are added later begin at their start.
+    /// Where a partition with no ledger begins. An offset that the group has committed wins over it, and the status says
+    /// so. One that s3sink committed for another ledger is ignored, unless `from` is `Committed`. Partitions that are
+    /// added later begin at their start.
     #[serde(default)]
     pub start: Start,
     /// `ReadCommitted` leaves out the records of aborted transactions; `ReadUncommitted` stores them.
@@ -63,7 +65,8 @@ pub struct Kafka {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Start {
     /// `Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that
-    /// has no offsets.
+    /// has no offsets. `Latest` means the sink's first start: a topic that is created after it is stored whole, and one
+    /// that a later edit selects is stored from the time of the first start on.
     #[serde(default)]
     pub from: StartFrom,
     /// The instant for `from: Timestamp`, such as `2026-01-01T00:00:00Z`.
@@ -104,18 +107,23 @@ pub struct TopicPatternError(String);
 
 impl Kafka {
     pub fn topic_matcher(&self) -> Result<TopicMatcher, TopicPatternError> {
-        let Some(pattern) = &self.topic_pattern else {
-            return Ok(TopicMatcher(Selection::Names(self.topics.iter().cloned().collect())));
+        TopicMatcher::new(&self.topics, self.topic_pattern.as_deref())
+    }
+}
+
+impl TopicMatcher {
+    /// A pattern wins over the names.
+    pub fn new(names: &[String], pattern: Option<&str>) -> Result<Self, TopicPatternError> {
+        let Some(pattern) = pattern else {
+            return Ok(Self(Selection::Names(names.iter().cloned().collect())));
         };
         let compile =
             |text: &str| RegexBuilder::new(text).build().map_err(|error| TopicPatternError(error.to_string()));
         // Compiled alone first, so that a pattern such as `a)|(b` cannot escape the anchors.
         compile(pattern)?;
-        Ok(TopicMatcher(Selection::Pattern(compile(&format!("^(?:{pattern})$"))?)))
+        Ok(Self(Selection::Pattern(compile(&format!("^(?:{pattern})$"))?)))
     }
-}
 
-impl TopicMatcher {
     pub fn matches(&self, topic: &str) -> bool {
         match &self.0 {
             Selection::Names(names) => names.contains(topic),

@@ -4,7 +4,7 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ConnectOptions, Dialect, SideFiles};
+use super::{Compression, ConnectOptions, Dialect, OutputFormat, OutputTypes, SideFiles, TimeUnit};
 
 /// Catches a wrong name at apply. The operator checks the rest.
 const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)";
@@ -63,11 +63,16 @@ pub struct Output {
     /// Connect's .keys and .headers objects beside each object of values, with a row for each of its rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub side_files: Option<SideFiles>,
+    /// Portable writes only types that Spark, Athena and Snowflake read: times are cut to microseconds, UUIDs and times
+    /// of day are text, and decimals have at most 38 digits. Exact writes the source's own types. If it is not set, a
+    /// topic is Portable, unless the dialect is Connect or the topic was begun by a release without this field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub types: Option<OutputTypes>,
     /// The columns of Avro or Parquet made from JSON. Each may be null or missing. Other fields are left out, and counted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4096))]
     pub columns: Vec<Column>,
-    /// Changes to the value's top-level fields, made before partitionBy and columns look at it.
+    /// Changes to the value's fields, made before partitionBy and columns look at it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<FieldEdits>,
     /// Set it to {} to store whole records: kafka_topic, kafka_partition, kafka_offset, kafka_timestamp, key, headers and value.
@@ -88,6 +93,7 @@ impl Default for Output {
             dialect: Dialect::default(),
             connect: None,
             side_files: None,
+            types: None,
             columns: Vec::new(),
             fields: None,
             envelope: None,
@@ -99,50 +105,36 @@ fn default_file_delimiter() -> String {
     "+".into()
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum OutputFormat {
-    #[default]
-    Json,
-    Bytes,
-    Avro,
-    Parquet,
-}
-
-impl OutputFormat {
-    /// Whether an object has one schema for all its rows.
-    pub fn has_schema(self) -> bool {
-        matches!(self, Self::Avro | Self::Parquet)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Compression {
-    None,
-    Gzip,
-    Zstd,
-    Deflate,
-    Snappy,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Column {
-    /// The name of the JSON field, and of the column. Case matters.
+    /// The name of the column, and of the JSON field unless there is a path. Case matters.
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
     /// A type as in Athena's DDL, such as bigint, decimal(10,2), timestamp or `array<struct<sku:string>>`; or json or uuid.
     #[schemars(length(min = 1, max = 65536), regex(pattern = COLUMN_TYPE_START))]
     pub r#type: String,
+    /// The field that fills the column: a path such as user.id or `items[].sku`, or a JSON Pointer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub path: Option<String>,
+    /// For timestamps, what a number counts since 1970. The default is Milliseconds; it is never guessed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<TimeUnit>,
+    /// For timestamps and dates that are not ISO 8601, their pattern in Java's letters, such as MM/dd/yyyy HH:mm:ss.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub pattern: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FieldEdits {
-    /// If any are listed, all the record's other fields are left out.
+    /// If any are listed, all the record's other fields are left out. Each is a name or a path, as in drop.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 256)))]
     pub keep: Vec<String>,
-    /// Fields to leave out.
+    /// Fields to leave out: names, or paths such as user.email, `items[].sku` or the JSON Pointer /user/email.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 256)))]
     pub drop: Vec<String>,
@@ -159,10 +151,10 @@ pub struct FieldEdits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rename {
-    /// The name in the record.
+    /// The field's name or path in the record.
     #[schemars(length(min = 1, max = 256))]
     pub from: String,
-    /// The name to store. A record that has both names is a bad record.
+    /// The field's new name, in the same object. A record that has both names there is a bad record.
     #[schemars(length(min = 1, max = 256))]
     pub to: String,
 }
@@ -171,7 +163,7 @@ pub struct Rename {
 #[serde(deny_unknown_fields)]
 #[x_kube(validation = Rule::new("has(self.from) != has(self.value)").message("set exactly one of from and value"))]
 pub struct AddedField {
-    /// The new field's name.
+    /// The new top-level field's name.
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
     /// The part of the Kafka record that the field holds.

@@ -100,6 +100,8 @@ pub struct KeyHashSegment {
 #[x_kube(validation = Rule::new("has(self.path) == (has(self.source) && self.source == 'Field')").message("source: Field and path go together"))]
 #[x_kube(validation = Rule::new("(has(self.source) && self.source == 'Field') || !(has(self.unit) || has(self.expectedValues))")
     .message("unit and expectedValues need source: Field"))]
+#[x_kube(validation = Rule::new("!has(self.inputPattern) || (has(self.path) && !has(self.unit))")
+    .message("inputPattern needs source: Field, and no unit"))]
 pub struct TimeSegment {
     /// Joda-Time letters, as in Kafka Connect's path.format, with literal text in single quotes: 'dt'=yyyy-MM-dd/'hour'=HH.
     #[schemars(length(min = 1, max = 256))]
@@ -121,6 +123,10 @@ pub struct TimeSegment {
     /// With source: Field, what a number counts since 1970. The default is Milliseconds; it is never guessed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<TimeUnit>,
+    /// With source: Field, the pattern of a time that is not ISO 8601, in Java's letters, such as MM/dd/yyyy HH:mm:ss.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub input_pattern: Option<String>,
     /// With source: Field, how many folders to expect in one batch of one Kafka partition. A hint for the sizing, not a cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]

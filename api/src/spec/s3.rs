@@ -20,6 +20,11 @@ pub struct S3 {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub state_prefix: Option<String>,
+    /// A consumer group, such as `s3sink.old-namespace.orders`, whose ledger this sink goes on with once that group has
+    /// no members. For a sink that was renamed or moved, or whose topic another sink has taken a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub adopt: Option<String>,
     /// The bucket's region; by default the one in the worker's environment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]

@@ -1,9 +1,9 @@
 //! Checks how a sink logs in to Kafka and the store, and the options of its objects.
 
-use super::{Invalid, is_word};
+use super::{ValidationError, is_word};
 use crate::spec::{AssumeRole, EncryptionKind, Kafka, S3, Sasl, SaslMechanism, Tls};
 
-pub(super) fn check(kafka: &Kafka, s3: &S3, found: &mut Invalid) {
+pub(super) fn check(kafka: &Kafka, s3: &S3, found: &mut ValidationError) {
     if let Some(tls) = &kafka.tls {
         check_tls(tls, "spec.kafka.tls", found);
     }
@@ -18,12 +18,12 @@ pub(super) fn check(kafka: &Kafka, s3: &S3, found: &mut Invalid) {
     check_object_options(s3, found);
 }
 
-pub(crate) fn check_tls(tls: &Tls, field: &str, found: &mut Invalid) {
+pub(crate) fn check_tls(tls: &Tls, field: &str, found: &mut ValidationError) {
     let is_paired = tls.certificate.is_some() == tls.key.is_some();
     found.require(is_paired, field, "certificate and key go together; set both or neither");
 }
 
-fn check_sasl(sasl: &Sasl, found: &mut Invalid) {
+fn check_sasl(sasl: &Sasl, found: &mut ValidationError) {
     let field = "spec.kafka.sasl";
     if sasl.mechanism == SaslMechanism::AwsMskIam {
         let has_no_login = sasl.username.is_none() && sasl.password.is_none();
@@ -47,7 +47,7 @@ fn check_sasl(sasl: &Sasl, found: &mut Invalid) {
     }
 }
 
-fn check_role(AssumeRole { arn, external_id }: &AssumeRole, field: &str, found: &mut Invalid) {
+pub(super) fn check_role(AssumeRole { arn, external_id }: &AssumeRole, field: &str, found: &mut ValidationError) {
     let has_name = arn.split_once(":role/").is_some_and(|(_, name)| !name.is_empty());
     found.require(
         arn.starts_with("arn:") && has_name && is_token(arn),
@@ -64,7 +64,7 @@ fn check_role(AssumeRole { arn, external_id }: &AssumeRole, field: &str, found: 
     }
 }
 
-fn check_object_options(s3: &S3, found: &mut Invalid) {
+fn check_object_options(s3: &S3, found: &mut ValidationError) {
     if let Some(encryption) = &s3.encryption
         && let Some(key_id) = &encryption.key_id
     {

@@ -52,6 +52,30 @@ groups:
         annotations:
           summary: "The backlog of {{ $labels.namespace }}/{{ $labels.sink }} has been growing for half an hour."
           runbook_url: monitoring.md#s3sinkfallingbehind
+      # A loss is often found as a worker starts, before its first scrape, so a new series counts with all that it has.
+      - alert: S3SinkRecordsLost
+        expr: |
+          sum by (namespace, sink, reason) (
+            max_over_time(s3sink_records_lost_total{reason!="Shortfall"}[1h])
+              unless last_over_time(s3sink_records_lost_total[1d] offset 1h)
+              or increase(s3sink_records_lost_total{reason!="Shortfall"}[1h])
+          ) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.sink }} has passed over records that it will never store: {{ $labels.reason }}."
+          runbook_url: monitoring.md#s3sinkrecordslost
+      # Apart from the other losses, since compaction causes it too.
+      - alert: S3SinkShortfall
+        expr: |
+          sum by (namespace, sink) (
+            max_over_time(s3sink_records_lost_total{reason="Shortfall"}[1h])
+              unless last_over_time(s3sink_records_lost_total[1d] offset 1h)
+              or increase(s3sink_records_lost_total{reason="Shortfall"}[1h])
+          ) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.sink }} has finished a batch without some of its records."
+          runbook_url: monitoring.md#s3sinkshortfall
       - alert: S3SinkBadRecords
         expr: |
           sum by (namespace, sink) (increase(s3sink_dead_letters_total[15m]))

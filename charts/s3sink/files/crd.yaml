@@ -154,11 +154,41 @@ spec:
                         - JsonSchema
                         type: string
                         default: String
+                      messageIndexes:
+                        description: As for values.
+                        enum:
+                        - Java
+                        - Python
+                        type: string
                     type: object
+                    x-kubernetes-validations:
+                    - message: "messageIndexes needs format: Protobuf"
+                      rule: "!has(self.messageIndexes) || self.?format.orValue('') == 'Protobuf'"
                     default: {}
                   schemaRegistry:
                     description: Where the schemas of Avro, Protobuf and JsonSchema records are kept.
                     properties:
+                      apicurio:
+                        description: >-
+                          For Apicurio's serializers that put the id before the data, if they do not use
+                          their defaults.
+                        properties:
+                          idBytes:
+                            description: "The length of the id: 4 or 8. The default is 4 with the v3 API, and 8 with v2."
+                            format: int32
+                            maximum: 8
+                            minimum: 4
+                            multipleOf: 4.0
+                            type: integer
+                          useId:
+                            description: >-
+                              The serializer's apicurio.registry.use-id. The default is ContentId with the v3
+                              API, and GlobalId with v2.
+                            enum:
+                            - ContentId
+                            - GlobalId
+                            type: string
+                        type: object
                       basicAuth:
                         description: A user name and password, or an API key and its secret.
                         properties:
@@ -187,6 +217,77 @@ spec:
                         required:
                         - password
                         - username
+                        type: object
+                      glue:
+                        description: For Glue, which is called with the pod's AWS identity.
+                        properties:
+                          assumeRole:
+                            description: A role to assume, as for a registry in another account.
+                            properties:
+                              arn:
+                                description: The role, such as `arn:aws:iam::111122223333:role/lake`.
+                                maxLength: 2048
+                                pattern: ^arn:[!-~]+:role/[!-~]+$
+                                type: string
+                              externalId:
+                                description: The value that the role's trust policy asks for as `sts:ExternalId`.
+                                maxLength: 1224
+                                minLength: 2
+                                pattern: ^[-_+=,.@:/a-zA-Z0-9]+$
+                                type: string
+                            required:
+                            - arn
+                            type: object
+                          region:
+                            description: The registry's region. The default is the one in the URL.
+                            maxLength: 64
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                        type: object
+                      oauth:
+                        description: Bearer tokens from an OAuth 2 server, by the client credentials grant.
+                        properties:
+                          clientId:
+                            description: The client's id.
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          clientSecret:
+                            description: The Secret key that holds the client's secret.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          extensions:
+                            additionalProperties:
+                              type: string
+                            description: "For Confluent Cloud: logicalCluster and identityPoolId."
+                            type: object
+                          scope:
+                            description: The scopes to ask for, with spaces between them.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          tokenUrl:
+                            description: The token endpoint, such as https://login.example.com/oauth2/token.
+                            maxLength: 2048
+                            pattern: ^https?://[^@?#,\s]+$
+                            type: string
+                        required:
+                        - clientId
+                        - clientSecret
+                        - tokenUrl
                         type: object
                       tls:
                         description: >-
@@ -248,8 +349,36 @@ spec:
                         x-kubernetes-validations:
                         - rule: has(self.certificate) == has(self.key)
                           message: certificate and key go together; set both or neither
+                      token:
+                        description: The Secret key that holds a bearer token.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      type:
+                        description: >-
+                          The registry's API, and the wire format of its serializers. The default is
+                          Confluent.
+                        enum:
+                        - Confluent
+                        - Apicurio
+                        - Glue
+                        type: string
                       url:
-                        description: Such as http://registry:8081, or http://apicurio:8080/apis/ccompat/v7.
+                        description: >-
+                          Such as http://registry:8081, http://apicurio:8080/apis/registry/v3, or
+                          https://glue.eu-west-1.amazonaws.com.
                         maxLength: 2048
                         pattern: ^https?://[^@?#,\s]+$
                         type: string
@@ -259,6 +388,12 @@ spec:
                     x-kubernetes-validations:
                     - message: tls needs an https:// url
                       rule: "!has(self.tls) || self.url.startsWith('https://')"
+                    - message: set at most one of basicAuth, token and oauth, and none for Glue
+                      rule: "[has(self.basicAuth), has(self.token), has(self.oauth), self.?type.orValue('') == 'Glue'].filter(set, set).size() <= 1"
+                    - message: "apicurio needs type: Apicurio"
+                      rule: self.?type.orValue('') == 'Apicurio' || !has(self.apicurio)
+                    - message: "glue needs type: Glue"
+                      rule: self.?type.orValue('') == 'Glue' || !has(self.glue)
                   value:
                     description: How values are encoded.
                     properties:
@@ -266,7 +401,7 @@ spec:
                         description: >-
                           Json is one JSON text, String is UTF-8 text, and Bytes is anything. ConnectJson
                           is Kafka Connect's JSON with schema and payload. Avro, Protobuf and JsonSchema
-                          are in Confluent's wire format, and need schemaRegistry.
+                          name a schema in schemaRegistry.
                         enum:
                         - Json
                         - Bytes
@@ -277,7 +412,18 @@ spec:
                         - JsonSchema
                         type: string
                         default: Json
+                      messageIndexes:
+                        description: >-
+                          Whose Protobuf serializer wrote the records. It matters only for a nested
+                          message that is declared after a map.
+                        enum:
+                        - Java
+                        - Python
+                        type: string
                     type: object
+                    x-kubernetes-validations:
+                    - message: "messageIndexes needs format: Protobuf"
+                      rule: "!has(self.messageIndexes) || self.?format.orValue('') == 'Protobuf'"
                     default: {}
                 type: object
                 x-kubernetes-validations:
@@ -400,7 +546,9 @@ spec:
                       message: region and assumeRole are for AwsMskIam only; leave them out
                   start:
                     description: >-
-                      Where a partition with no position begins. Partitions that are added later
+                      Where a partition with no ledger begins. An offset that the group has committed
+                      wins over it, and the status says so. One that s3sink committed for another
+                      ledger is ignored, unless `from` is `Committed`. Partitions that are added later
                       begin at their start.
                     properties:
                       at:
@@ -408,7 +556,7 @@ spec:
                         format: date-time
                         type: string
                       from:
-                        description: "`Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that has no offsets."
+                        description: "`Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that has no offsets. `Latest` means the sink's first start: a topic that is created after it is stored whole, and one that a later edit selects is stored from the time of the first start on."
                         enum:
                         - Earliest
                         - Latest
@@ -518,7 +666,21 @@ spec:
                     items:
                       properties:
                         name:
-                          description: The name of the JSON field, and of the column. Case matters.
+                          description: >-
+                            The name of the column, and of the JSON field unless there is a path. Case
+                            matters.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        path:
+                          description: "The field that fills the column: a path such as user.id or `items[].sku`, or a JSON Pointer."
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        pattern:
+                          description: >-
+                            For timestamps and dates that are not ISO 8601, their pattern in Java's
+                            letters, such as MM/dd/yyyy HH:mm:ss.
                           maxLength: 256
                           minLength: 1
                           type: string
@@ -530,6 +692,16 @@ spec:
                           minLength: 1
                           pattern: >-
                             (?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)
+                          type: string
+                        unit:
+                          description: >-
+                            For timestamps, what a number counts since 1970. The default is Milliseconds;
+                            it is never guessed.
+                          enum:
+                          - Seconds
+                          - Milliseconds
+                          - Microseconds
+                          - Nanoseconds
                           type: string
                       required:
                       - name
@@ -588,9 +760,7 @@ spec:
                     pattern: ^([-._=a-zA-Z][-._=a-zA-Z0-9]*)?$
                     type: string
                   fields:
-                    description: >-
-                      Changes to the value's top-level fields, made before partitionBy and columns
-                      look at it.
+                    description: Changes to the value's fields, made before partitionBy and columns look at it.
                     properties:
                       add:
                         description: Fields to add at the end. Each replaces any field of the same name.
@@ -607,7 +777,7 @@ spec:
                               - Headers
                               type: string
                             name:
-                              description: The new field's name.
+                              description: The new top-level field's name.
                               maxLength: 256
                               minLength: 1
                               type: string
@@ -624,7 +794,7 @@ spec:
                         maxItems: 256
                         type: array
                       drop:
-                        description: Fields to leave out.
+                        description: "Fields to leave out: names, or paths such as user.email, `items[].sku` or the JSON Pointer /user/email."
                         items:
                           maxLength: 256
                           minLength: 1
@@ -632,7 +802,9 @@ spec:
                         maxItems: 256
                         type: array
                       keep:
-                        description: If any are listed, all the record's other fields are left out.
+                        description: >-
+                          If any are listed, all the record's other fields are left out. Each is a name
+                          or a path, as in drop.
                         items:
                           maxLength: 256
                           minLength: 1
@@ -644,12 +816,14 @@ spec:
                         items:
                           properties:
                             from:
-                              description: The name in the record.
+                              description: The field's name or path in the record.
                               maxLength: 256
                               minLength: 1
                               type: string
                             to:
-                              description: The name to store. A record that has both names is a bad record.
+                              description: >-
+                                The field's new name, in the same object. A record that has both names there is
+                                a bad record.
                               maxLength: 256
                               minLength: 1
                               type: string
@@ -725,6 +899,12 @@ spec:
                       rule: "!has(self.headers) || self.headers != 'Bytes'"
                     - message: tombstoneFolder needs keys
                       rule: has(self.keys) || !has(self.tombstoneFolder)
+                  types:
+                    description: "Portable writes only types that Spark, Athena and Snowflake read: times are cut to microseconds, UUIDs and times of day are text, and decimals have at most 38 digits. Exact writes the source's own types. If it is not set, a topic is Portable, unless the dialect is Connect or the topic was begun by a release without this field."
+                    enum:
+                    - Portable
+                    - Exact
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: "separator needs format: Bytes"
@@ -858,6 +1038,11 @@ spec:
                           format: int64
                           minimum: 1
                           type: integer
+                        inputPattern:
+                          description: "With source: Field, the pattern of a time that is not ISO 8601, in Java's letters, such as MM/dd/yyyy HH:mm:ss."
+                          maxLength: 256
+                          minLength: 1
+                          type: string
                         path:
                           description: "With source: Field, the field: a number, an ISO 8601 text or a timestamp type. Dotted, or a JSON Pointer."
                           maxLength: 256
@@ -902,6 +1087,8 @@ spec:
                         rule: >-
                           (has(self.source) && self.source == 'Field') || !(has(self.unit) ||
                           has(self.expectedValues))
+                      - message: "inputPattern needs source: Field, and no unit"
+                        rule: "!has(self.inputPattern) || (has(self.path) && !has(self.unit))"
                   type: object
                   x-kubernetes-validations:
                   - message: >-
@@ -1501,6 +1688,14 @@ spec:
                     - bucket-owner-read
                     - bucket-owner-full-control
                     type: string
+                  adopt:
+                    description: >-
+                      A consumer group, such as `s3sink.old-namespace.orders`, whose ledger this sink
+                      goes on with once that group has no members. For a sink that was renamed or
+                      moved, or whose topic another sink has taken a part of.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
                   assumeRole:
                     description: >-
                       A role to write as. It is assumed with `credentials`, or else with the pod's
@@ -1803,6 +1998,10 @@ spec:
               message: >-
                 errors.deadLetterTopic is also read by this sink; choose a topic that it does
                 not read
+            - rule: "!has(self.s3.adopt) || !has(self.kafka.groupId) || self.s3.adopt != self.kafka.groupId"
+              message: >-
+                s3.adopt is this sink's own group; name the group whose ledger it is to go on
+                with, or leave it out
             - rule: >-
                 self.?output.?format.orValue('Json') in ['Json', 'Bytes'] ||
                 !(self.?input.?value.?format.orValue('Json') in ['Json', 'Bytes', 'String']) ||
@@ -1871,6 +2070,42 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              jumps:
+                description: "Where partitions went on from a position that was chosen, and not reached by reading. There is one item for each reason and topic, and at most 20: those of the last week first, and losses first among them."
+                items:
+                  properties:
+                    message:
+                      description: What happened last, and what to do about it.
+                      type: string
+                    offsets:
+                      description: >-
+                        The offsets that were passed over, counting each partition's latest jump. Not
+                        every offset is a record.
+                      format: int64
+                      type: integer
+                    partitions:
+                      description: The number of partitions that it happened to.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: The name of its entry in the runbook.
+                      type: string
+                    time:
+                      description: When it last happened.
+                      format: date-time
+                      type: string
+                    topic:
+                      description: The topic.
+                      type: string
+                  required:
+                  - message
+                  - offsets
+                  - partitions
+                  - reason
+                  - time
+                  - topic
+                  type: object
+                type: array
               observedGeneration:
                 description: >-
                   The generation that this status describes; -1 until the operator has seen the

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::source::{Connector, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
+pub enum Severity {
     /// The sink would store something else than the connector does.
     Error,
     /// Something to supply before the sink can run.
@@ -23,7 +23,7 @@ pub enum Level {
 /// It never quotes a value that could be a secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    pub level: Level,
+    pub severity: Severity,
     pub subject: String,
     pub message: String,
 }
@@ -31,7 +31,7 @@ pub struct Finding {
 impl Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = format!("{}: {}", self.subject, self.message).replace(char::is_control, "\u{FFFD}");
-        write!(formatter, "{}: {line}", format!("{:?}", self.level).to_lowercase())
+        write!(formatter, "{}: {line}", format!("{:?}", self.severity).to_lowercase())
     }
 }
 
@@ -83,7 +83,7 @@ impl Draft {
     pub fn set_gap(&mut self, path: &str, stand_in: impl Into<Value>, task: impl Display) {
         self.set(path, stand_in);
         let path = format!("spec.{path}");
-        self.report(Level::Todo, &path, &task);
+        self.report(Severity::Todo, &path, &task);
         self.gaps.insert(path, task.to_string());
     }
 
@@ -182,23 +182,23 @@ impl Draft {
     }
 
     pub fn block(&mut self, key: &str, message: impl Display) {
-        self.report(Level::Error, key, message);
+        self.report(Severity::Error, key, message);
     }
 
     pub fn warn(&mut self, key: &str, message: impl Display) {
-        self.report(Level::Warning, key, message);
+        self.report(Severity::Warning, key, message);
     }
 
     pub fn note(&mut self, key: &str, message: impl Display) {
-        self.report(Level::Note, key, message);
+        self.report(Severity::Note, key, message);
     }
 
-    pub fn report(&mut self, level: Level, subject: &str, message: impl Display) {
-        self.findings.push(Finding { level, subject: subject.into(), message: message.to_string() });
+    pub fn report(&mut self, severity: Severity, subject: &str, message: impl Display) {
+        self.findings.push(Finding { severity, subject: subject.into(), message: message.to_string() });
     }
 
     pub fn is_blocked(&self) -> bool {
-        self.findings.iter().any(|finding| finding.level == Level::Error)
+        self.findings.iter().any(|finding| finding.severity == Severity::Error)
     }
 }
 

@@ -5,7 +5,7 @@ use s3sink_api::units::Interval;
 
 use super::draft::Draft;
 use super::folders;
-use super::formats::Stored;
+use super::formats::StoredParts;
 
 const SPAN: &str = "rotate.interval.ms";
 const FEW_RECORDS: i64 = 100;
@@ -65,7 +65,7 @@ fn interval(draft: &mut Draft, key: &str, field: &str) -> Option<Interval> {
     })
 }
 
-pub fn map_errors(draft: &mut Draft, stored: Stored, drops_tombstones: bool) {
+pub fn map_errors(draft: &mut Draft, stored: StoredParts, drops_tombstones: bool) {
     const NULLS: &str = "behavior.on.null.values";
     if draft.choice("errors.tolerance", &[("none", false), ("all", true)]) == Some(true) {
         draft.set("errors.onBadRecord", "DeadLetter");

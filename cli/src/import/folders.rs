@@ -124,7 +124,8 @@ fn map_time(draft: &mut Draft, fixed_pattern: Option<&str>) -> Option<TimeSource
 
 fn own_pattern(draft: &mut Draft) -> Option<Value> {
     const DURATION: &str = "partition.duration.ms";
-    let (pattern, duration_ms) = (draft.required("path.format"), draft.number(DURATION));
+    let pattern = draft.required("path.format");
+    let duration_ms = draft.number(DURATION);
     let pattern = localise(draft, pattern?);
     TimePattern::parse(&pattern).map_err(|problem| draft.block("path.format", problem)).ok()?;
     likely_mistakes(&pattern).for_each(|mistake| {
@@ -167,21 +168,22 @@ fn localise(draft: &mut Draft, pattern: String) -> String {
     short
 }
 
-struct Run {
+struct LetterRun {
     letter: char,
     start: usize,
     width: usize,
 }
 
 /// The fields of a pattern: each run of one letter outside quotes.
-fn letter_runs(pattern: &str) -> Vec<Run> {
-    let (mut runs, mut quoted) = (Vec::<Run>::new(), false);
+fn letter_runs(pattern: &str) -> Vec<LetterRun> {
+    let mut runs = Vec::<LetterRun>::new();
+    let mut quoted = false;
     for (start, letter) in pattern.char_indices() {
         quoted ^= letter == '\'';
         match runs.last_mut() {
             _ if quoted || !letter.is_ascii_alphabetic() => {}
             Some(run) if run.letter == letter && run.start + run.width == start => run.width += 1,
-            _ => runs.push(Run { letter, start, width: 1 }),
+            _ => runs.push(LetterRun { letter, start, width: 1 }),
         }
     }
     runs

@@ -4,7 +4,7 @@ use s3sink_api::spec::{InputFormat, OutputFormat};
 use serde_json::json;
 
 use super::draft::{Draft, split_list};
-use super::secrets::{Slot, set_secret, set_username, split_login};
+use super::secrets::{SecretSlot, set_secret, set_username, split_login};
 
 const CONVERTERS: [(&str, InputFormat); 6] = [
     ("org.apache.kafka.connect.json.JsonConverter", InputFormat::ConnectJson),
@@ -27,13 +27,13 @@ const FORMATS: [(&str, OutputFormat); 4] = [
 
 /// What the connector stores beside values.
 #[derive(Clone, Copy)]
-pub struct Stored {
+pub struct StoredParts {
     pub keys: bool,
     pub headers: bool,
 }
 
-pub fn map(draft: &mut Draft) -> Stored {
-    let stored = Stored {
+pub fn map(draft: &mut Draft) -> StoredParts {
+    let stored = StoredParts {
         keys: draft.flag("store.kafka.keys") == Some(true),
         headers: draft.flag("store.kafka.headers") == Some(true),
     };
@@ -131,9 +131,11 @@ fn map_registry(draft: &mut Draft, converter: &str) {
     let mut option = |name: &str| {
         draft.raw(&format!("{converter}.{name}")).or(draft.raw(&format!("{converter}.schema.registry.{name}")))
     };
-    let (source, login) = (option("basic.auth.credentials.source"), option("basic.auth.user.info"));
+    let source = option("basic.auth.credentials.source");
+    let login = option("basic.auth.user.info");
     let has_token = option("bearer.auth.credentials.source").is_some();
-    let (trusted, own) = (option("ssl.truststore.location"), option("ssl.keystore.location"));
+    let trusted = option("ssl.truststore.location");
+    let own = option("ssl.keystore.location");
     if let Some(known) = draft.manifest.pointer("/spec/input/schemaRegistry/url") {
         if *known != *url {
             draft.block(&key, "differs from the value's, and a sink reads from one registry");
@@ -153,7 +155,7 @@ fn map_registry(draft: &mut Draft, converter: &str) {
         let field = "input.schemaRegistry.basicAuth.password";
         set_secret(
             draft,
-            &Slot { field, suffix: "registry", key: "password", content: "the registry's password" },
+            &SecretSlot { field, suffix: "registry", key: "password", content: "the registry's password" },
             password,
         );
     }
@@ -163,7 +165,7 @@ fn map_registry(draft: &mut Draft, converter: &str) {
         (&own, "input.schemaRegistry.tls.key", "tls.key", "the client's private key in PEM"),
     ] {
         if store.is_some() && scheme == "https" {
-            set_secret(draft, &Slot { field, suffix: "registry", key, content }, "");
+            set_secret(draft, &SecretSlot { field, suffix: "registry", key, content }, "");
         }
     }
 }

@@ -4,7 +4,7 @@ use s3sink_api::spec::CONSUMER_PROPERTIES;
 use serde_json::json;
 
 use super::draft::{Draft, is_reference, split_list};
-use super::secrets::{Slot, set_secret, set_username};
+use super::secrets::{SecretSlot, set_secret, set_username};
 
 const OVERRIDE: &str = "consumer.override.";
 const LONGEST_NAME: usize = 63;
@@ -174,7 +174,7 @@ fn map_tls(draft: &mut Draft) {
         ("ssl.keystore.key", "ssl.keystore.location", "kafka.tls.key", "tls.key", "the client's private key in PEM"),
     ] {
         if let Some(value) = connection(draft, pem).or(connection(draft, store).map(|_| String::new())) {
-            set_secret(draft, &Slot { field, suffix: "kafka", key, content }, &value);
+            set_secret(draft, &SecretSlot { field, suffix: "kafka", key, content }, &value);
         }
     }
     let key = "ssl.endpoint.identification.algorithm";
@@ -199,8 +199,12 @@ fn map_sasl(draft: &mut Draft) {
     draft.set("kafka.sasl.mechanism", mechanism);
     if mechanism != "AwsMskIam" {
         set_username(draft, "kafka.sasl.username", jaas_option(&login, "username"));
-        let slot =
-            Slot { field: "kafka.sasl.password", suffix: "kafka", key: "password", content: "the Kafka password" };
+        let slot = SecretSlot {
+            field: "kafka.sasl.password",
+            suffix: "kafka",
+            key: "password",
+            content: "the Kafka password",
+        };
         return set_secret(draft, &slot, jaas_option(&login, "password").unwrap_or_default());
     }
     match jaas_option(&login, "awsRoleArn") {

@@ -1,6 +1,6 @@
 //! Accounts for each key that was not read: unsupported, unneeded or unknown.
 
-use super::draft::{Draft, Level};
+use super::draft::{Draft, Severity};
 
 /// Keys that are read when they matter, so one that is left has no effect in this connector.
 const CONDITIONAL: &str = "
@@ -50,7 +50,8 @@ pub fn report(draft: &mut Draft) {
         draft.raw("s3.wan.mode");
         draft.warn("s3.wan.mode", "transfer acceleration is not supported; the bucket's ordinary endpoint is used");
     }
-    let (mut idle, mut machinery) = (Vec::new(), Vec::new());
+    let mut idle = Vec::new();
+    let mut machinery = Vec::new();
     for key in draft.unread() {
         // A broken continuation line can make a key of part of a password.
         if key.is_empty()
@@ -75,7 +76,7 @@ pub fn report(draft: &mut Draft) {
         [(idle, "no effect on what this connector stores"), (machinery, "the sink sees to this itself")]
     {
         if !keys.is_empty() {
-            draft.report(Level::Unneeded, &keys.join(", "), reason);
+            draft.report(Severity::Unneeded, &keys.join(", "), reason);
         }
     }
 }

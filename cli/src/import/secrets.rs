@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::draft::{Draft, is_reference};
 
 /// Where a credential goes if the connector does not name a Secret for it.
-pub struct Slot<'a> {
+pub struct SecretSlot<'a> {
     pub field: &'a str,
     /// Follows the sink's name in the Secret's.
     pub suffix: &'a str,
@@ -13,7 +13,7 @@ pub struct Slot<'a> {
     pub content: &'a str,
 }
 
-pub fn set_secret(draft: &mut Draft, slot: &Slot<'_>, value: &str) {
+pub fn set_secret(draft: &mut Draft, slot: &SecretSlot<'_>, value: &str) {
     let Some((namespace, reference)) = kubernetes_secret(value) else {
         let name = format!("{}-{}", draft.name(), slot.suffix);
         let task = format!("create the Secret {name} with {} under the key {}", slot.content, slot.key);

@@ -12,7 +12,6 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use self::syntax::Parsed;
 pub use self::worker::worker;
 
 /// A connector has some dozens, or a few hundred with many transforms.
@@ -31,10 +30,17 @@ pub struct Connector {
     pub defaulted_variables: BTreeSet<String>,
 }
 
+#[derive(Default)]
+struct ParsedFile {
+    documents: Vec<Value>,
+    /// Terraform variables whose defaults stand in for their values.
+    defaulted_variables: BTreeSet<String>,
+}
+
 pub fn connector(text: &str, file: &Path, wanted: Option<&str>) -> Result<Connector> {
-    let Parsed { documents, defaulted_variables } = syntax::parse(text, file)?;
+    let ParsedFile { documents, defaulted_variables } = syntax::parse(text, file)?;
     let mut found = Vec::new();
-    documents.iter().try_for_each(|document| find(document, &Place::default(), &mut found))?;
+    documents.iter().try_for_each(|document| find(document, &Surroundings::default(), &mut found))?;
     if let (true, [document]) = (found.is_empty(), &documents[..]) {
         found.extend(fragment(document));
     }
@@ -51,18 +57,18 @@ pub fn connector(text: &str, file: &Path, wanted: Option<&str>) -> Result<Connec
 
 /// What lies around a map of settings.
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct Surroundings<'a> {
     parent: Option<&'a Value>,
     metadata: Option<&'a Value>,
     nested_files: usize,
 }
 
 /// Every wrapper puts the settings in a map of their own, with the connector's name beside it or in the metadata.
-fn find(value: &Value, place: &Place<'_>, found: &mut Vec<Connector>) -> Result<()> {
-    let place = Place { metadata: value.get("metadata").or(place.metadata), ..*place };
+fn find(value: &Value, around: &Surroundings<'_>, found: &mut Vec<Connector>) -> Result<()> {
+    let around = Surroundings { metadata: value.get("metadata").or(around.metadata), ..*around };
     match value {
         Value::Object(_) if value["kind"] == "KafkaConnector" => {
-            let mut connector = place.connector(&value["spec"]["config"]);
+            let mut connector = around.connector(&value["spec"]["config"]);
             // Strimzi's own fields win over the same keys in the config.
             for (key, field) in
                 [("name", "/metadata/name"), ("connector.class", "/spec/class"), ("tasks.max", "/spec/tasksMax")]
@@ -71,32 +77,34 @@ fn find(value: &Value, place: &Place<'_>, found: &mut Vec<Connector>) -> Result<
             }
             found.push(connector);
         }
-        Value::Object(members) if members.contains_key("connector.class") => found.push(place.connector(value)),
+        Value::Object(members) if members.contains_key("connector.class") => found.push(around.connector(value)),
         Value::Object(members) => {
             // Annotations hold an earlier copy, and tasks a copy each.
             for (name, member) in members.iter().filter(|(name, _)| !matches!(name.as_str(), "metadata" | "tasks")) {
                 match member {
-                    Value::String(text) => find_in_file(name, text, &place, found)?,
-                    _ => find(member, &Place { parent: Some(value), ..place }, found)?,
+                    Value::String(text) => find_in_file(name, text, &around, found)?,
+                    _ => find(member, &Surroundings { parent: Some(value), ..around }, found)?,
                 }
             }
         }
-        Value::Array(items) => items.iter().try_for_each(|item| find(item, &Place { parent: None, ..place }, found))?,
+        Value::Array(items) => {
+            items.iter().try_for_each(|item| find(item, &Surroundings { parent: None, ..around }, found))?
+        }
         _ => {}
     }
     Ok(())
 }
 
-fn find_in_file(name: &str, text: &str, place: &Place<'_>, found: &mut Vec<Connector>) -> Result<()> {
-    if place.nested_files == MOST_NESTED_FILES || !text.contains("connector.class") || name.ends_with(".sh") {
+fn find_in_file(name: &str, text: &str, around: &Surroundings<'_>, found: &mut Vec<Connector>) -> Result<()> {
+    if around.nested_files == MOST_NESTED_FILES || !text.contains("connector.class") || name.ends_with(".sh") {
         return Ok(());
     }
     let parsed = syntax::parse(text, Path::new(name)).map_err(|error| error.context(format!("its entry {name:?}")))?;
-    let place = Place { parent: None, nested_files: place.nested_files + 1, ..*place };
-    parsed.documents.iter().try_for_each(|document| find(document, &place, found))
+    let around = Surroundings { parent: None, nested_files: around.nested_files + 1, ..*around };
+    parsed.documents.iter().try_for_each(|document| find(document, &around, found))
 }
 
-impl Place<'_> {
+impl Surroundings<'_> {
     fn connector(&self, config: &Value) -> Connector {
         let mut settings = settings_of(config);
         let parent = self.parent.unwrap_or(&Value::Null);
@@ -115,7 +123,7 @@ fn fragment(document: &Value) -> Option<Connector> {
     };
     let candidates = [(&document["config"], Some(document)), (document, None)];
     let (config, parent) = candidates.into_iter().find(|(config, _)| is_config(config))?;
-    Some(Place { parent, ..Place::default() }.connector(config))
+    Some(Surroundings { parent, ..Surroundings::default() }.connector(config))
 }
 
 fn choose(mut found: Vec<Connector>, wanted: Option<&str>) -> Result<Connector> {

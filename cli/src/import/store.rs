@@ -3,7 +3,7 @@
 use s3sink_api::units::ByteSize;
 
 use super::draft::{Draft, is_reference};
-use super::secrets::{Slot, set_secret};
+use super::secrets::{SecretSlot, set_secret};
 
 const DEFAULT_PART_BYTES: i64 = 25 << 20;
 const PROVIDER: &str = "s3.credentials.provider.class";
@@ -78,7 +78,7 @@ fn map_credentials(draft: &mut Draft) {
         ("s3.credentials.accessKeyId", "access-key-id", "the value of aws.access.key.id", id),
         ("s3.credentials.secretAccessKey", "secret-access-key", "the value of aws.secret.access.key", secret),
     ] {
-        set_secret(draft, &Slot { field, suffix: "s3", key, content }, &value);
+        set_secret(draft, &SecretSlot { field, suffix: "s3", key, content }, &value);
     }
 }
 

@@ -3,14 +3,15 @@
 use s3sink_api::spec::{AddedField, FieldEdits, RecordPart, Rename};
 use serde_json::json;
 
-use super::draft::{Draft, Level};
-use super::formats::Stored;
+use super::draft::{Draft, Severity};
+use super::formats::StoredParts;
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms.";
 
 /// Says whether the chain filters out tombstones.
-pub fn map(draft: &mut Draft, stored: Stored) -> bool {
-    let (mut edits, mut drops_tombstones) = (FieldEdits::default(), false);
+pub fn map(draft: &mut Draft, stored: StoredParts) -> bool {
+    let mut edits = FieldEdits::default();
+    let mut drops_tombstones = false;
     for alias in draft.list("transforms") {
         let prefix = format!("transforms.{alias}.");
         let key = format!("{prefix}type");
@@ -25,7 +26,7 @@ pub fn map(draft: &mut Draft, stored: Stored) -> bool {
                 && ((edits_key && !stored.keys && !name.starts_with("HeaderFrom"))
                     || (edits_headers && !stored.headers)) =>
             {
-                draft.report(Level::Unneeded, &key, "it changes only what is not stored");
+                draft.report(Severity::Unneeded, &key, "it changes only what is not stored");
                 draft.dismiss(&prefix);
                 None
             }
@@ -51,7 +52,8 @@ pub fn map(draft: &mut Draft, stored: Stored) -> bool {
         }
     }
     if edits != FieldEdits::default() {
-        draft.set("output.fields", json!(edits));
+        // To these transforms a dot is part of a name.
+        draft.set("output.fields", json!(edits.at_top_level()));
     }
     drops_tombstones
 }
@@ -95,7 +97,8 @@ fn replace_fields(draft: &mut Draft, prefix: &str, edits: &mut FieldEdits) -> Re
         keep.dedup();
         edits.add.retain(|added| included.contains(&added.name));
         edits.rename.retain(|rename| keep.contains(&rename.from));
-        (edits.keep, edits.drop) = (keep, Vec::new());
+        edits.keep = keep;
+        edits.drop.clear();
     }
     let has_keep_list = !included.is_empty() || !edits.keep.is_empty();
     excluded.iter().for_each(|name| exclude(edits, name));

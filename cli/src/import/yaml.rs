@@ -16,7 +16,8 @@ fn block(map: &Value, path: &str, depth: usize, gaps: &BTreeMap<String, String>,
     let indent = "  ".repeat(depth);
     for (name, value) in map.as_object().into_iter().flatten() {
         let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
-        let (gap, line) = (gaps.get(&path), inline(value));
+        let gap = gaps.get(&path);
+        let line = inline(value);
         *out += &format!("{indent}{}:", text(name));
         match value {
             Value::Object(members) if gap.is_none() && !members.is_empty() && (depth < 2 || !is_small(value)) => {

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use s3sink_worker::record::{Chunk, HeaderList, Record};
+use s3sink_format::record::{Chunk, HeaderList, Record};
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -61,8 +61,8 @@ fn skip_between_records(mut rest: &[u8]) -> &[u8] {
 }
 
 /// The first record, and how many bytes it takes.
-fn first<T: DeserializeOwned + Into<Vec<u8>>>(text: &[u8]) -> Result<(Line<Vec<u8>>, usize)> {
-    let mut stream = serde_json::Deserializer::from_slice(text).into_iter::<Line<T>>();
+fn first<T: DeserializeOwned + Into<Vec<u8>>>(text: &[u8]) -> Result<(KcatRecord<Vec<u8>>, usize)> {
+    let mut stream = serde_json::Deserializer::from_slice(text).into_iter::<KcatRecord<T>>();
     let line = stream.next().context("it is empty")?.map_err(|error| {
         let cause = error.to_string();
         anyhow!(
@@ -70,14 +70,17 @@ fn first<T: DeserializeOwned + Into<Vec<u8>>>(text: &[u8]) -> Result<(Line<Vec<u
             cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause)
         )
     })?;
-    let Line { topic, partition, offset, ts, key, payload, key_base64, payload_base64, headers } = line;
+    let KcatRecord { topic, partition, offset, ts, key, payload, key_base64, payload_base64, headers } = line;
     let (key, payload) = (key.map(T::into), payload.map(|payload| payload.map(T::into)));
-    Ok((Line { topic, partition, offset, ts, key, payload, key_base64, payload_base64, headers }, stream.byte_offset()))
+    Ok((
+        KcatRecord { topic, partition, offset, ts, key, payload, key_base64, payload_base64, headers },
+        stream.byte_offset(),
+    ))
 }
 
 #[derive(Deserialize)]
 #[serde(bound = "T: Deserialize<'de>", expecting = "an object with a payload")]
-struct Line<T> {
+struct KcatRecord<T> {
     topic: Option<String>,
     partition: Option<Value>,
     offset: Option<Value>,
@@ -95,16 +98,16 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> R
     T::deserialize(deserializer).map(Some)
 }
 
-type Logs = BTreeMap<(String, i32), BTreeMap<i64, Owned>>;
+type Logs = BTreeMap<(String, i32), BTreeMap<i64, OwnedRecord>>;
 
-struct Owned {
+struct OwnedRecord {
     timestamp_ms: Option<i64>,
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
     headers: HeaderList,
 }
 
-impl Line<Vec<u8>> {
+impl KcatRecord<Vec<u8>> {
     fn add_to(self, logs: &mut Logs, default_topic: Option<&str>) -> Result<()> {
         let is_record = self.payload.is_some() || self.payload_base64.is_some() || self.offset.is_some();
         ensure!(is_record, r#"it has no payload; use kcat -J, or write each value as {{"payload": ...}}"#);
@@ -122,7 +125,7 @@ impl Line<Vec<u8>> {
             text.map(|text| STANDARD.decode(text.trim()).with_context(|| format!("its {name} is not base64")))
                 .transpose()
         };
-        let record = Owned {
+        let record = OwnedRecord {
             // Kafka writes -1 for no timestamp.
             timestamp_ms: whole(self.ts, "ts")?.filter(|&ms| ms != -1),
             key: decode(self.key_base64, "key_base64")?.or(self.key),
@@ -147,9 +150,10 @@ fn whole(number: Option<Value>, name: &str) -> Result<Option<i64>> {
     number.map(|number| read(number).with_context(|| format!("its {name} is not a whole number"))).transpose()
 }
 
-fn chunks(log: BTreeMap<i64, Owned>) -> Vec<Chunk> {
-    let (mut chunks, mut room) = (Vec::new(), 0);
-    for (offset, Owned { timestamp_ms, key, value, headers }) in log {
+fn chunks(log: BTreeMap<i64, OwnedRecord>) -> Vec<Chunk> {
+    let mut chunks = Vec::new();
+    let mut room = 0;
+    for (offset, OwnedRecord { timestamp_ms, key, value, headers }) in log {
         let record =
             Record { offset, timestamp_ms, key: key.as_deref(), value: value.as_deref(), headers: headers.headers() };
         if room == 0 {
@@ -157,7 +161,9 @@ fn chunks(log: BTreeMap<i64, Owned>) -> Vec<Chunk> {
             room = CHUNK_BYTES;
         }
         room = room.saturating_sub(record.size() + Chunk::RECORD_OVERHEAD);
-        chunks.last_mut().into_iter().for_each(|chunk| chunk.push(&record));
+        if let Some(chunk) = chunks.last_mut() {
+            chunk.push(&record);
+        }
     }
     chunks
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use s3sink_worker::record::{Chunk, Record};
+use s3sink_format::record::{Chunk, Record};
+use s3sink_testkit::parquet::parquet_rows;
 
 use super::*;
 
@@ -112,4 +113,34 @@ fn a_file_that_cannot_be_used_is_explained() {
         let error = format!("{:#}", try_preview("", records).err().unwrap());
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn the_shipped_sample_makes_parquet_by_day_and_country() {
+    let sample = Path::new(env!("CARGO_MANIFEST_DIR")).join("../deploy/sample");
+    let lake = tempfile::tempdir().unwrap();
+    let args = Args {
+        sink: sample.join("sink.yaml"),
+        records: sample.join("events.jsonl"),
+        out: lake.path().into(),
+        registry: None,
+        secrets_dir: None,
+    };
+    let (mut out, mut notes) = (Vec::new(), Vec::new());
+    assert!(preview(&args, &mut out, &mut notes).unwrap() && notes.is_empty());
+    let said = String::from_utf8(out).unwrap();
+    assert!(said.contains("199 records in") && said.ends_with("\n1 dead letter under _errors\n"), "{said}");
+
+    let mut events = 0;
+    for day in ["2026-03-14", "2026-03-15"] {
+        for country in ["DE", "FR", "NL"] {
+            let folder = lake.path().join(format!("topics/shop-events/dt={day}/country={country}"));
+            for file in fs::read_dir(folder).unwrap() {
+                let rows = parquet_rows(fs::read(file.unwrap().path()).unwrap().into());
+                assert!(rows.iter().all(|row| row["country"] == country));
+                events += rows.len();
+            }
+        }
+    }
+    assert_eq!(events, 199);
 }

@@ -17,7 +17,7 @@ pub fn rule(field: &'static str, expression: impl Into<String>, message: impl In
 pub fn all() -> Vec<Rule> {
     let name =
         rule("", "self.metadata.name.size() <= 63", "the name may have at most 63 characters, as it becomes a label");
-    [vec![name], kafka(), s3(), access(), limits(), pod(), super::format_rules::all()].into_iter().flatten().collect()
+    [vec![name], kafka(), s3(), access(), limits(), pod()].into_iter().flatten().collect()
 }
 
 fn kafka() -> Vec<Rule> {
@@ -75,6 +75,12 @@ fn s3() -> Vec<Rule> {
             "spec.s3",
             "!has(self.statePrefix) || self.statePrefix != self.prefix",
             "statePrefix must differ from prefix",
+        ),
+        // A rule cannot see the namespace, so the default group is left to the operator.
+        rule(
+            "spec",
+            "!has(self.s3.adopt) || !has(self.kafka.groupId) || self.s3.adopt != self.kafka.groupId",
+            "s3.adopt is this sink's own group; name the group whose ledger it is to go on with, or leave it out",
         ),
         rule(
             "spec.s3.endpoint",

@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
+use s3sink_api::report::WorkerReport;
 use s3sink_api::workload::WORKER;
 
-use super::{Contact, Summary};
-use crate::build::{TEMPLATE_HASH, TOPICS_HASH};
-use crate::status::Cause;
+use super::report::{ReportState, ReportSummary};
+use crate::annotations::{TEMPLATE_HASH, TOPICS_HASH};
+use crate::health::Cause;
 
 /// How long a crash counts against a worker that is ready again, so that a crash loop does not look healthy by turns.
 const CRASH_MEMORY_SECONDS: i64 = 60;
@@ -22,13 +23,13 @@ pub struct Worker {
     pub is_leaving: bool,
     pub ready_since: Option<Timestamp>,
     /// What Kubernetes says is wrong with the pod.
-    pub trouble: Option<Cause>,
-    pub contact: Contact,
+    pub problem: Option<Cause>,
+    pub report_state: ReportState,
 }
 
 impl Worker {
     /// Returns `None` for a pod that has ended for good.
-    pub fn of(pod: &Pod, contact: Contact, now: Timestamp) -> Option<Self> {
+    pub fn of(pod: &Pod, report_state: ReportState, now: Timestamp) -> Option<Self> {
         if matches!(phase(pod), "Succeeded" | "Failed") {
             return None;
         }
@@ -43,14 +44,14 @@ impl Worker {
             is_running: is_running(pod),
             is_leaving: pod.metadata.deletion_timestamp.is_some(),
             ready_since,
-            trouble: unschedulable(pod).or_else(|| cannot_start(pod)).or_else(|| crash(pod, now)),
-            contact,
+            problem: unschedulable(pod).or_else(|| cannot_start(pod)).or_else(|| crash(pod, now)),
+            report_state,
         })
     }
 
-    pub fn summary(&self) -> Option<&Summary> {
-        match &self.contact {
-            Contact::Answered(summary) => Some(summary),
+    pub fn summary(&self) -> Option<&ReportSummary> {
+        match &self.report_state {
+            ReportState::Answered(summary) => Some(summary),
             _ => None,
         }
     }
@@ -61,12 +62,31 @@ impl Worker {
 
     /// Whether it should have a report that the operator does not have yet, as just after the operator's start.
     pub fn is_unheard(&self) -> bool {
-        match self.contact {
-            Contact::NotTried => self.is_running && !self.is_leaving,
-            Contact::Retrying => self.is_ready(),
-            Contact::Answered(_) | Contact::Unreachable(_) => false,
+        match self.report_state {
+            ReportState::NotTried => self.is_running && !self.is_leaving,
+            ReportState::Retrying => self.is_ready(),
+            ReportState::Answered(_) | ReportState::Unreachable(_) => false,
         }
     }
+}
+
+/// Whatever reports there are, of the workers that stay.
+pub fn reports(workers: &[Worker]) -> Vec<&WorkerReport> {
+    let staying = workers.iter().filter(|worker| !worker.is_leaving);
+    staying.filter_map(|worker| worker.summary()?.measurements.report.as_deref()).collect()
+}
+
+/// The workers' reports, if together they cover every partition. In a rebalance or a rollout they do not.
+pub fn whole_reports(workers: &[Worker]) -> Option<Vec<&WorkerReport>> {
+    let running = || workers.iter().filter(|worker| worker.is_ready());
+    let summaries: Vec<_> = running().map(Worker::summary).collect::<Option<_>>()?;
+    let partitions = summaries.iter().filter_map(|summary| summary.partitions).max()?;
+    let owned: usize = summaries.iter().map(|summary| summary.measurements.owned).sum();
+    let first = running().next()?;
+    if owned < partitions as usize || running().any(|worker| worker.template_hash != first.template_hash) {
+        return None;
+    }
+    summaries.iter().map(|summary| summary.measurements.report.as_deref()).collect()
 }
 
 /// How the worker in a pod that was told to stop has ended.
@@ -151,10 +171,10 @@ mod tests {
     use super::*;
     use crate::testing::at;
 
-    fn trouble(state: Value, last_state: Value, now: i64) -> Option<Cause> {
+    fn problem(state: Value, last_state: Value, now: i64) -> Option<Cause> {
         let container = json!({"name": "worker", "image": "s3sink:9", "state": state, "lastState": last_state});
         let pod = json!({"metadata": {"name": "w1"}, "status": {"phase": "Running", "containerStatuses": [container]}});
-        Worker::of(&serde_json::from_value(pod).unwrap(), Contact::NotTried, at(now)).unwrap().trouble
+        Worker::of(&serde_json::from_value(pod).unwrap(), ReportState::NotTried, at(now)).unwrap().problem
     }
 
     #[test]
@@ -162,16 +182,16 @@ mod tests {
         let killed =
             json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "finishedAt": "1970-01-01T00:00:00Z"}});
         let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-        assert_eq!(trouble(backing_off, killed.clone(), 300).unwrap().reason, "OOMKilled");
-        assert_eq!(trouble(json!({"running": {}}), killed.clone(), 59).unwrap().reason, "OOMKilled");
-        assert_eq!(trouble(json!({"running": {}}), killed, 60), None);
+        assert_eq!(problem(backing_off, killed.clone(), 300).unwrap().reason, "OOMKilled");
+        assert_eq!(problem(json!({"running": {}}), killed.clone(), 59).unwrap().reason, "OOMKilled");
+        assert_eq!(problem(json!({"running": {}}), killed, 60), None);
     }
 
     #[test]
     fn a_crash_is_told_with_the_last_line_of_the_log() {
         let ended = json!({"terminated": {"exitCode": 2, "message": "starting\nbad flag\n"}});
         assert_eq!(
-            trouble(ended, json!({}), 0).unwrap().message,
+            problem(ended, json!({}), 0).unwrap().message,
             "Worker w1 exited with code 2. See `kubectl logs --previous w1`. Its last output: bad flag"
         );
     }

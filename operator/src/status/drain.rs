@@ -5,7 +5,7 @@
 
 use s3sink_api::status::{Condition, ConditionStatus};
 
-use super::Cause;
+use crate::health::Cause;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Drain {

@@ -69,6 +69,17 @@ fn defaults_are_filled_in_and_the_place_of_the_ledger_cannot_change() {
         let refusal = namespace.try_apply(&sink.with(change).manifest).unwrap_err();
         assert!(refusal.contains("cannot be changed"), "{refusal}");
     }
+
+    let adopt = |group: Value| {
+        let patch = json!({"spec": {"s3": {"adopt": group}}}).to_string();
+        namespace.kubectl(&["patch", "s3sink", sink.name(), "--type=merge", "--patch", &patch]);
+    };
+    adopt(json!(sink.group_id()));
+    wait_reason(&namespace, &sink, "Stalled", "InvalidSpec");
+    for group in [json!("s3sink.old-namespace.orders"), Value::Null] {
+        adopt(group);
+        wait_reason(&namespace, &sink, "Ready", "Suspended");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Living with a sink: a stopped partition, `status`, `suspend` and `verify`.
+//! Living with a sink: a stopped partition, a jump, `status`, `suspend` and `verify`.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -40,6 +40,38 @@ fn a_stopped_partition_is_shown_and_its_fix_rolls_out() {
     let stored = wait_reason(&namespace, &sink, "Ready", "Running");
     assert_health(&stored, "running", "Healthy");
     assert!(stored["status"]["stoppedPartitions"].is_null());
+}
+
+#[test]
+fn a_jump_is_in_the_status_an_event_and_the_plugin_and_outlasts_its_worker() {
+    let (topic, bucket) = (Topic::create("jump", 1), Bucket::create("jump"));
+    let namespace = Namespace::create("jump");
+    let sink = namespace.sink(&topic, &bucket);
+    topic.send_numbered(10);
+    topic.expect_left_out(0..4);
+    sink.group().reset(&topic, 0, 4);
+    namespace.apply(&sink.manifest);
+    sink.wait_exact(&topic);
+
+    let jumps = namespace.wait_status(&sink, "a jump", |status| status["jumps"].is_array())["jumps"].take();
+    let shown = ["reason", "topic", "partitions", "offsets"].map(|field| &jumps[0][field]);
+    assert_eq!(json!(shown), json!(["GroupOffset", topic.name, 1, 4]));
+    let message = jumps[0]["message"].as_str().unwrap();
+    assert!(message.contains("offsets 0 to 3 were passed over"), "{message}");
+
+    namespace.apply(&sink.with(json!({"suspend": true})).manifest);
+    assert_eq!(wait_reason(&namespace, &sink, "Ready", "Suspended")["status"]["jumps"], jumps);
+    let (code, output) = plugin(&namespace, &["status", sink.name()]);
+    assert!(code == 0 && output.contains(&format!("GroupOffset: {message}")), "{code}: {output}");
+
+    namespace.apply(&sink.manifest);
+    topic.send_numbered(5);
+    sink.wait_exact(&topic);
+    assert_eq!(wait_reason(&namespace, &sink, "Ready", "Running")["status"]["jumps"], jumps);
+    // A repeat would be a second Event, or a series on the first.
+    let fields = "--output=jsonpath={range .items[*]}{.type}{.series} {.message}{end}";
+    let events = namespace.kubectl(&["get", "events", "--field-selector=reason=GroupOffset", fields]);
+    assert_eq!(events.trim(), format!("Normal {message}"));
 }
 
 #[test]

@@ -128,15 +128,15 @@ fn what_keeps_a_pod_from_running_is_explained_and_clears() {
 }
 
 #[test]
-fn neither_a_strangers_deployment_nor_running_workers_are_harmed_by_a_bad_sink() {
+fn neither_a_foreign_deployment_nor_running_workers_are_harmed_by_a_bad_sink() {
     let (topic, bucket) = (Topic::create("harm", 3), Bucket::create("harm"));
     let namespace = Namespace::create("harm");
-    let strangers = "deployment/s3sink-nametaken";
+    let foreign = "deployment/s3sink-nametaken";
     namespace.kubectl(&["create", "deployment", "s3sink-nametaken", "--image=theirs", "--replicas=0"]);
     let case = Case::apply(&namespace, namespace.sink(&topic, &bucket), "NameTaken", &["rename the sink"]);
     case.assert_explained(&namespace);
-    assert_eq!(namespace.get(strangers)["metadata"]["generation"], 1);
-    namespace.kubectl(&["delete", strangers]);
+    assert_eq!(namespace.get(foreign)["metadata"]["generation"], 1);
+    namespace.kubectl(&["delete", foreign]);
     case.assert_cleared(&namespace);
 
     let pods = names(&namespace.pods());

@@ -43,7 +43,7 @@ fn every_query_of_the_dashboard_returns_data_and_lag_tools_agree() {
         }
     });
 
-    let manual = include_str!("../../../docs/monitoring.md");
+    let manual = include_str!("../../../docs/metrics.md");
     let names = prometheus.get("label/__name__/values", &[]).unwrap();
     let names: Vec<&str> = names.as_array().unwrap().iter().filter_map(Value::as_str).collect();
     for name in names.iter().filter(|name| name.starts_with("s3sink_")) {

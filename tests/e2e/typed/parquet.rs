@@ -62,3 +62,18 @@ fn files_are_at_most_a_tenth_larger_than_pyarrows() {
         }
     }
 }
+
+#[test]
+fn a_column_that_changes_type_within_a_folder_is_reported() {
+    let topic = Topic::create("retyped", 1);
+    let record = |kind: &str, total: Value| {
+        let schema = json!({"type": "struct", "fields": [{"field": "total", "type": kind}]});
+        Record::raw(json!({"schema": schema, "payload": {"total": total}}).to_string())
+    };
+    topic.send([record("int32", json!(1)), record("double", json!(1.5))]);
+    let input = json!({"value": {"format": "ConnectJson"}});
+    let sink = sink(&topic, json!({"input": input, "output": {"format": "Parquet"}, "flush": {"records": 1}}));
+    let status = Worker::start(&sink).wait("the change", |status| !status.type_changes.is_empty());
+    let change = ["folder", "column", "from", "to"].map(|name| status.type_changes[0][name].clone());
+    assert_eq!(change, ["partition=0", "total", "int", "double"]);
+}

@@ -47,6 +47,18 @@ fn json_passes_through_with_only_its_line_breaks_removed() {
 }
 
 #[test]
+fn nested_fields_are_dropped_and_renamed() {
+    let fields = json!({"drop": ["user.email", "items[].cost"], "rename": [{"from": "user.zip", "to": "postal"}]});
+    let (topic, sink) = fixture("paths", 1, json!({"output": {"fields": fields}}));
+    topic.send([
+        Record::raw(r#"{"user":{"email":"a@b","zip":"0150"},"items":[{"cost":1,"price":1.10}]}"#)
+            .stored_as(r#"{"user":{"postal":"0150"},"items":[{"price":1.10}]}"#),
+        Record::raw(r#"{"user.email":"a@b","user":[{"em\u0061il":"a@b"}]}"#).stored_as(r#"{"user":[{}]}"#),
+    ]);
+    assert_eq!(drain(&sink, &topic).records, 2);
+}
+
+#[test]
 fn strings_become_json_strings() {
     let spec = json!({"input": {"value": {"format": "String"}}, "errors": {"onBadRecord": "DeadLetter"}});
     let (topic, sink) = fixture("strings", 1, spec);

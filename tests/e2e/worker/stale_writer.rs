@@ -1,4 +1,4 @@
-//! **A stale writer wakes up.** A worker is frozen at each step of a batch in turn, and another takes over.
+//! **A stale writer wakes up.** A worker is frozen at each phase of a batch in turn, and another takes over.
 
 use s3sink_tests::kafka_proxy::Api;
 use s3sink_tests::{Action, KafkaProxy, Operation, Proxy, Record, Store, When, Worker};
@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{bulky, by_tenant, drain, every, fixture_on, of_tenants};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Step {
+enum BatchPhase {
     Collected,
     Declaring,
     Declared,
@@ -24,14 +24,14 @@ enum Arrives {
     AfterTakeover,
 }
 
-fn freeze(store: Store, step: Step, arrives: Arrives) {
+fn freeze(store: Store, phase: BatchPhase, arrives: Arrives) {
     // The successor cuts its batches elsewhere, and its wall clock names another folder.
     let segments = json!([by_tenant()[0], {"time": {"pattern": "HH-mm-ss", "source": "Wallclock", "duration": "3s"}}]);
     let spec = json!({"s3": {"partSize": "5Mi"}});
     let (topic, sink) = fixture_on(store, "stale", 1, spec);
-    let (sink, mut records): (_, Box<dyn Iterator<Item = Record>>) = match step {
-        Step::Completing => (sink, Box::new(bulky(10).take(100).chain(bulky(300_000).take(21)).chain(bulky(10)))),
-        Step::Collected => (sink.with(json!({"partitionBy": by_tenant()})), Box::new(of_tenants(3))),
+    let (sink, mut records): (_, Box<dyn Iterator<Item = Record>>) = match phase {
+        BatchPhase::Completing => (sink, Box::new(bulky(10).take(100).chain(bulky(300_000).take(21)).chain(bulky(10)))),
+        BatchPhase::Collected => (sink.with(json!({"partitionBy": by_tenant()})), Box::new(of_tenants(3))),
         _ => {
             let record = |tenant| Record::with_fields(format!(r#""tenant":"t{tenant}""#));
             (sink.with(json!({"partitionBy": segments})), Box::new((0..3).cycle().map(record)))
@@ -42,19 +42,19 @@ fn freeze(store: Store, step: Step, arrives: Arrives) {
 
     let (kafka, proxy, other_proxy) =
         (KafkaProxy::start(&topic), Proxy::start(&sink.bucket), Proxy::start(&sink.bucket));
-    let batch = if step == Step::Collected { 25 } else { 21 };
+    let batch = if phase == BatchPhase::Collected { 25 } else { 21 };
     let spec = json!({"flush": every(batch), "kafka": {"config": {"session.timeout.ms": "3000"}}});
     let stale = Worker::start(&sink.through(&proxy).through_kafka(&kafka).with(spec));
     stale.wait_owning(1);
-    let held = match step {
-        Step::Collected | Step::Committing => None,
-        Step::Declaring => Some(proxy.inject(When::declaring(), Action::HoldRequest)),
-        Step::Declared => Some(proxy.inject(When::declaring(), Action::HoldReply)),
-        Step::Publishing => Some(proxy.inject(When::publishing(), Action::HoldRequest)),
-        Step::PartlyPublished => Some(proxy.inject(When::publishing().after(1), Action::HoldRequest)),
-        Step::Completing => Some(proxy.inject(When::operation(Operation::CompleteUpload), Action::HoldRequest)),
+    let held = match phase {
+        BatchPhase::Collected | BatchPhase::Committing => None,
+        BatchPhase::Declaring => Some(proxy.inject(When::declaring(), Action::HoldRequest)),
+        BatchPhase::Declared => Some(proxy.inject(When::declaring(), Action::HoldReply)),
+        BatchPhase::Publishing => Some(proxy.inject(When::publishing(), Action::HoldRequest)),
+        BatchPhase::PartlyPublished => Some(proxy.inject(When::publishing().after(1), Action::HoldRequest)),
+        BatchPhase::Completing => Some(proxy.inject(When::operation(Operation::CompleteUpload), Action::HoldRequest)),
     };
-    let last_object = (step == Step::Committing).then(|| proxy.inject(When::publishing(), Action::HoldReply));
+    let last_object = (phase == BatchPhase::Committing).then(|| proxy.inject(When::publishing(), Action::HoldReply));
     topic.send(records.by_ref().take(21));
     stale.wait_read(0, 121);
     if let Some(held) = &held {
@@ -95,10 +95,10 @@ fn freeze(store: Store, step: Step, arrives: Arrives) {
 }
 
 macro_rules! cases {
-    ($($name:ident: $store:ident, $step:ident, $arrives:ident;)*) => {$(
+    ($($name:ident: $store:ident, $phase:ident, $arrives:ident;)*) => {$(
         #[test]
         fn $name() {
-            freeze(Store::$store(), Step::$step, Arrives::$arrives);
+            freeze(Store::$store(), BatchPhase::$phase, Arrives::$arrives);
         }
     )*};
 }

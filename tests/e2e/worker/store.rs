@@ -67,6 +67,7 @@ fn every_kind_of_write_survives(store: Store, action: Action) {
     let writes = [
         When::request(Request::creates).key_contains("_probe"),
         When::request(Request::creates).key_contains("topic.json"),
+        When::request(Request::creates).key_contains("/owner."),
         When::declaring(),
         When::declaring().after(1),
         When::operation(Operation::Put),
@@ -78,7 +79,7 @@ fn every_kind_of_write_survives(store: Store, action: Action) {
     let worker = Worker::start(&sink.through(&proxy));
 
     assert_eq!(sink.wait_exact(&topic).batches(), [(0, 20), (20, 20)]);
-    assert_eq!(faults.map(|fault| fault.hits()), [1; 8]);
+    assert_eq!(faults.map(|fault| fault.hits()), [1; 9]);
     assert_eq!(Proxy::replaced(&[&proxy]), [""; 0]);
     worker.wait_untroubled();
 }

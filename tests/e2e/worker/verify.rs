@@ -1,12 +1,12 @@
 //! `verify` must pass a sound bucket and find damage that is planted in one.
 
-use s3sink_tests::{Action, Launch, Proxy, Record, Sink, Topic, When};
+use s3sink_tests::{Action, Launch, Proxy, Record, Sink, Topic, When, Worker};
 use serde_json::json;
 
 use super::{assert_mentions, drain, every, fixture};
 
-const SHALLOW: &[&str] = &["verify"];
-const DEEP: &[&str] = &["verify", "--deep"];
+pub(super) const SHALLOW: &[&str] = &["verify"];
+pub(super) const DEEP: &[&str] = &["verify", "--deep"];
 
 /// Three objects of ten records.
 fn stored() -> (Topic, Sink) {
@@ -17,7 +17,7 @@ fn stored() -> (Topic, Sink) {
 }
 
 #[track_caller]
-fn assert_verdict(sink: &Sink, command: &[&str], code: i32, mentions: &[&str]) {
+pub(super) fn assert_verdict(sink: &Sink, command: &[&str], code: i32, mentions: &[&str]) {
     let output = Launch::new(sink).run(command);
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert_eq!(output.status.code(), Some(code), "{command:?}:\n{stdout}{stderr}");
@@ -100,4 +100,33 @@ fn a_store_that_cannot_be_read_is_neither_a_pass_nor_a_finding() {
     let proxy = Proxy::start(&sink.bucket);
     proxy.inject(When::always(), Action::Refuse);
     assert_verdict(&sink.through(&proxy), SHALLOW, 2, &["AccessDenied"]);
+}
+
+#[test]
+fn where_each_ledger_began_is_told_with_what_it_passed_over() {
+    let (topic, sink) = fixture("began", 2, json!({"kafka": {"start": {"from": "Latest"}}}));
+    topic.send(vec![Record::numbered().partition(0).left_out(); 7]);
+    let worker = Worker::start(&sink);
+    worker.wait_owning(2);
+    topic.send_numbered(10);
+    sink.wait_exact(&topic);
+
+    let began = [(0, 7), (1, 0)].map(|(partition, at)| format!("began   {}-{partition}: at offset {at}", topic.name));
+    for command in [SHALLOW, DEEP] {
+        assert_verdict(
+            &sink,
+            command,
+            0,
+            &[&began[0], &began[1], "Latest", "no findings, but 7 offsets were passed over"],
+        );
+    }
+}
+
+#[test]
+fn a_partition_with_records_and_no_ledger_is_found() {
+    let (topic, sink) = stored();
+    topic.grow_to(2);
+    assert_verdict(&sink, SHALLOW, 0, &["no findings"]);
+    topic.send([Record::numbered().partition(1)]);
+    assert_verdict(&sink, SHALLOW, 1, &[&format!("{}-1", topic.name), "no ledger"]);
 }

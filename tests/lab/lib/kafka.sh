@@ -1,11 +1,11 @@
 # shellcheck shell=bash disable=SC2154
-# Apache Kafka in KRaft mode, and its command-line tools.
+# Apache Kafka in KRaft mode, its command-line tools, and an older one with ZooKeeper.
 
 # The JVMs are many and short-lived: one compiler tier, no collector threads, and classes that are already parsed.
 run_java() {
   local flags=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xms64m -Xmx1g -Xlog:disable
     -Dorg.slf4j.simpleLogger.{showDateTime=true,dateTimeFormat=HH:mm:ss.SSS,defaultLogLevel=warn}
-    -Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info)
+    -Dorg.slf4j.simpleLogger.log.kafka.server.{KafkaRaftServer=info,KafkaServer=info})
   if [[ ${class_lists:-} ]]; then
     flags+=("-XX:DumpLoadedClassList=$class_lists/$BASHPID")
   elif [[ -e $(class_archive) ]]; then
@@ -63,6 +63,32 @@ run_broker() {
     touch "$data/formatted"
   fi
   run_java kafka.Kafka "$data/server.properties"
+}
+
+require_zookeeper() {
+  [[ -e $zookeeper/complete ]] || die "Kafka with ZooKeeper is not downloaded; run: $lab tools"
+}
+
+run_zookeeper() {
+  local data=$1 port=$2
+  require_zookeeper
+  mkdir -p "$data"
+  printf '%s\n' "dataDir=$data/zookeeper" "clientPortAddress=${S3SINK_LAB_HOST:-127.0.0.1}" "clientPort=$port" \
+    admin.enableServer=false forceSync=no >"$data/zoo.cfg"
+  kafka=$zookeeper run_java -Dzookeeper.preAllocSize=1024 org.apache.zookeeper.server.ZooKeeperServerMain "$data/zoo.cfg"
+}
+
+run_zk_broker() {
+  local data=$1 port=$2 zookeeper_port=$3 host=${S3SINK_LAB_HOST:-127.0.0.1}
+  shift 3
+  require_zookeeper
+  mkdir -p "$data"
+  {
+    grep -Ev '^(process\.roles|controller\.listener\.names)=' "$here/broker.properties"
+    printf '%s\n' "log.dirs=$data/logs" "listeners=PLAINTEXT://$host:$port" "zookeeper.connect=$host:$zookeeper_port" \
+      zookeeper.connection.timeout.ms=120000 "$@"
+  } >"$data/server.properties"
+  kafka=$zookeeper run_java kafka.Kafka "$data/server.properties"
 }
 
 run_connect() {

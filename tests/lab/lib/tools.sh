@@ -6,6 +6,8 @@ kubernetes_pins=(kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16)
 helm_pins=(kubernetes-helm=4.2.0)
 minio_pins=(minio-server=2025.01.20.14.49.07)
 seaweed_pins=(seaweedfs=4.18)
+# It runs on Java 17.
+apicurio_server_pin=io.apicurio:apicurio-registry-app:3.0.9:tar.gz:all
 # For the tests of the alert rules, the dashboard and the Argo CD health check.
 checkers_pins=(prometheus=2.34.0 lua=5.1.5 lua-language-server=3.17.1)
 
@@ -20,6 +22,12 @@ promtool=$cache/promtool
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
 connect=$cache/connect-$(fingerprint <"$here/connect/pom.xml")
 iceberg=$cache/iceberg-$(fingerprint <"$here/iceberg/pom.xml")
+apicurio_server=$cache/apicurio-server-$(fingerprint <<<"$apicurio_server_pin")
+apicurio2=$cache/apicurio2-$(fingerprint <"$here/apicurio2/pom.xml")
+apicurio3=$cache/apicurio3-$(fingerprint <"$here/apicurio3/pom.xml")
+glue=$cache/glue-$(fingerprint <"$here/glue/pom.xml")
+spark=$cache/spark-$(fingerprint <"$here/spark/pom.xml")
+zookeeper=$cache/zookeeper-$(fingerprint <"$here/zookeeper/pom.xml")
 
 # Runs a download into FOLDER, and once more if it fails: one dropped connection should not end a long run.
 download() {
@@ -48,6 +56,17 @@ download_jars() {
     -DincludeScope=runtime -DoutputDirectory="$folder/libs"
 }
 
+download_apicurio_server() {
+  download "$apicurio_server" mvn --batch-mode --quiet org.apache.maven.plugins:maven-dependency-plugin:3.9.0:unpack \
+    -Dartifact="$apicurio_server_pin" -DoutputDirectory="$apicurio_server" -DmarkersDirectory="$apicurio_server"
+}
+
+run_apicurio() {
+  fetch_tools apicurio_server
+  exec java -Xmx384m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$1" \
+    -Dquarkus.otel.sdk.disabled=true -jar "$apicurio_server"/*-runner.jar
+}
+
 # conda-forge's Prometheus lacks promtool. Debian's package is unpacked, as installing it would start a server.
 download_promtool() {
   command -v promtool >/dev/null && return
@@ -68,7 +87,7 @@ fetch_tools() {
   mkdir -p "$cache"
   for tool; do
     folder=${!tool}
-    [[ ! $tool =~ ^(kafka|connect|iceberg)$ ]] || need_packages curl openssl java=default-jre-headless mvn=maven
+    [[ ! $tool =~ ^(kafka|apicurio_server)$ && ! -e $here/$tool/pom.xml ]] || need_packages curl openssl java=default-jre-headless mvn=maven
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (
@@ -78,7 +97,8 @@ fetch_tools() {
       pins="${tool}_pins[@]"
       case $tool in
         kafka) download_jars "$folder" "$here/pom.xml" ;;
-        connect | iceberg) download_jars "$folder" "$here/$tool/pom.xml" ;;
+        connect | iceberg | zookeeper | apicurio? | glue | spark) download_jars "$folder" "$here/$tool/pom.xml" ;;
+        apicurio_server) download_apicurio_server ;;
         promtool) download_promtool ;;
         *) download_conda "$folder" "${!pins}" ;;
       esac

@@ -1,5 +1,6 @@
 //! A pod as the API server showed it, and its process as the kernel sees it.
 
+use std::net::IpAddr;
 use std::os::fd::OwnedFd;
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -22,6 +23,11 @@ impl Pod {
 
     pub fn name(&self) -> &str {
         self.text("/metadata/name")
+    }
+
+    /// `None` until it has a network.
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.text("/status/podIP").parse().ok()
     }
 
     /// Ready, and not being deleted.

@@ -1,5 +1,7 @@
 //! Which requests to disturb, and how.
 
+use std::net::IpAddr;
+
 use http::{Method, Uri};
 use percent_encoding::percent_decode_str;
 
@@ -23,10 +25,12 @@ pub struct Request {
     pub operation: Operation,
     /// Empty for a request about the whole bucket.
     pub key: String,
+    /// Tells pods apart. Plain workers share an address, so give each a proxy of its own.
+    pub sender: IpAddr,
 }
 
 impl Request {
-    pub(super) fn parse(method: &Method, uri: &Uri) -> Self {
+    pub(super) fn parse(method: &Method, uri: &Uri, sender: IpAddr) -> Self {
         let key = uri.path().splitn(3, '/').nth(2).unwrap_or_default();
         let parameter = |name: &str| {
             let pairs = uri.query().unwrap_or_default().split('&');
@@ -46,12 +50,18 @@ impl Request {
             _ if key.is_empty() => Operation::List,
             _ => Operation::Get,
         };
-        Self { operation, key: percent_decode_str(key).decode_utf8_lossy().into_owned() }
+        Self { operation, key: percent_decode_str(key).decode_utf8_lossy().into_owned(), sender }
     }
 
     /// Whether it makes an object visible.
     pub fn creates(&self) -> bool {
         matches!(self.operation, Operation::Put | Operation::CompleteUpload)
+    }
+
+    /// Whether it creates a ledger entry, the only file of the state whose name is a number.
+    pub fn declares(&self) -> bool {
+        let number = self.key.rsplit('/').next().and_then(|name| name.strip_suffix(".json"));
+        self.creates() && self.is_state() && number.is_some_and(|number| number.parse::<u64>().is_ok())
     }
 
     /// For a sink with the default `statePrefix`.
@@ -76,10 +86,19 @@ pub enum Action {
     HoldRequest,
     /// Lets the store carry out the request, and keeps the reply until the fault is lifted.
     HoldReply,
+    /// As `HoldRequest`, but ends too when a rival comes: a request that creates the same key with other bytes.
+    /// The store gets the two one after the other, in the order that gives the held one this outcome.
+    Race(Outcome),
     /// Lets through this many bytes a second, over all requests together.
     Throttle(u64),
     /// Overwrites, as a store that ignores `If-None-Match` does.
     IgnoreCondition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Wins,
+    Loses,
 }
 
 pub struct When {
@@ -104,10 +123,7 @@ impl When {
 
     /// The creation of a ledger entry.
     pub fn declaring() -> Self {
-        Self::request(|request| {
-            let name = request.key.rsplit('/').next().unwrap_or_default();
-            request.creates() && request.is_state() && !matches!(name, "topic.json" | "_probe")
-        })
+        Self::request(Request::declares)
     }
 
     /// The creation of a data or dead-letter object.
@@ -116,8 +132,17 @@ impl When {
     }
 
     pub fn key_contains(self, part: &str) -> Self {
-        let (part, matches) = (part.to_owned(), self.matches);
-        Self { matches: Box::new(move |request| request.key.contains(&part) && matches(request)), ..self }
+        let part = part.to_owned();
+        self.and(move |request| request.key.contains(&part))
+    }
+
+    pub fn sent_by(self, sender: IpAddr) -> Self {
+        self.and(move |request| request.sender == sender)
+    }
+
+    fn and(self, also: impl Fn(&Request) -> bool + Send + 'static) -> Self {
+        let matches = self.matches;
+        Self { matches: Box::new(move |request| also(request) && matches(request)), ..self }
     }
 
     /// Lets the first `skip` matching requests pass.

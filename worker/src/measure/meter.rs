@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use s3sink_api::report::{PartitionLoad, PartitionReport, WorkerLoad};
+use s3sink_ledger::PartitionId;
 
-use super::Shift;
-use crate::engine::PartitionId;
+use super::BusySample;
 
 const RECENT_SECONDS: f64 = 15.0;
 const STEADY_SECONDS: f64 = 300.0;
@@ -46,7 +46,7 @@ struct Log {
 }
 
 #[derive(Default)]
-pub struct Meter {
+pub struct LoadMeter {
     /// How long a broker may sit on a fetch.
     pub fetch_wait: Duration,
     logs: BTreeMap<PartitionId, Log>,
@@ -57,7 +57,7 @@ pub struct Meter {
     flat_out: Option<(f64, Instant)>,
 }
 
-impl Meter {
+impl LoadMeter {
     pub fn note_ranges(&mut self, ranges: &BTreeMap<PartitionId, (i64, i64)>, now: Instant) {
         // A log that has shrunk is another log.
         self.logs.retain(|id, log| ranges.get(id).is_some_and(|&(_, end)| end >= log.end.0));
@@ -81,18 +81,25 @@ impl Meter {
         partition.can_advance() && !partition.load.at_end && partition.read.is_some_and(is_due)
     }
 
-    pub fn note_shift(&mut self, shift: Shift, is_held: bool, is_behind: bool, bytes_read: u64, now: Instant) {
-        let seconds = shift.length.as_secs_f64();
+    pub fn note_busy_sample(
+        &mut self,
+        sample: BusySample,
+        is_held: bool,
+        is_behind: bool,
+        bytes_read: u64,
+        now: Instant,
+    ) {
+        let seconds = sample.length.as_secs_f64();
         let bytes = bytes_read.saturating_sub(std::mem::replace(&mut self.bytes_read, bytes_read)) as f64;
         let (busy, held, bytes) = match (is_held, is_behind) {
             (true, _) => (0.0, seconds, 0.0),
             (false, true) => (seconds, 0.0, bytes),
-            (false, false) => (shift.busy.as_secs_f64().min(seconds), 0.0, bytes),
+            (false, false) => (sample.busy.as_secs_f64().min(seconds), 0.0, bytes),
         };
         self.busy.add(busy, seconds, RECENT_SECONDS);
         self.held.add(held, seconds, RECENT_SECONDS);
         self.bytes.add(bytes, seconds, RECENT_SECONDS);
-        self.flat_out.take_if(|(_, at)| now - *at > FLAT_OUT_KEPT);
+        self.flat_out = self.flat_out.filter(|&(_, at)| now - at <= FLAT_OUT_KEPT);
         if let Some(load) = self.load().filter(|load| is_behind && load.busy >= FLAT_OUT && bytes > 0.0) {
             self.flat_out = Some((load.bytes_per_second / load.busy, now));
         }
@@ -121,7 +128,7 @@ mod tests {
 
     /// A minute in which 100 offsets a second arrive and `read_rate` are read, at a tenth of the CPU.
     fn measure(read_rate: i64, is_held: bool) -> (WorkerLoad, PartitionLoad) {
-        let (start, mut meter) = (Instant::now(), Meter::default());
+        let (start, mut meter) = (Instant::now(), LoadMeter::default());
         let id = PartitionId { topic: "orders".into(), index: 0 };
         for second in 0..60 {
             let now = start + Duration::from_secs(second as u64);
@@ -129,9 +136,9 @@ mod tests {
                 meter.note_ranges(&[(id.clone(), (0, 100 * second))].into(), now);
             }
             let partition = PartitionReport { read: Some(read_rate * second), ..PartitionReport::default() };
-            let shift = Shift { length: Duration::from_secs(1), busy: Duration::from_millis(100) };
+            let sample = BusySample { length: Duration::from_secs(1), busy: Duration::from_millis(100) };
             let is_behind = meter.is_behind(&id, &partition, 0);
-            meter.note_shift(shift, is_held, is_behind, (read_rate * (second + 1)) as u64, now);
+            meter.note_busy_sample(sample, is_held, is_behind, (read_rate * (second + 1)) as u64, now);
         }
         let mut partition = PartitionLoad::default();
         meter.add_arrival(&id, &mut partition);

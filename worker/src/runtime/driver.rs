@@ -7,19 +7,20 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use s3sink_engine::buffer::Spool;
+use s3sink_engine::{Command, Engine, Event, Lane, Request, Settings, Time};
+use s3sink_kafka::{AdviceCollector, Connection, Discovery, GroupConsumer, KafkaEvent, ProblemSlot, Reader, Requests};
+use s3sink_ledger::{Fault, PartitionId};
+use s3sink_s3::Store;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
+use super::Worker;
+use super::mailbox::{Mailbox, Message};
 use super::pool::Pool;
-use super::{Mailbox, Message, Worker};
-use crate::buffer::Spool;
-use crate::engine::{Command, Engine, Event, Lane, PartitionId, Request, Settings, Time};
-use crate::fault::Fault;
-use crate::measure::Effort;
+use crate::measure::BusyMeter;
 use crate::memory;
-use crate::source::{Connection, Discovery, Inspector, Member, Reader, Requests};
-use crate::status::{Board, EngineView};
-use crate::store::Store;
+use crate::status::{EngineView, StatusRegistry};
 
 const TICK: Duration = Duration::from_millis(50);
 const POST_EVERY: Duration = Duration::from_millis(200);
@@ -27,8 +28,8 @@ const POST_EVERY: Duration = Duration::from_millis(200);
 const FAREWELL: Duration = Duration::from_secs(3);
 /// Replays come in runs after a crash, so their reader is kept for a moment.
 const REPLAY_READER_LINGERS: Duration = Duration::from_secs(5);
-/// Turns at a reader between two decisions.
-const MAX_TURNS: usize = 8;
+/// Polls of a reader between two decisions.
+const MAX_POLLS: usize = 8;
 /// A decision looks at every partition. With many, events are left to gather for this many times as long as it took.
 const GATHER_FACTOR: u32 = 20;
 /// A shorter pause saves less than it costs, and a longer one would leave the pool without jobs.
@@ -37,19 +38,20 @@ const GATHER: RangeInclusive<Duration> = Duration::from_micros(500)..=Duration::
 pub struct Driver {
     engine: Engine,
     started: Instant,
-    effort: Effort,
+    busy_meter: BusyMeter,
     mailbox: Mailbox,
     messages: Receiver<Message>,
-    member: Member,
+    consumer: GroupConsumer,
     requests: Requests,
     reader: Reader,
+    reader_problem: Box<dyn ProblemSlot>,
     replay_reader: Reader,
     replayed_at: Instant,
     pool: Pool,
     store: Arc<Store>,
     tokio: Handle,
     cleanups: JoinSet<()>,
-    board: Arc<Board>,
+    status: Arc<StatusRegistry>,
     spool: Arc<Spool>,
     /// Rebalances that wait for these partitions.
     revocations: Vec<(BTreeSet<PartitionId>, Sender<()>)>,
@@ -64,34 +66,36 @@ impl Driver {
         connection: Arc<Connection>,
         store: Arc<Store>,
     ) -> Result<Self, Fault> {
-        let Worker { sink, limits, spool, board, .. } = worker;
+        let Worker { sink, limits, spool, status, .. } = worker;
         let (mailbox, messages) = Mailbox::new();
-        let member = Member::join(connection.clone(), mailbox.clone(), board)?;
+        let events = mailbox.for_kafka();
+        let consumer = GroupConsumer::join(connection.clone(), events.clone(), status.clone())?;
         let (dead_letter_topic, name) = (sink.spec.errors.dead_letter_topic.as_deref(), sink.metadata.name.as_deref());
-        let requests = Requests::start(&member.lookup, dead_letter_topic, name.unwrap_or_default(), &mailbox)?;
-        Discovery::start(&member, mailbox.clone(), board.clone());
-        Inspector::start(&member, board.clone());
-        board.set_fetch_wait(connection.fetch_wait());
+        let requests = Requests::start(&consumer.lookup, dead_letter_topic, name.unwrap_or_default(), &events)?;
+        Discovery::start(&consumer, events, status.clone());
+        AdviceCollector::start(&consumer, status.clone());
+        status.set_fetch_wait(connection.fetch_wait());
         let waker = mailbox.clone();
         let wake: Arc<dyn Fn() + Send + Sync> = Arc::new(move || waker.send(Message::Wake));
         // `RandomState` is seeded by the operating system.
         let seed = RandomState::new().hash_one(std::process::id());
         Ok(Self {
-            engine: Engine::new(settings, seed).with_totals(board.totals()),
+            engine: Engine::new(settings, seed).with_totals(status.totals()),
             started: Instant::now(),
-            effort: Effort::start(),
+            busy_meter: BusyMeter::start(),
             pool: Pool::start(limits.threads, &mailbox),
             mailbox,
             messages,
-            member,
+            consumer,
             requests,
             reader: Reader::new(connection.clone(), limits.kafka_bytes, wake.clone()),
             replay_reader: Reader::new(connection, limits.kafka_bytes / 2, wake),
+            reader_problem: status.problem_slot(),
             replayed_at: Instant::now(),
             store,
             tokio: Handle::current(),
             cleanups: JoinSet::new(),
-            board: board.clone(),
+            status: status.clone(),
             spool: spool.clone(),
             revocations: Vec::new(),
             stop_by: None,
@@ -114,7 +118,7 @@ impl Driver {
                 }
                 self.messages.recv_timeout(if is_busy { Duration::ZERO } else { TICK }).ok()
             };
-            let mut message = self.effort.rest(self.engine.utilisation(), wait);
+            let mut message = self.busy_meter.rest(self.engine.utilisation(), wait);
             let (instant, now) = (Instant::now(), self.now());
             while let Some(next) = message {
                 self.receive(next, now);
@@ -142,8 +146,8 @@ impl Driver {
             if instant >= next_post {
                 next_post = instant + POST_EVERY;
                 self.post(Some(instant));
-                if let Some(shift) = self.effort.end_shift_if_due() {
-                    self.board.note_shift(shift, self.engine.is_held());
+                if let Some(sample) = self.busy_meter.end_sample_if_due() {
+                    self.status.note_busy_sample(sample, self.engine.is_held());
                 }
             }
         }
@@ -151,39 +155,57 @@ impl Driver {
     }
 
     fn now(&self) -> Time {
-        Time { steady_ms: self.started.elapsed().as_millis() as u64, wall_ms: jiff::Timestamp::now().as_millisecond() }
+        Time {
+            steady: s3sink_engine::Instant::START + self.started.elapsed(),
+            wall_ms: jiff::Timestamp::now().as_millisecond(),
+        }
     }
 
     fn receive(&mut self, message: Message, now: Time) {
         match message {
             Message::Event(event) => self.engine.apply(event, now),
             Message::Wake => {}
-            Message::Assigned(_) if self.stop_by.is_some() => {}
-            Message::Assigned(partitions) => self.engine.apply(Event::Assigned(partitions), now),
-            Message::Revoked { partitions, grace, released } => {
+            Message::Kafka(event) => self.on_kafka_event(event, now),
+            Message::Stop(grace) => self.stop(grace, now),
+        }
+    }
+
+    fn on_kafka_event(&mut self, event: KafkaEvent, now: Time) {
+        match event {
+            KafkaEvent::Engine(event) => self.engine.apply(event, now),
+            KafkaEvent::Assigned(_) if self.stop_by.is_some() => {}
+            KafkaEvent::Assigned(partitions) => self.engine.apply(Event::Assigned(partitions), now),
+            KafkaEvent::Revoked { partitions, grace, released } => {
                 let owned: BTreeSet<_> = self.engine.owned().filter(|id| partitions.contains(id)).cloned().collect();
                 if !owned.is_empty() {
                     self.revocations.push((owned, released));
                 }
-                self.engine.apply(Event::Revoked { partitions, grace_ms: grace.as_millis() as u64 }, now);
+                self.engine.apply(Event::Revoked { partitions, grace }, now);
             }
-            Message::Brokers(brokers) => self.reader.set_brokers(brokers),
-            Message::Ends(ends) => {
+            KafkaEvent::Brokers(brokers) => {
+                self.reader.set_brokers(brokers);
+                self.replay_reader.set_brokers(brokers);
+            }
+            KafkaEvent::Ends(ends) => {
                 self.reader.replace_if_lost(&ends);
                 self.replay_reader.replace_if_lost(&ends);
+                match self.reader.fault() {
+                    Some(fault) => self.reader_problem.raise(&fault),
+                    None => self.reader_problem.clear(),
+                }
+                self.engine.apply(Event::LogEnds(ends), now);
             }
-            Message::Broken(cause) => {
+            KafkaEvent::Broken(cause) => {
                 tracing::warn!(cause, "connecting to Kafka again");
                 self.stop(2 * FAREWELL, now);
             }
-            Message::Stop(grace) => self.stop(grace, now),
         }
     }
 
     fn stop(&mut self, grace: Duration, now: Time) {
         self.stop_by.get_or_insert(Instant::now() + grace);
-        let grace_ms = (grace - FAREWELL.min(grace / 4)).as_millis() as u64;
-        self.engine.apply(Event::Revoked { partitions: self.engine.owned().cloned().collect(), grace_ms }, now);
+        let grace = grace - FAREWELL.min(grace / 4);
+        self.engine.apply(Event::Revoked { partitions: self.engine.owned().cloned().collect(), grace }, now);
     }
 
     fn tick(&mut self, now: Time) {
@@ -201,7 +223,7 @@ impl Driver {
     /// Returns whether the lane's reader may have more.
     fn read(&mut self, lane: Lane, now: Time) -> bool {
         let reader = if lane == Lane::Main { &mut self.reader } else { &mut self.replay_reader };
-        for _ in 0..MAX_TURNS {
+        for _ in 0..MAX_POLLS {
             if self.engine.wants_input(lane)
                 && !reader.poll(&mut |stream, input| self.engine.apply(Event::Input(stream, input), now))
             {
@@ -217,7 +239,7 @@ impl Driver {
 
     fn carry_out(&mut self, command: Command) {
         match command {
-            Command::Request(ticket, Request::Work(job)) => self.pool.submit(ticket, job),
+            Command::Request(ticket, Request::Work(job, responder)) => self.pool.submit(ticket, job, responder),
             Command::Request(ticket, Request::Kafka(request)) => self.requests.submit(ticket, request),
             Command::Request(ticket, Request::Store(request)) => {
                 let (reply, mailbox) = (Box::pin(self.store.serve(request)), self.mailbox.clone());
@@ -238,11 +260,15 @@ impl Driver {
     }
 
     fn post(&self, taken_at: Option<Instant>) {
-        self.board.set_engine(EngineView {
+        self.status.set_engine(EngineView {
             taken_at,
             owned: self.engine.owned().cloned().collect(),
             partitions: self.engine.reports().collect(),
             problems: self.engine.problems().cloned().collect(),
+            jumps: self.engine.jumps().cloned().collect(),
+            type_changes: self.engine.type_changes().collect(),
+            has_started: self.engine.has_started(),
+            is_stuck: self.engine.is_stuck(),
             totals: self.engine.totals().clone(),
             buffered_bytes: self.engine.buffered_bytes(),
             spooled_bytes: self.spool.used_bytes(),
@@ -256,7 +282,7 @@ impl Driver {
         drop(self.messages);
         self.reader.close();
         self.replay_reader.close();
-        self.member.leave(deadline.saturating_duration_since(Instant::now()));
+        self.consumer.leave(deadline.saturating_duration_since(Instant::now()));
         let _ = self.tokio.block_on(async { tokio::time::timeout_at(deadline.into(), self.cleanups.join_all()).await });
         self.is_settled
     }

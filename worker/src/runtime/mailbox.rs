@@ -1,30 +1,19 @@
 //! How other threads reach the engine's.
 //!
-//! The channel needs no limit of its own: the engine rations its requests, and each has one reply.
+//! The channel needs no limit of its own: the engine's budget limits its requests, and each has one reply.
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use crate::engine::{Event, PartitionId, Reply, Ticket};
-use crate::fault::Fault;
+use s3sink_engine::{Event, Reply, Ticket};
+use s3sink_kafka::{EventSender, KafkaEvent};
+use s3sink_ledger::Fault;
 
 pub enum Message {
     Event(Event),
     /// A reader has something to poll.
     Wake,
-    Assigned(Vec<PartitionId>),
-    /// `released` is dropped when the engine has let go of them all.
-    Revoked {
-        partitions: Vec<PartitionId>,
-        grace: Duration,
-        released: Sender<()>,
-    },
-    Brokers(usize),
-    /// Where the logs of owned partitions end now.
-    Ends(BTreeMap<PartitionId, i64>),
-    /// A Kafka client cannot be used any more.
-    Broken(String),
+    Kafka(KafkaEvent),
     Stop(Duration),
 }
 
@@ -40,6 +29,11 @@ impl Mailbox {
     /// Nobody needs a message that arrives after the engine has stopped.
     pub fn send(&self, message: Message) {
         let _ = self.0.send(message);
+    }
+
+    pub fn for_kafka(&self) -> EventSender {
+        let mailbox = self.clone();
+        EventSender::new(move |event| mailbox.send(Message::Kafka(event)))
     }
 
     pub fn reply(&self, ticket: Ticket, result: Result<Reply, Fault>) {

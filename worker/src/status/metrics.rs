@@ -1,10 +1,11 @@
 //! The worker's Prometheus metrics. Most are read off its report at each scrape, so they cost nothing in between.
 
 use jiff::Timestamp;
+use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
-use s3sink_api::report::{PartitionReport, WorkerReport};
+use s3sink_api::report::{JumpReason, PartitionReport, WorkerReport};
+use s3sink_engine::FlushReason;
 
-use crate::buffer::FlushReason;
 use crate::memory;
 
 pub struct Metrics {
@@ -17,66 +18,103 @@ impl Metrics {
         let counter =
             |name, help, labels| IntCounterVec::new(Opts::new(name, help), labels).expect("the names are valid");
         Self {
-            store_requests: counter("s3sink_s3_requests_total", "Requests to the store.", &["operation"]),
+            store_requests: counter(
+                "s3sink_s3_requests_total",
+                "Requests to the store, counting each attempt.",
+                &["operation"],
+            ),
             store_errors: counter(
                 "s3sink_s3_errors_total",
-                "Requests to the store that failed.",
+                "Attempts at a request to the store that failed.",
                 &["operation", "reason"],
             ),
         }
     }
 
     pub fn render(&self, report: &WorkerReport) -> Result<String> {
-        let page = Page(Registry::new());
-        page.0.register(Box::new(self.store_requests.clone()))?;
-        page.0.register(Box::new(self.store_errors.clone()))?;
-        page.totals(report)?;
-        page.partitions(&report.partitions)?;
-        page.process(report)?;
-        page.load(report)?;
-        TextEncoder::new().encode_to_string(&page.0.gather())
+        let registry = Registry::new();
+        self.all(report)?.0.into_iter().try_for_each(|metric| registry.register(metric))?;
+        TextEncoder::new().encode_to_string(&registry.gather())
+    }
+
+    fn all(&self, report: &WorkerReport) -> Result<MetricSet> {
+        let mut metrics = MetricSet(Vec::new());
+        metrics.totals(report)?;
+        metrics.partitions(&report.partitions)?;
+        metrics.add(self.store_requests.clone());
+        metrics.add(self.store_errors.clone());
+        metrics.load(report)?;
+        metrics.process(report)?;
+        Ok(metrics)
     }
 }
 
-struct Page(Registry);
+/// The worker's rows of the table in `docs/metrics.md`.
+pub fn metrics_reference() -> anyhow::Result<String> {
+    Ok(Metrics::new().all(&WorkerReport::default())?.0.iter().map(|metric| reference_row(&**metric)).collect())
+}
 
-impl Page {
-    fn totals(&self, report: &WorkerReport) -> Result<()> {
+fn reference_row(metric: &dyn Collector) -> String {
+    let (description, kind) = (metric.desc()[0], format!("{:?}", metric.collect()[0].get_field_type()).to_lowercase());
+    let labels: Vec<_> = description.variable_labels.iter().map(|label| format!("`{label}`")).collect();
+    format!("| `{}` | {kind} | {} | {} |\n", description.fq_name, labels.join(", "), description.help)
+}
+
+/// Every metric is added whether or not it has a sample, so that the reference lists it. A scrape omits the empty ones.
+struct MetricSet(Vec<Box<dyn Collector>>);
+
+impl MetricSet {
+    fn totals(&mut self, report: &WorkerReport) -> Result<()> {
         let totals = &report.totals;
         for (name, help, value) in [
             (
                 "s3sink_records_read_total",
-                "Records fetched from Kafka, again if they are read again.",
+                "Records fetched from Kafka. A record that is read twice counts twice.",
                 totals.records_read,
             ),
-            ("s3sink_bytes_read_total", "Uncompressed bytes of those records.", totals.bytes_read),
+            (
+                "s3sink_bytes_read_total",
+                "Uncompressed bytes of the records fetched from Kafka, counted in the same way.",
+                totals.bytes_read,
+            ),
             ("s3sink_records_stored_total", "Records in published objects.", totals.records_stored),
             ("s3sink_bytes_stored_total", "Bytes of published objects.", totals.bytes_stored),
             ("s3sink_objects_stored_total", "Published objects.", totals.objects_stored),
             ("s3sink_dead_letters_total", "Records in published dead-letter objects.", totals.dead_letters),
             (
                 "s3sink_records_with_undeclared_fields_total",
-                "Records stored without the fields that their schema or columns do not declare.",
+                "Records stored without the fields that their schema or `columns` do not declare.",
                 totals.records_with_undeclared_fields,
             ),
         ] {
             self.counter(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(value as f64);
         }
-        let skipped =
-            self.counter("s3sink_records_skipped_total", "Records left out, as spec.errors says.", &["reason"])?;
+        let help = "Records left out, as `spec.errors` says. The reason is `BadRecord` or `Tombstone`.";
+        let skipped = self.counter("s3sink_records_skipped_total", help, &["reason"])?;
         skipped.with_label_values(&["BadRecord"]).inc_by(totals.records_skipped as f64);
         skipped.with_label_values(&["Tombstone"]).inc_by(totals.tombstones_skipped as f64);
-        let flushes = self.counter("s3sink_flushes_total", "Closed batches, by what closed them.", &["reason"])?;
+        let help = "Offsets that will never be stored. \
+                    The reason is `OffsetLoss`, `OffsetMoved`, `Shortfall` or `TopicDeleted`.";
+        let lost = self.counter("s3sink_records_lost_total", help, &["reason"])?;
+        for reason in JumpReason::LOSSES.map(|reason| reason.to_string()) {
+            lost.with_label_values(&[&reason])
+                .inc_by(totals.records_lost.get(&reason).map_or(0.0, |&count| count as f64));
+        }
+        let help = "Closed batches, by what closed them: `records`, `size`, `interval`, `timeSpan`, `schedule`, \
+                    `wallclock` (a wall-clock folder ended), `memory`, `limit` (one of a batch's fixed limits), \
+                    `stop` or `release`.";
+        let flushes = self.counter("s3sink_flushes_total", help, &["reason"])?;
         for label in FlushReason::ALL.map(FlushReason::label) {
             flushes.with_label_values(&[label]).inc_by(totals.flushes.get(label).map_or(0.0, |&count| count as f64));
         }
         Ok(())
     }
 
-    fn partitions(&self, partitions: &[PartitionReport]) -> Result<()> {
+    fn partitions(&mut self, partitions: &[PartitionReport]) -> Result<()> {
         let labels = ["topic", "partition"];
         let lag = self.gauge("s3sink_lag_records", "Offsets that Kafka has and the bucket lacks.", &labels)?;
-        let unread = self.gauge("s3sink_unread_records", "The part of the lag that has not been read yet.", &labels)?;
+        let help = "The part of the lag that has not been read yet, and so is not just waiting for a flush.";
+        let unread = self.gauge("s3sink_unread_records", help, &labels)?;
         let age = self.gauge(
             "s3sink_oldest_unstored_seconds",
             "Time since the oldest record that is not stored was read.",
@@ -100,46 +138,117 @@ impl Page {
         Ok(())
     }
 
-    fn process(&self, report: &WorkerReport) -> Result<()> {
+    fn process(&mut self, report: &WorkerReport) -> Result<()> {
         let memory = &report.memory;
         for (name, help, value) in [
             ("s3sink_partitions_assigned", "Partitions that this worker owns.", report.partitions.len() as u64),
-            ("s3sink_memory_limit_bytes", "The memory that the worker stays inside.", memory.limit_bytes),
+            ("s3sink_memory_limit_bytes", "The worker's memory limit.", memory.limit_bytes),
             ("s3sink_memory_resident_bytes", "The memory that the worker occupies.", memory.resident_bytes),
-            ("s3sink_memory_peak_resident_bytes", "The most that it has occupied.", memory.peak_resident_bytes),
-            ("s3sink_memory_buffered_bytes", "Records in memory on their way to the store.", memory.buffered_bytes),
-            ("s3sink_spool_bytes", "Records on the spool.", memory.spooled_bytes),
+            (
+                "s3sink_memory_peak_resident_bytes",
+                "The most memory that the worker has occupied.",
+                memory.peak_resident_bytes,
+            ),
+            (
+                "s3sink_memory_buffered_bytes",
+                "Bytes of records in memory on their way to the store.",
+                memory.buffered_bytes,
+            ),
+            ("s3sink_spool_bytes", "Bytes of records on the spool, which is on disk.", memory.spooled_bytes),
         ] {
             self.gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value as f64);
         }
         let problems =
             self.gauge("s3sink_problem", "1 for each kind of problem that is being waited out.", &["reason"])?;
         report.problems.iter().for_each(|problem| problems.with_label_values(&[&problem.reason]).set(1.0));
-        let build = self.gauge("s3sink_build_info", "The worker's release.", &["version"])?;
+        let build = self.gauge("s3sink_build_info", "Always 1. The label is the worker's release.", &["version"])?;
         build.with_label_values(&[&report.version]).set(1.0);
         let cpu = self.counter("process_cpu_seconds_total", "User and system time of the worker.", &[])?;
         cpu.with_label_values::<&str>(&[]).inc_by(memory::cpu_seconds().unwrap_or(0.0));
         Ok(())
     }
 
-    fn load(&self, report: &WorkerReport) -> Result<()> {
-        let Some(load) = report.load else { return Ok(()) };
+    fn load(&mut self, report: &WorkerReport) -> Result<()> {
         for (name, help, value) in [
-            ("s3sink_busy_ratio", "The share of recent time in which the worker could take no more.", load.busy),
-            ("s3sink_held_ratio", "The share in which trouble elsewhere held it up.", load.held),
+            (
+                "s3sink_busy_ratio",
+                "The share of the last 15 seconds in which the worker was busy, and could take no more.",
+                report.load.map(|load| load.busy),
+            ),
+            (
+                "s3sink_held_ratio",
+                "The share of the last 15 seconds in which trouble elsewhere held the worker up.",
+                report.load.map(|load| load.held),
+            ),
         ] {
-            self.gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value);
+            let gauge = self.gauge(name, help, &[])?;
+            if let Some(value) = value {
+                gauge.with_label_values::<&str>(&[]).set(value);
+            }
         }
         Ok(())
     }
 
-    fn counter(&self, name: &str, help: &str, labels: &[&str]) -> Result<CounterVec> {
-        let counter = CounterVec::new(Opts::new(name, help), labels)?;
-        self.0.register(Box::new(counter.clone())).map(|()| counter)
+    fn counter(&mut self, name: &str, help: &str, labels: &[&str]) -> Result<CounterVec> {
+        Ok(self.add(CounterVec::new(Opts::new(name, help), labels)?))
     }
 
-    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
-        let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
-        self.0.register(Box::new(gauge.clone())).map(|()| gauge)
+    fn gauge(&mut self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+        Ok(self.add(GaugeVec::new(Opts::new(name, help), labels)?))
+    }
+
+    fn add<M: Collector + Clone + 'static>(&mut self, metric: M) -> M {
+        self.0.push(Box::new(metric.clone()));
+        metric
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use s3sink_api::report::{Problem, Stop, WorkerLoad};
+
+    use super::*;
+
+    #[test]
+    fn the_reference_lists_metrics_that_have_no_sample_yet() {
+        let metrics = Metrics::new();
+        let idle = metrics.render(&WorkerReport::default()).unwrap();
+        assert!(!idle.contains("s3sink_busy_ratio") && !idle.contains("s3sink_lag_records"), "{idle}");
+
+        metrics.store_requests.with_label_values(&["PutObject"]).inc();
+        metrics.store_errors.with_label_values(&["PutObject", "StoreUnavailable"]).inc();
+        let partition = PartitionReport {
+            stored: Some(0),
+            read: Some(0),
+            log_start: Some(0),
+            log_end: Some(1),
+            stopped: Some(Stop::default()),
+            ..PartitionReport::default()
+        };
+        let report = WorkerReport {
+            partitions: vec![partition],
+            problems: vec![Problem::default()],
+            load: Some(WorkerLoad::default()),
+            ..WorkerReport::default()
+        };
+        let (scrape, reference) = (metrics.render(&report).unwrap(), metrics_reference().unwrap());
+        let scraped: BTreeSet<_> =
+            scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' ')).collect();
+        let listed = reference.lines().filter_map(|row| {
+            let (name, rest) = row.strip_prefix("| `")?.split_once("` | ")?;
+            Some((name, rest.split_once(' ')?.0))
+        });
+        assert_eq!(listed.collect::<BTreeSet<_>>(), scraped);
+    }
+
+    #[test]
+    fn the_reference_names_every_reason_for_a_flush_and_for_a_loss() {
+        let reference = metrics_reference().unwrap();
+        let flushes = FlushReason::ALL.map(|reason| reason.label().to_owned());
+        for reason in flushes.into_iter().chain(JumpReason::LOSSES.map(|reason| reason.to_string())) {
+            assert!(reference.contains(&format!("`{reason}`")), "{reason} is not in its metric's help");
+        }
     }
 }

@@ -10,18 +10,19 @@ use anyhow::{Context, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
+use s3sink_engine::buffer::{Buffer, DEAD_LETTER_SCHEMA, Halt, ReplayPlan, Spool, UploadKind};
+use s3sink_engine::limits::{Limits, MIB, MIN_MEMORY_BYTES};
+use s3sink_engine::{Input, Lane, LogState, Read, Settings, StreamId};
+use s3sink_format::side_files;
+use s3sink_kafka::{Connection, Reader};
+use s3sink_ledger::{DeclaredObject, Offset, PartitionId};
+use s3sink_registry::Schemas;
+use s3sink_s3::Store;
 use tokio::runtime::Handle;
 
 use super::chain::Checked;
 use super::fingerprint;
 use super::tally::Tally;
-use crate::buffer::{Buffer, DEAD_LETTER_SCHEMA, Halt, Pinned, Spool, UploadKind};
-use crate::engine::ledger::DeclaredObject;
-use crate::engine::{Input, Lane, LogState, PartitionId, Read, Settings, StreamId};
-use crate::format::{Schemas, side_files};
-use crate::limits::{Limits, MIB, MIN_MEMORY_BYTES};
-use crate::source::{Connection, Reader};
-use crate::store::Store;
 
 /// For Kafka, the registry or the store to go on.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -69,11 +70,11 @@ impl Comparer {
             return Ok(());
         }
         let layout = entry.parse_layout().map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
-        let rules =
-            self.settings.replay_rules(layout.clone()).map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
+        let config =
+            self.settings.replay_config(layout.clone()).map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
         let present: Vec<_> = (0..entry.objects.len()).filter(|&index| checked.has_object(index)).collect();
-        let pinned = Pinned::new(entry.clone(), &present);
-        let mut buffer = Buffer::new(rules, partition.clone(), "".into(), entry.clock_ms, Some(pinned));
+        let plan = ReplayPlan::new(entry.clone(), &present);
+        let mut buffer = Buffer::new(config, partition.clone(), "".into(), entry.clock_ms, Some(plan));
 
         self.read(
             Read {
@@ -112,7 +113,7 @@ impl Comparer {
                     ),
                 );
             } else if fingerprint_of(object, &layout, stored).ok() == Some(fingerprint_of(object, &layout, rebuilt)?) {
-                tally.compared_records += if side_files::repeats_records(&object.schema) { 0 } else { records };
+                tally.compared_records += if object.holds_own_records() { records } else { 0 };
             } else {
                 tally.finding(
                     partition,
@@ -124,7 +125,7 @@ impl Comparer {
         Ok(())
     }
 
-    fn read(&mut self, mut read: Read, end: i64, buffer: &mut Buffer, tally: &mut Tally) -> anyhow::Result<()> {
+    fn read(&mut self, mut read: Read, end: Offset, buffer: &mut Buffer, tally: &mut Tally) -> anyhow::Result<()> {
         let place = |read: &Read| (read.partition.clone(), read.topic_id.clone(), read.from, read.isolation);
         if self.reading.as_ref().is_none_or(|reading| place(reading) != place(&read)) {
             self.reading.take().inspect(|reading| self.reader.stop(&reading.partition));
@@ -139,7 +140,7 @@ impl Comparer {
                     let collected = buffer.collect([chunk].into(), read.from)?;
                     read.from = collected.position;
                     collected.rest.into_iter().for_each(|rest| self.inbox.push_front(Input::Records(rest)));
-                    if let Some(Halt::Wait(fault)) = collected.halt {
+                    if let Some(Halt::NeedsSchema(fault)) = collected.halt {
                         fault.filter(|_| progressed_at.elapsed() > PATIENCE / 2).map_or(Ok(()), Err)?;
                         std::thread::sleep(Duration::from_millis(20));
                     }

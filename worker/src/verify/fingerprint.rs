@@ -15,7 +15,10 @@ pub fn of_data(layout: &Layout, file: File) -> io::Result<u64> {
             of_bytes(flate2::read::MultiGzDecoder::new(file))
         }
         (OutputFormat::Json | OutputFormat::Bytes, Compression::Zstd) => of_bytes(zstd::Decoder::new(file)?),
-        (OutputFormat::Json | OutputFormat::Bytes, _) => of_bytes(file),
+        // Lines allow neither of the last two.
+        (OutputFormat::Json | OutputFormat::Bytes, Compression::None | Compression::Deflate | Compression::Snappy) => {
+            of_bytes(file)
+        }
         (OutputFormat::Avro, compression) => of_avro(file, compression),
         (OutputFormat::Parquet, _) => of_parquet(file),
     }

@@ -8,9 +8,7 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{AsBytes, DataType};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use s3sink_api::spec::Compression;
-
-use crate::decode::MAX_ROW_BYTES;
-use crate::decode::datum::Input;
+use s3sink_format::{DatumReader, MAX_ROW_BYTES};
 
 /// No block that a worker writes is larger, before compression or after.
 const MAX_BLOCK_BYTES: usize = 2 * MAX_ROW_BYTES;
@@ -65,7 +63,7 @@ fn long(file: &mut impl Read) -> io::Result<i64> {
     while bytes.len() < 10 && bytes[bytes.len() - 1] >= 0x80 {
         bytes.extend(take(file, 1)?);
     }
-    Ok(Input(&bytes).long()?)
+    Ok(DatumReader(&bytes).long()?)
 }
 
 fn sized(file: &mut impl Read) -> io::Result<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
 use std::time::{Duration, Instant};
 
-use crate::engine::PartitionId;
+use s3sink_ledger::PartitionId;
 
 const MAX_PRINTED_LINES: usize = 1_000;
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
@@ -15,7 +15,12 @@ pub struct Tally {
     pub objects: u64,
     pub records: u64,
     pub compared_records: u64,
+    /// Offsets that no object holds and none will.
+    pub passed_over: u64,
+    /// Offsets that Kafka has beyond the ledgers.
+    pub unstored: u64,
     ledgers: usize,
+    beginnings: usize,
     begun_ledgers: usize,
     findings: usize,
     notes: usize,
@@ -55,6 +60,11 @@ impl Tally {
         print_unless_past(self.notes, format_args!("note    {partition}: {text}"));
     }
 
+    pub fn beginning(&mut self, partition: &PartitionId, text: impl Display) {
+        self.beginnings += 1;
+        print_unless_past(self.beginnings, format_args!("began   {partition}: {text}"));
+    }
+
     pub fn finish(self, is_deep: bool) -> usize {
         let Self { ledgers, entries, objects, records, findings, compared_records, .. } = self;
         let compared =
@@ -65,9 +75,18 @@ impl Tally {
             2..=MAX_PRINTED_LINES => format!("{findings} findings"),
             _ => format!("{findings} findings, of which {MAX_PRINTED_LINES} are shown"),
         };
+        let but = if findings == 0 { "but" } else { "and" };
+        let left_out = match (self.passed_over, self.unstored) {
+            (0, 0) => String::new(),
+            (passed_over, 0) => format!(", {but} {passed_over} offsets were passed over"),
+            (0, unstored) => format!(", {but} {unstored} offsets are not stored yet"),
+            (passed_over, unstored) => {
+                format!(", {but} {passed_over} offsets were passed over and {unstored} are not stored yet")
+            }
+        };
         let _ = writeln!(
             stdout(),
-            "{ledgers} partitions, {entries} entries, {objects} objects, {records} records{compared}: {verdict}"
+            "{ledgers} partitions, {entries} entries, {objects} objects, {records} records{compared}: {verdict}{left_out}"
         );
         findings
     }

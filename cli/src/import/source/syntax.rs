@@ -1,23 +1,15 @@
 //! Tells JSON, YAML, HCL and Java properties apart, and reads each into the same tree.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use java_properties::PropertiesIter;
 use serde_json::{Map, Value};
 
-use super::terraform;
-
-#[derive(Default)]
-pub struct Parsed {
-    pub documents: Vec<Value>,
-    /// Terraform variables whose defaults stand in for their values.
-    pub defaulted_variables: BTreeSet<String>,
-}
+use super::{ParsedFile, terraform};
 
 /// Goes by the content, since standard input has no name. The name settles only what could be YAML or properties.
-pub fn parse(text: &str, file: &Path) -> Result<Parsed> {
+pub fn parse(text: &str, file: &Path) -> Result<ParsedFile> {
     let text = &text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
     let is_comment = |line: &str| ["#", "!", "//", "/*", "*"].iter().any(|mark| line.starts_with(mark));
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !is_comment(line));
@@ -36,7 +28,7 @@ pub fn parse(text: &str, file: &Path) -> Result<Parsed> {
     } else {
         yaml(text).or_else(|error| if is_surely_yaml { Err(error) } else { properties(text) })?
     };
-    Ok(Parsed { documents, ..Parsed::default() })
+    Ok(ParsedFile { documents, ..ParsedFile::default() })
 }
 
 fn begins_terraform(line: &str) -> bool {
@@ -59,7 +51,8 @@ fn json(text: &str) -> Result<Vec<Value>> {
 /// Blanks out comments and trailing commas, so that everything else keeps its line and column.
 fn without_comments(text: &str) -> Vec<u8> {
     let mut bytes = text.as_bytes().to_vec();
-    let (mut at, mut last_comma) = (0, None);
+    let mut at = 0;
+    let mut last_comma = None;
     while at < bytes.len() {
         let rest = &text.as_bytes()[at..];
         let through = |end: &[u8]| {

@@ -8,8 +8,7 @@ use hcl_edit::structure::Body;
 use hcl_edit::template::Element;
 use serde_json::{Map, Value};
 
-use super::scalar;
-use super::syntax::Parsed;
+use super::{ParsedFile, scalar};
 
 /// Stands for any other expression, and reads as the reference that it is.
 const UNRESOLVED: &str = "${…}";
@@ -17,34 +16,34 @@ const UNRESOLVED: &str = "${…}";
 const MOST_DEPTH: usize = 200;
 const MOST_WORK: usize = 32 << 20;
 
-pub fn parse(text: &str) -> Result<Parsed> {
+pub fn parse(text: &str) -> Result<ParsedFile> {
     let body: Body = text.parse().map_err(|error: hcl_edit::parser::Error| {
         anyhow!("it is not valid Terraform at line {}: {}", error.location().line(), error.message())
     })?;
-    let mut file = File::default();
+    let mut evaluator = Evaluator::default();
     for attribute in body.get_blocks("locals").flat_map(|block| block.body.attributes()) {
-        file.definitions.insert(format!("local.{}", attribute.key.as_str()), &attribute.value);
+        evaluator.definitions.insert(format!("local.{}", attribute.key.as_str()), &attribute.value);
     }
     for block in body.get_blocks("variable") {
         if let (Some(name), Some(default)) = (block.labels.first(), block.body.get_attribute("default")) {
-            file.definitions.insert(format!("var.{}", name.as_str()), &default.value);
+            evaluator.definitions.insert(format!("var.{}", name.as_str()), &default.value);
         }
     }
     // A snippet may be just the inside of a resource.
     let bodies =
         body.blocks().filter(|block| block.has_ident("resource") || block.has_ident("module")).map(|block| &block.body);
     let is_connector = |body: &&Body| body.has_attribute("connector_configuration") || body.has_attribute("config");
-    let documents = bodies.chain([&body]).filter(is_connector).map(|body| file.body(body)).collect();
-    ensure!(!file.gave_up, "its locals refer to one another in a circle, or grow too large");
+    let documents = bodies.chain([&body]).filter(is_connector).map(|body| evaluator.body(body)).collect();
+    ensure!(!evaluator.gave_up, "its locals refer to one another in a circle, or grow too large");
     ensure!(
-        !file.merges_unresolved,
+        !evaluator.merges_unresolved,
         "it merges in settings from elsewhere; import the output of `terraform show -json` instead"
     );
-    Ok(Parsed { documents, defaulted_variables: file.defaulted_variables })
+    Ok(ParsedFile { documents, defaulted_variables: evaluator.defaulted_variables })
 }
 
 #[derive(Default)]
-struct File<'a> {
+struct Evaluator<'a> {
     definitions: HashMap<String, &'a Expression>,
     defaulted_variables: BTreeSet<String>,
     merges_unresolved: bool,
@@ -52,7 +51,7 @@ struct File<'a> {
     gave_up: bool,
 }
 
-impl File<'_> {
+impl Evaluator<'_> {
     fn body(&mut self, body: &Body) -> Value {
         let mut members = Map::new();
         for attribute in body.attributes().filter(|attribute| attribute.key.as_str() != "tags") {

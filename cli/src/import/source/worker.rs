@@ -49,7 +49,8 @@ pub fn of_strimzi(spec: &Value) -> Settings {
     let secret = |holder: &Value, key: &str| {
         Some(format!("${{secrets:{}:{}}}", holder["secretName"].as_str()?, holder[key].as_str()?))
     };
-    let (login, trusted) = (&spec["authentication"], &spec["tls"]["trustedCertificates"][0]);
+    let login = &spec["authentication"];
+    let trusted = &spec["tls"]["trustedCertificates"][0];
     let mechanism = login["type"].as_str().filter(|kind| *kind != "tls").map(str::to_uppercase);
     let transport = if spec.get("tls").is_some() { "SSL" } else { "PLAINTEXT" };
 

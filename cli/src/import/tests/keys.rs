@@ -130,3 +130,14 @@ fn what_is_not_a_field_is_reported() {
         assert!(!with_lines(&format!("TIME{pattern}")).said().contains("path.format"), "{pattern}");
     }
 }
+
+#[test]
+fn names_with_dots_stay_top_level_names() {
+    let imported = with(
+        "transforms=r\ntransforms.r.type=ReplaceField$Value\ntransforms.r.exclude=plain,user.email,a[],/x\n\
+         transforms.r.renames=a.b:c.d,e.f:/g,h:i.j\n",
+    );
+    let rename = json!([{"from": "/a.b", "to": "c.d"}, {"from": "/e.f", "to": "/~1g"}, {"from": "h", "to": "i.j"}]);
+    let expected = json!({"drop": ["plain", "/user.email", "/a[]", "/~1x"], "rename": rename});
+    assert_eq!(imported.spec()["output"]["fields"], expected);
+}

@@ -1,29 +1,34 @@
 //! `make soak`: one sink under load, while its pods, three brokers and the store are killed, frozen and cut off.
 
+mod report;
 mod schedule;
 mod stage;
+mod traffic;
 mod witness;
 
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
 use fastrand::Rng;
-use s3sink_tests::audit::Findings;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use s3sink_tests::env::{binary, lab_var};
 use s3sink_tests::events::noise;
-use s3sink_tests::load::under_load;
-use s3sink_tests::{Bucket, Namespace, Producer, Record, Sink, Topic, cluster, wait};
+use s3sink_tests::load::under_load_of;
+use s3sink_tests::{Events, Namespace, Producer, Record, Sink, Topic, cluster, wait};
 use serde_json::json;
 
-use crate::schedule::{BROKERS, WORKERS, schedule};
+use crate::report::{Progress, Report, Verdict};
+use crate::schedule::{BROKERS, FLUSH_INTERVAL, WORKERS, schedule};
 use crate::stage::Stage;
 
-const PARTITIONS: i32 = 6;
+const PARTITIONS: i32 = 48;
+const KEY_BUCKETS: u32 = 24;
 const ROUND_MINUTES: u64 = 5;
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(240);
 
@@ -47,6 +52,9 @@ fn main() {
         eprintln!("The soak needs the lab's Kubernetes; run it as root");
         std::process::exit(2);
     }
+    // While the store is frozen, the proxy has two connections for every request.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("allow more open files");
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     println!("==> Seed {seed}. Starting {BROKERS} brokers, a store and {WORKERS} workers");
     let mut stage = Stage::set_up();
@@ -55,63 +63,59 @@ fn main() {
     std::fs::create_dir(&logs).expect("create a folder for the logs");
     println!("==> The workers' logs are kept in {}", logs.display());
 
-    // Both go with their servers, whose data stays if the soak fails.
+    // It goes with its brokers, whose data stays if the soak fails.
     let topic =
         ManuallyDrop::new(Topic::create_on(&stage.brokers.bootstrap(), "soak", PARTITIONS, BROKERS as i32, &[]));
-    let bucket = ManuallyDrop::new(Bucket::create_on(stage.store.store(), "soak"));
-    let sink = soak_sink(&namespace, &topic, &bucket);
-    namespace.apply(&sink.manifest);
+    let sink = soak_sink(&stage, &topic);
+    namespace.apply(&sink.through(&stage.store_proxy).through_kafka(&stage.kafka_proxy).manifest);
     namespace.wait_sized_for(&sink, PARTITIONS);
+    sink.group().wait_members(WORKERS);
 
-    let (faults, testimony) = std::thread::scope(|scope| {
+    let mut progress = Progress::default();
+    let testimony = std::thread::scope(|scope| {
         let (running, ended) = channel();
-        let (namespace, topic, logs) = (&namespace, &*topic, &logs);
-        let witness = scope.spawn(move || witness::watch(namespace, topic, logs, &ended));
-        let faults = under_load(topic, options.rate, || run_rounds(&mut stage, &sink, topic, seed, options.minutes));
-        catch_up(&sink, topic);
+        let (namespace, topic, store, logs) = (&namespace, &*topic, stage.store_proxy.clone(), &logs);
+        let witness = scope.spawn(move || witness::watch(namespace, topic, &store, logs, &ended));
+        let events = Events::new(1).zip(0_u64..).map(|(event, number)| event.key(number.to_string()));
+        // A run that breaks off is still reported.
+        progress.finished = catch_unwind(AssertUnwindSafe(|| {
+            under_load_of(events, topic, options.rate, || {
+                run_rounds(&mut stage, &sink, topic, seed, options.minutes, &mut progress);
+            });
+            catch_up(&sink, topic);
+        }))
+        .is_ok();
         drop(running);
-        (faults, witness.join().expect("the witness ends"))
+        witness.join().expect("the witness ends")
     });
 
-    println!("==> Checking the ledger, the bucket and Kafka with `s3sink-worker verify --deep`");
-    let verified = verify(&sink);
-    println!("==> Reading the bucket with the auditor");
-    let audit = sink.audit(&topic);
-
-    println!("\nSeed {seed}, {} minutes, {} faults:", options.minutes, faults.values().sum::<usize>());
-    faults.iter().for_each(|(kind, count)| println!("{count:>5} {kind}"));
-    println!("Leader changes seen: {}", testimony.leader_changes);
-    println!("Batches replayed: {}; races for a ledger entry: {}", testimony.replays, testimony.lost_races);
-    println!("Crashes and OOM kills: {}", testimony.crashes.len());
-    testimony.crashes.iter().for_each(|crash| println!("  {crash}"));
-    println!("verify --deep: {}", if verified { "no finding" } else { "FAILED" });
-    // The auditor counts what the producer sent. Under broker faults a record can go missing on its way into Kafka,
-    // which is no loss of the sink's. The topic has no gaps, so its end offsets count its records.
-    let in_kafka = topic.end_offsets().iter().sum::<i64>() as usize;
-    let never_in_kafka = topic.sent().saturating_sub(in_kafka);
-    println!("Sent {}, of which Kafka has {in_kafka} and lacks {never_in_kafka}", topic.sent());
-    println!("Against what was sent, the bucket has {audit}");
-    let exact = audit.records == in_kafka && audit.findings == Findings { lost: never_in_kafka, ..Findings::default() };
-    assert!(exact && verified && testimony.crashes.is_empty(), "the soak failed");
+    let mut report = Report { seed, minutes: options.minutes, progress, testimony, verdict: None };
+    if report.progress.finished {
+        println!("==> Checking the bucket with `s3sink-worker verify --deep` and with the auditor");
+        report.verdict = catch_unwind(AssertUnwindSafe(|| judge(&sink, &topic))).ok();
+    }
+    println!("\n{report}");
+    std::fs::write(logs.join("report.txt"), report.to_string()).expect("write the report");
+    assert!(report.failures().is_empty(), "the soak failed");
 }
 
 /// Wall-clock folders and a timer make a batch that is read again come out differently, unless the ledger pins it.
-fn soak_sink(namespace: &Namespace, topic: &Topic, bucket: &Bucket) -> Sink {
-    namespace.sink(topic, bucket).with(json!({
+fn soak_sink(stage: &Stage, topic: &Topic) -> Sink {
+    stage.namespace.sink(topic, &stage.bucket).with(json!({
         "s3": {"partSize": "5Mi"},
         "partitionBy": [
             {"time": {"pattern": "'minute'=yyyy-MM-dd-HH-mm", "source": "Wallclock"}},
-            {"field": {"path": "kind"}},
+            {"keyHash": {"buckets": KEY_BUCKETS}},
         ],
-        "flush": {"interval": "3s"},
+        "flush": {"interval": format!("{}s", FLUSH_INTERVAL.as_secs())},
         "sizing": {"minTasks": WORKERS, "maxTasks": WORKERS, "maxMemory": "256Mi", "cpu": "50m"},
         "pod": {"image": cluster::load_image()},
     }))
 }
 
 /// The pauses show up a partition that is stuck, which the next kill would otherwise set free unnoticed.
-fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, minutes: u64) -> BTreeMap<String, usize> {
-    let (mut rng, mut counts) = (Rng::with_seed(seed), BTreeMap::new());
+fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, minutes: u64, progress: &mut Progress) {
+    let mut rng = Rng::with_seed(seed);
     for first in (0..minutes).step_by(ROUND_MINUTES as usize) {
         let last = minutes.min(first + ROUND_MINUTES);
         println!("==> Minutes {first} to {last} of {minutes}");
@@ -126,23 +130,21 @@ fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, minutes:
                 std::thread::sleep(moment.saturating_sub(started.elapsed()));
                 let fault = &faults[id];
                 if moment == fault.end() {
-                    in_force.remove(&id).into_iter().for_each(|remedy| stage.cure(remedy));
+                    if in_force.remove(&id).is_some_and(|remedy| stage.cure(remedy)) {
+                        *progress.faults.entry(fault.kind()).or_default() += 1;
+                    }
                     continue;
                 }
                 println!("{} {fault}", jiff::Timestamp::now().strftime("%H:%M:%S"));
                 match stage.inflict(fault) {
-                    Some(remedy) => {
-                        in_force.insert(id, remedy);
-                        *counts.entry(fault.kind()).or_default() += 1;
-                    }
+                    Some(remedy) => _ = in_force.insert(id, remedy),
                     None => println!("        it is not running; not counted"),
                 }
             }
         });
         stage.wait_for_servers();
-        catch_up(sink, topic);
+        progress.catch_ups.push(catch_up(sink, topic));
     }
-    counts
 }
 
 /// Now and then more than a part's worth for one object, so that faults meet multipart uploads too.
@@ -158,8 +160,8 @@ fn send_bulk(topic: &Topic, mut rng: Rng, length: Duration) {
     producer.flush();
 }
 
-/// Waits until everything that Kafka has now is stored.
-fn catch_up(sink: &Sink, topic: &Topic) {
+/// Waits until everything that Kafka has now is stored, and returns how long that took.
+fn catch_up(sink: &Sink, topic: &Topic) -> Duration {
     let (started, group, ends) = (Instant::now(), sink.group(), topic.end_offsets());
     wait::within(CATCH_UP_LIMIT, "the sink to catch up", || {
         let committed = group.committed(topic);
@@ -171,11 +173,29 @@ fn catch_up(sink: &Sink, topic: &Topic) {
         ends.iter().sum::<i64>(),
         started.elapsed().as_secs()
     );
+    started.elapsed()
 }
 
-fn verify(sink: &Sink) -> bool {
+fn judge(sink: &Sink, topic: &Topic) -> Verdict {
     // Outside its pod, the worker takes the keys from the environment.
     let config = sink.with(json!({"s3": {"credentials": null}})).to_json();
     let mut verify = Command::new(binary("s3sink-worker"));
-    verify.args(["verify", "--deep"]).env("S3SINK_CONFIG", config).status().expect("run the worker").success()
+    verify.args(["verify", "--deep"]).env("S3SINK_CONFIG", config).stderr(Stdio::inherit());
+    let (verified, audit) = std::thread::scope(|scope| {
+        let verifying = scope.spawn(|| {
+            let output = verify.output().expect("run the worker");
+            print!("{}", String::from_utf8_lossy(&output.stdout));
+            output
+        });
+        let audit = sink.audit(topic);
+        (verifying.join().expect("verify ends"), audit)
+    });
+    Verdict {
+        verify_passed: verified.status.success(),
+        verify_said: String::from_utf8_lossy(&verified.stdout).lines().last().unwrap_or_default().to_owned(),
+        sent: topic.sent(),
+        // The topic has no gaps, so its end offsets count its records.
+        in_kafka: topic.end_offsets().iter().sum::<i64>() as usize,
+        audit,
+    }
 }

@@ -7,17 +7,23 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use s3sink_tests::network::Direction;
+use s3sink_tests::proxy::Outcome;
 
 pub const BROKERS: usize = 3;
 pub const WORKERS: usize = 3;
+pub const FLUSH_INTERVAL: Duration = Duration::from_secs(15);
 
 const PAUSE_MS: Range<u64> = 3_000..17_000;
 /// From well inside the group's session timeout to well past it, and past the worker's retries of an S3 request.
 const LENGTH_MS: [Range<u64>; 3] = [500..5_000, 5_000..15_000, 15_000..30_000];
 /// A few outlast the silence after which a worker replaces its Kafka clients.
 const RARE_LENGTH_MS: Range<u64> = 65_000..80_000;
-/// Longer than the flush interval, so that every partition is then in the middle of a write.
-const STALL: Duration = Duration::from_secs(4);
+/// Longer than the flush interval, so that every partition of a worker is then in the middle of a write.
+const STALL: Duration = FLUSH_INTERVAL.saturating_add(Duration::from_secs(1));
+/// Time for the group to drop a worker, and for its successors to collect a batch and declare it.
+const SUCCESSION: Duration = FLUSH_INTERVAL.saturating_add(Duration::from_secs(15));
+/// How long a round's first race has the stage to itself: by then the successors have declared.
+const OPENING: Duration = STALL.saturating_add(FLUSH_INTERVAL).saturating_add(Duration::from_secs(10));
 /// The time that a killed broker is given to catch up.
 const RECOVERY: Duration = Duration::from_secs(8);
 
@@ -25,6 +31,8 @@ const RECOVERY: Duration = Duration::from_secs(8);
 pub enum Target {
     /// The worker in this place, in the order of the pods' names.
     Worker(usize),
+    /// That worker's requests to the store.
+    Writes(usize),
     Broker(usize),
     Store,
 }
@@ -32,6 +40,9 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Peers {
     Kafka,
+    Broker(usize),
+    /// The broker that coordinates the group. The worker loses its partitions, and can still read and write.
+    Coordinator,
     Store,
     All,
 }
@@ -45,6 +56,10 @@ pub enum Harm {
     /// What it had sent before it froze takes effect, and it never sees the replies.
     FreezeThenKill,
     Cut(Direction, Peers),
+    /// Each ledger entry is held until a successor declares the same one.
+    HoldEntries(Outcome),
+    /// Two objects in three are held, which leaves batches partly published.
+    HoldObjects,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +78,7 @@ impl Fault {
     /// Such as "broker frozen".
     pub fn kind(&self) -> String {
         let target = match self.target {
-            Target::Worker(_) => "worker",
+            Target::Worker(_) | Target::Writes(_) => "worker",
             Target::Broker(_) => "broker",
             Target::Store => "store",
         };
@@ -71,7 +86,10 @@ impl Fault {
             Harm::Stop => "stopped",
             Harm::Kill | Harm::FreezeThenKill => "killed",
             Harm::Freeze => "frozen",
+            Harm::Cut(_, Peers::Broker(_) | Peers::Coordinator) => "cut off from one broker",
             Harm::Cut(..) => "cut off",
+            Harm::HoldEntries(_) => "with its entries held",
+            Harm::HoldObjects => "with its objects held",
         };
         format!("{target} {harm}")
     }
@@ -84,10 +102,22 @@ impl fmt::Display for Fault {
 }
 
 /// Faults that begin within `length`. They overlap, but never on one target.
+///
+/// The first is a race, while all is well, so that the number of races does not hang on luck.
 pub fn schedule(rng: &mut Rng, length: Duration) -> Vec<Fault> {
     let (mut faults, mut free_at, mut now) = (Vec::new(), HashMap::new(), Duration::ZERO);
     while now < length {
-        let incident = incident(rng, now);
+        let opens = faults.is_empty();
+        let incident = if opens {
+            race(
+                now,
+                rng.usize(..WORKERS),
+                pick(rng, &[Outcome::Wins, Outcome::Loses]),
+                Harm::Cut(Direction::Both, Peers::Coordinator),
+            )
+        } else {
+            incident(rng, now)
+        };
         if incident.iter().any(|fault| free_at.get(&fault.target).is_some_and(|free| *free >= fault.at)) {
             now += Duration::from_millis(200);
             continue;
@@ -97,7 +127,7 @@ pub fn schedule(rng: &mut Rng, length: Duration) -> Vec<Fault> {
             free_at.insert(fault.target, fault.end() + if restarts { RECOVERY } else { Duration::ZERO });
         }
         faults.extend(incident);
-        now += Duration::from_millis(rng.u64(PAUSE_MS));
+        now += if opens { OPENING } else { Duration::from_millis(rng.u64(PAUSE_MS)) };
     }
     faults
 }
@@ -106,26 +136,37 @@ fn incident(rng: &mut Rng, at: Duration) -> Vec<Fault> {
     let range = if rng.u32(..16) == 0 { RARE_LENGTH_MS } else { LENGTH_MS[rng.usize(..LENGTH_MS.len())].clone() };
     let length = Duration::from_millis(rng.u64(range));
     let direction = pick(rng, &[Direction::Inbound, Direction::Outbound, Direction::Both]);
-    let (worker, broker) = (Target::Worker(rng.usize(..WORKERS)), Target::Broker(rng.usize(..BROKERS)));
+    let (place, index) = (rng.usize(..WORKERS), rng.usize(..BROKERS));
+    let (worker, broker) = (Target::Worker(place), Target::Broker(index));
     let fault = |target, harm| Fault { at, length, target, harm };
     let isolate = Harm::Cut(direction, Peers::All);
     match rng.u32(..100) {
-        0..35 => {
+        0..30 => {
             let cut = Harm::Cut(direction, pick(rng, &[Peers::Kafka, Peers::Store, Peers::All]));
             vec![fault(worker, pick(rng, &[Harm::Stop, Harm::Kill, Harm::Freeze, cut, cut]))]
         }
-        // Chance alone seldom finds a worker between declaring a batch and publishing it; a stalled store does.
-        35..55 => {
-            let harm = pick(rng, &[Harm::Freeze, Harm::FreezeThenKill]);
-            vec![
-                Fault { length: STALL, ..fault(Target::Store, Harm::Freeze) },
-                Fault { at: at + STALL - Duration::from_millis(300), ..fault(worker, harm) },
-            ]
+        30..38 => vec![fault(worker, Harm::Cut(direction, pick(rng, &[Peers::Broker(index), Peers::Coordinator])))],
+        // Chance alone seldom finds a worker between declaring a batch and publishing it.
+        38..50 => vec![
+            Fault { length: STALL + length.min(STALL), ..fault(Target::Writes(place), Harm::HoldObjects) },
+            Fault { at: at + STALL, ..fault(worker, pick(rng, &[Harm::Freeze, Harm::FreezeThenKill, Harm::Kill])) },
+        ],
+        50..58 => {
+            let eviction = pick(rng, &[Harm::Cut(direction, Peers::Coordinator), isolate, Harm::Freeze]);
+            race(at, place, pick(rng, &[Outcome::Wins, Outcome::Loses]), eviction)
         }
-        55..83 => vec![fault(broker, pick(rng, &[Harm::Stop, Harm::Kill, Harm::Freeze, isolate]))],
+        58..83 => vec![fault(broker, pick(rng, &[Harm::Stop, Harm::Kill, Harm::Freeze, isolate]))],
         83..86 => (0..BROKERS).map(|index| fault(Target::Broker(index), Harm::Kill)).collect(),
         _ => vec![fault(Target::Store, pick(rng, &[Harm::Kill, Harm::Freeze, isolate]))],
     }
+}
+
+/// A worker's entries are on their way to the store while it loses its partitions, and meet those of its successors.
+fn race(at: Duration, place: usize, outcome: Outcome, eviction: Harm) -> Vec<Fault> {
+    vec![
+        Fault { at, length: STALL + SUCCESSION, target: Target::Writes(place), harm: Harm::HoldEntries(outcome) },
+        Fault { at: at + STALL, length: SUCCESSION, target: Target::Worker(place), harm: eviction },
+    ]
 }
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -138,8 +179,9 @@ mod tests {
 
     use super::*;
 
-    fn half_hour(seed: u64) -> Vec<Fault> {
-        schedule(&mut Rng::with_seed(seed), Duration::from_secs(30 * 60))
+    fn half_hour(seed: u64) -> Vec<Vec<Fault>> {
+        let mut rng = Rng::with_seed(seed);
+        (0..6).map(|_| schedule(&mut rng, Duration::from_secs(5 * 60))).collect()
     }
 
     #[test]
@@ -151,12 +193,16 @@ mod tests {
     #[test]
     fn half_an_hour_has_a_hundred_faults_of_every_kind_and_none_overlap_on_a_target() {
         for seed in 0..20 {
-            let faults = half_hour(seed);
-            assert!(faults.len() >= 100, "seed {seed} has {} faults", faults.len());
-            assert_eq!(faults.iter().map(Fault::kind).collect::<BTreeSet<_>>().len(), 11, "seed {seed}");
-            let mut ends = HashMap::new();
-            for fault in faults {
-                assert!(ends.insert(fault.target, fault.end()).is_none_or(|end| end < fault.at), "seed {seed}");
+            let rounds = half_hour(seed);
+            let faults = rounds.concat();
+            // Some will find their target down, and not count.
+            assert!(faults.len() >= 150, "seed {seed} has {} faults", faults.len());
+            assert_eq!(faults.iter().map(Fault::kind).collect::<BTreeSet<_>>().len(), 14, "seed {seed}");
+            for round in rounds {
+                let mut ends = HashMap::new();
+                for fault in round {
+                    assert!(ends.insert(fault.target, fault.end()).is_none_or(|end| end < fault.at), "seed {seed}");
+                }
             }
         }
     }

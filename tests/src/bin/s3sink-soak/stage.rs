@@ -1,16 +1,31 @@
 //! The servers and pods of a soak, and doing harm to them.
 
-use s3sink_tests::Namespace;
-use s3sink_tests::cluster::PodProcess;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use s3sink_tests::cluster::{Pod, PodProcess};
 use s3sink_tests::network::Network;
 use s3sink_tests::servers::{Brokers, Place, Server};
+use s3sink_tests::topic::client_config;
+use s3sink_tests::{Action, Bucket, KafkaProxy, Namespace, Proxy, When, proxy};
 
 use crate::schedule::{BROKERS, Fault, Harm, Peers, Target};
 
+pub const KAFKA_ROUND_TRIP: Duration = Duration::from_millis(2);
+pub const STORE_DELAY: Duration = Duration::from_millis(50);
+pub const STORE_BYTES_PER_SECOND: u64 = 50_000_000;
+
+/// The workers reach the servers through the proxies. The producers and the checks go past them.
 pub struct Stage {
     pub namespace: Namespace,
     pub brokers: Brokers,
-    pub store: Server,
+    pub kafka_proxy: KafkaProxy,
+    store: Server,
+    pub store_proxy: Arc<Proxy>,
+    /// It goes with its server, whose data stays if the soak fails.
+    pub bucket: ManuallyDrop<Bucket>,
 }
 
 /// What ends a fault.
@@ -20,22 +35,32 @@ pub enum Remedy {
     Thaw(PodProcess),
     Kill(PodProcess),
     Mend(Network),
+    Lift(proxy::Fault),
 }
 
 impl Stage {
     pub fn set_up() -> Self {
-        // Leaders go back to a broker soon after it returns, which doubles the leader changes.
-        let properties = ["leader.imbalance.check.interval.seconds=15", "replica.lag.time.max.ms=10000"];
-        Self {
-            namespace: Namespace::create("soak"),
-            brokers: Brokers::start(BROKERS, Place::OwnHost, &properties),
-            store: Server::minio(Place::OwnHost),
-        }
+        let properties = [
+            // Leaders go back to a broker soon after it returns, which doubles the leader changes.
+            "leader.imbalance.check.interval.seconds=15",
+            "replica.lag.time.max.ms=10000",
+            // Its leader is then the coordinator of any group.
+            "offsets.topic.num.partitions=1",
+        ];
+        let namespace = Namespace::create("soak");
+        let (brokers, kafka_proxy) = Brokers::start_with_proxy(BROKERS, Place::OwnHost, "PLAINTEXT", &properties);
+        kafka_proxy.delay(KAFKA_ROUND_TRIP);
+        let store = Server::minio(Place::OwnHost);
+        let bucket = ManuallyDrop::new(Bucket::create_on(store.store(), "soak"));
+        let store_proxy = Arc::new(Proxy::start(&bucket));
+        store_proxy.delay(STORE_DELAY);
+        store_proxy.cap_connections(STORE_BYTES_PER_SECOND);
+        Self { namespace, brokers, kafka_proxy, store, store_proxy, bucket }
     }
 
     /// `None` if the target is not running.
     pub fn inflict(&mut self, fault: &Fault) -> Option<Remedy> {
-        if let Target::Worker(place) = fault.target {
+        if let Target::Worker(place) | Target::Writes(place) = fault.target {
             return self.harm_worker(place, fault.harm);
         }
         let server = self.server(fault.target);
@@ -49,6 +74,7 @@ impl Stage {
             Harm::Kill => server.kill(),
             Harm::Freeze | Harm::FreezeThenKill => server.freeze(),
             Harm::Cut(direction, _) => server.network().cut(direction, &[]),
+            Harm::HoldEntries(_) | Harm::HoldObjects => unreachable!("only a worker writes"),
         }
         Some(Remedy::Server(fault.target, fault.harm))
     }
@@ -64,13 +90,24 @@ impl Stage {
             Harm::Freeze | Harm::FreezeThenKill => process.freeze(),
             Harm::Cut(direction, peers) => {
                 let addresses: Vec<&str> = match peers {
-                    Peers::Kafka => self.brokers.servers.iter().map(|broker| broker.ip.as_str()).collect(),
-                    Peers::Store => vec![&self.store.ip],
+                    Peers::Kafka => self.kafka_proxy.address.split(',').collect(),
+                    Peers::Broker(index) => vec![self.kafka_proxy.address_of(index)],
+                    Peers::Coordinator => vec![self.kafka_proxy.address_of(self.coordinator()?)],
+                    Peers::Store => vec![self.store_proxy.endpoint.trim_start_matches("http://")],
                     Peers::All => Vec::new(),
                 };
                 let network = process.network()?;
                 network.cut(direction, &addresses);
                 return Some(Remedy::Mend(network));
+            }
+            Harm::HoldEntries(outcome) => return self.hold(pod, When::declaring(), Action::Race(outcome)),
+            Harm::HoldObjects => {
+                let most = When::request(|request| {
+                    request.creates()
+                        && !request.is_state()
+                        && !crc32fast::hash(request.key.as_bytes()).is_multiple_of(3)
+                });
+                return self.hold(pod, most, Action::HoldRequest);
             }
         }
         Some(match harm {
@@ -80,20 +117,37 @@ impl Stage {
         })
     }
 
-    pub fn cure(&mut self, remedy: Remedy) {
+    fn hold(&self, pod: &Pod, when: When, action: Action) -> Option<Remedy> {
+        Some(Remedy::Lift(self.store_proxy.inject(when.sent_by(pod.ip()?), action)))
+    }
+
+    /// The index of the broker that coordinates the sink's group, if one does.
+    fn coordinator(&self) -> Option<usize> {
+        let client: BaseConsumer = client_config(&self.brokers.bootstrap()).create().expect("create a client");
+        let metadata = client.fetch_metadata(Some("__consumer_offsets"), Duration::from_secs(3)).ok()?;
+        usize::try_from(metadata.topics().first()?.partitions().first()?.leader() - 1).ok()
+    }
+
+    /// Returns whether the fault struck: a hold may have met no request.
+    pub fn cure(&mut self, remedy: Remedy) -> bool {
         match remedy {
+            Remedy::Lift(fault) => {
+                fault.lift();
+                return fault.hits() > 0;
+            }
             Remedy::None => {}
             Remedy::Thaw(process) => process.thaw(),
             Remedy::Kill(process) => process.kill(),
             Remedy::Mend(network) => network.mend(),
             Remedy::Server(target, Harm::Freeze) => self.server(target).thaw(),
             Remedy::Server(target, Harm::Cut(..)) => self.server(target).network().mend(),
-            Remedy::Server(target, Harm::Stop | Harm::Kill | Harm::FreezeThenKill) => {
+            Remedy::Server(target, _) => {
                 let server = self.server(target);
                 server.kill();
                 server.start();
             }
         }
+        true
     }
 
     /// Starts the servers that gave up by themselves, and waits for all.
@@ -110,7 +164,7 @@ impl Stage {
         match target {
             Target::Broker(index) => &mut self.brokers.servers[index],
             Target::Store => &mut self.store,
-            Target::Worker(_) => unreachable!("a worker is no server"),
+            Target::Worker(_) | Target::Writes(_) => unreachable!("a worker is no server"),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Watches a soak from the side: keeps the pods' logs, and notes leader changes and crashes.
+//! Watches a soak from the side: keeps the pods' logs, and notes leader changes, the store's answers and crashes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use s3sink_tests::topic::client_config;
-use s3sink_tests::{Namespace, Topic};
+use s3sink_tests::{Namespace, Proxy, Topic};
+
+use crate::traffic::Traffic;
 
 const PERIOD: Duration = Duration::from_secs(4);
 /// The exits that faults cause: SIGTERM gives 0, or 3 if a declared batch could not be settled; SIGKILL gives 137.
@@ -21,16 +23,18 @@ pub struct Testimony {
     /// These two show that faults struck inside the ledger's protocol, and not only between batches.
     pub replays: usize,
     pub lost_races: usize,
+    pub traffic: Traffic,
     /// Exits that no fault explains, OOM kills among them, and panics.
     pub crashes: BTreeSet<String>,
 }
 
 /// Watches until `ended` is closed. The logs are linked into `logs`, as the kubelet deletes them with their pod.
-pub fn watch(namespace: &Namespace, topic: &Topic, logs: &Path, ended: &Receiver<()>) -> Testimony {
+pub fn watch(namespace: &Namespace, topic: &Topic, store: &Proxy, logs: &Path, ended: &Receiver<()>) -> Testimony {
     let client: BaseConsumer = client_config(&topic.bootstrap).create().expect("create a client");
     let (mut testimony, mut leaders, mut last_look) = (Testimony::default(), BTreeMap::new(), false);
     while !last_look {
         last_look = ended.recv_timeout(PERIOD) != Err(RecvTimeoutError::Timeout);
+        store.take_exchanges().iter().for_each(|exchange| testimony.traffic.note(exchange));
         for (pod, file) in namespace.log_files() {
             let inode = file.metadata().map_or(0, |metadata| metadata.ino());
             _ = std::fs::hard_link(&file, logs.join(format!("{pod}.{inode}.log")));
@@ -52,7 +56,7 @@ pub fn watch(namespace: &Namespace, topic: &Topic, logs: &Path, ended: &Receiver
     }
     for log in std::fs::read_dir(logs).expect("list the logs").flatten() {
         let text = String::from_utf8_lossy(&std::fs::read(log.path()).expect("read a log")).into_owned();
-        testimony.replays += text.matches("replaying a batch").count();
+        testimony.replays += text.matches("replaying a batch that was not wholly published").count();
         testimony.lost_races += text.matches("another worker declared the next batch first").count();
         if text.contains("panicked at") {
             testimony.crashes.insert(format!("{} has a panic", log.path().display()));

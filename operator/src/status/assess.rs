@@ -1,0 +1,178 @@
+//! Picks the one thing that most needs saying about a sink.
+
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition};
+use s3sink_api::report::Reason;
+use s3sink_api::status::StoppedPartition;
+
+use crate::annotations::{TEMPLATE_HASH, template_annotation};
+use crate::health::{Cause, Health};
+use crate::observe::{MOST_STOPS_LISTED, ReportState, Worker, is_rolled_out, replicas};
+
+pub fn assess(deployment: &Deployment, workers: &[Worker]) -> Health {
+    let tasks = replicas(deployment);
+    if tasks == 0 {
+        return if is_rolled_out(deployment) && workers.is_empty() {
+            Health::Ready(Cause::new("Suspended", "No worker runs. Set spec.suspend to false to go on."))
+        } else {
+            Health::Working(Cause::new("Suspending", "The workers are flushing and stopping."))
+        };
+    }
+
+    // Older pods are left out: the rollout that replaces them may be the very fix for what they report.
+    let template_hash = template_annotation(deployment, TEMPLATE_HASH);
+    let current: Vec<Worker> =
+        workers.iter().filter(|worker| !worker.is_leaving && worker.template_hash == template_hash).cloned().collect();
+    if let Some(cause) = first_stop(&current) {
+        return Health::Stalled(cause);
+    }
+    if let Some(cause) = fault(deployment, &current) {
+        return Health::Faulty(cause);
+    }
+
+    let ready = current.iter().filter(|worker| worker.is_ready()).count();
+    // Judged by the pods, since the Deployment's own status falls behind for a moment whenever it is annotated.
+    let staying = workers.iter().filter(|worker| !worker.is_leaving).count();
+    if ready != staying || ready != tasks.unsigned_abs() as usize {
+        return Health::Working(Cause::new(
+            "RollingOut",
+            format!("{ready} of {tasks} workers are up to date and ready."),
+        ));
+    }
+    if current.iter().any(|worker| worker.summary().is_none_or(|summary| summary.partitions.is_none())) {
+        return Health::Working(Cause::new("CountingPartitions", "Waiting for the workers to report the partitions."));
+    }
+    if current.iter().all(|worker| worker.summary().is_some_and(|summary| summary.partitions == Some(0))) {
+        let message = "None of the sink's topics exists. Create one, or correct spec.kafka.topics or topicPattern.";
+        return Health::Faulty(Cause::new("UnknownTopic", message));
+    }
+    Health::Ready(Cause::new("Running", "Every worker is ready and no partition is stopped."))
+}
+
+/// The first stopped partitions in order, and how many there are in all.
+pub fn stopped_partitions(workers: &[Worker]) -> (Vec<StoppedPartition>, usize) {
+    let summaries = || workers.iter().filter(|worker| !worker.is_leaving).filter_map(Worker::summary);
+    let mut stops: Vec<StoppedPartition> = summaries().flat_map(|summary| summary.first_stops.clone()).collect();
+    let listed = stops.len();
+    stops.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
+    // During a rebalance two workers can report the same partition.
+    stops.dedup_by(|a, b| (&a.topic, a.partition) == (&b.topic, b.partition));
+    let count = summaries().map(|summary| summary.stop_count).sum::<usize>() - (listed - stops.len());
+    stops.truncate(MOST_STOPS_LISTED);
+    (stops, count)
+}
+
+fn first_stop(workers: &[Worker]) -> Option<Cause> {
+    let (stops, count) = stopped_partitions(workers);
+    let StoppedPartition { topic, partition, offset, reason, message, .. } = stops.first()?;
+    let offset = offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default();
+    let others = if count > 1 { format!(" (one of {count})") } else { String::new() };
+    Some(Cause::new(reason, format!("Topic {topic}, partition {partition} is stopped{offset}{others}: {message}")))
+}
+
+fn fault(deployment: &Deployment, workers: &[Worker]) -> Option<Cause> {
+    let refused = || {
+        let failure = condition(deployment, "ReplicaFailure").filter(|failure| failure.status == "True")?;
+        // The text before `forbidden` holds a random pod name, which would change the status at every attempt.
+        let detail = failure.message.as_deref().unwrap_or_default();
+        let detail = detail.split_once("is forbidden: ").map_or(detail, |(_, cause)| cause);
+        let fix = "Check the namespace's quota, policies and service accounts.";
+        Some(Cause::new("PodsRefused", format!("Kubernetes refuses to create a worker: {detail}. {fix}")))
+    };
+    let unreachable = |worker: &Worker| match &worker.report_state {
+        ReportState::Unreachable(error) => {
+            let fix = "Let the operator reach port 8080 of the workers, in any NetworkPolicy or mesh.";
+            Some(Cause::new("WorkerUnreachable", format!("Worker {} gives no report: {error}. {fix}", worker.name)))
+        }
+        _ => None,
+    };
+    let stuck = || {
+        let is_current = deployment.status.as_ref()?.observed_generation >= deployment.metadata.generation;
+        let progress = condition(deployment, "Progressing").filter(|_| is_current && !is_rolled_out(deployment))?;
+        (progress.reason.as_deref() == Some("ProgressDeadlineExceeded")).then(|| {
+            Cause::new("RolloutStuck", "New workers have not become ready in ten minutes. See `kubectl describe pods`.")
+        })
+    };
+    (workers.iter().find_map(|worker| worker.problem.clone()))
+        .or_else(|| first_problem(workers))
+        .or_else(refused)
+        .or_else(|| workers.iter().find_map(unreachable))
+        .or_else(stuck)
+}
+
+/// A stall comes after what may be its cause, and before a missing topic, which holds up no other.
+fn first_problem(workers: &[Worker]) -> Option<Cause> {
+    let last = [Reason::NoProgress, Reason::UnknownTopic].map(|reason| reason.to_string());
+    let problems = workers.iter().filter_map(Worker::summary).flat_map(|summary| &summary.problems);
+    problems.min_by_key(|problem| last.iter().position(|reason| *reason == problem.reason)).cloned()
+}
+
+fn condition<'a>(deployment: &'a Deployment, kind: &str) -> Option<&'a DeploymentCondition> {
+    deployment.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::observe::ReportSummary;
+    use crate::testing::{at, deployment, settings, sink, worker};
+
+    fn stopped(worker: Worker, partitions: &[i32]) -> Worker {
+        let stop = |partition: &i32| StoppedPartition {
+            topic: "orders".into(),
+            partition: *partition,
+            offset: Some(42),
+            reason: "BadRecord".into(),
+            message: "Not JSON.".into(),
+            since: at(0),
+        };
+        let first_stops = partitions.iter().map(stop).collect();
+        let summary = ReportSummary {
+            partitions: Some(3),
+            first_stops,
+            stop_count: partitions.len(),
+            ..ReportSummary::default()
+        };
+        Worker { report_state: ReportState::Answered(summary), ..worker }
+    }
+
+    fn running() -> (Deployment, Worker) {
+        let deployment = deployment(&sink(json!({})), 3, &settings(&[]));
+        let worker = worker(&deployment);
+        (deployment, worker)
+    }
+
+    #[test]
+    fn a_stopped_partition_is_named_and_counted_once() {
+        let (deployment, worker) = running();
+        let message = "Topic orders, partition 1 is stopped at offset 42 (one of 2): Not JSON.";
+        let workers = [stopped(worker.clone(), &[2]), stopped(worker, &[1, 2])];
+        assert_eq!(assess(&deployment, &workers), Health::Stalled(Cause::new("BadRecord", message)));
+    }
+
+    #[test]
+    fn a_fix_that_is_rolling_out_is_not_failed_by_the_old_workers() {
+        let (deployment, worker) = running();
+        let old = Worker { template_hash: "older".into(), ..stopped(worker, &[1]) };
+        assert!(matches!(assess(&deployment, &[old]), Health::Working(cause) if cause.reason == "RollingOut"));
+    }
+
+    #[test]
+    fn ready_needs_a_report_from_every_worker() {
+        let (deployment, worker) = running();
+        let with = |report_state| assess(&deployment, &[Worker { report_state, ..worker.clone() }]);
+        assert!(matches!(with(worker.report_state.clone()), Health::Ready(_)));
+        assert!(matches!(with(ReportState::Retrying), Health::Working(cause) if cause.reason == "CountingPartitions"));
+        let silent = with(ReportState::Unreachable("timed out".into()));
+        assert!(matches!(silent, Health::Faulty(cause) if cause.reason == "WorkerUnreachable"));
+    }
+
+    #[test]
+    fn a_suspended_sink_is_ready_once_its_workers_are_gone() {
+        let deployment = deployment(&sink(json!({"suspend": true})), 3, &settings(&[]));
+        let leaving = Worker { is_leaving: true, ..worker(&deployment) };
+        assert!(matches!(assess(&deployment, &[leaving]), Health::Working(_)));
+        assert!(matches!(assess(&deployment, &[]), Health::Ready(cause) if cause.reason == "Suspended"));
+    }
+}

@@ -1,0 +1,232 @@
+//! Everything that the partitions of one engine compete for: memory, threads, requests and permits.
+//!
+//! The clients of Kafka and the store have no limit of their own, so the simulation sees every wait for them. Permits are
+//! taken in one order, so that no wait is circular: memory for an entry, a permit to replay, a permit to publish, and last
+//! one for a request to the store, which is held only while that request is out.
+
+mod pace;
+mod permit;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use s3sink_api::spec::Isolation;
+
+pub(crate) use self::pace::Backlog;
+use self::pace::Pace;
+pub(crate) use self::permit::Permit;
+use self::permit::Permits;
+use crate::buffer::Task;
+use crate::limits::Limits;
+use crate::message::{KafkaRequest, Lane, Request, StoreRequest};
+use crate::time::Instant;
+
+/// Batches are declared only while those before them need fewer rounds of requests than this.
+/// That keeps the store busy, and leaves little to finish at a shutdown or to replay after a crash.
+const BACKLOG_ROUNDS: usize = 4;
+/// An entry up to this fraction of the memory for entries is not worth counting.
+const SMALL_ENTRY: usize = 512;
+
+pub(crate) struct Budget {
+    pub limits: Limits,
+    pub entry_memory: Permits,
+    pub replays: Permits,
+    pub publishing: Permits,
+    pub store_requests: Permits,
+    pub upload_memory: Permits,
+    jobs: Permits,
+    replay_lead: Permits,
+    /// That of the replays that are running.
+    replay_isolation: Isolation,
+    /// The memory of all batches.
+    pub batch_bytes: usize,
+    /// What batches may hold now: less than planned while the process is larger than planned.
+    pub allowed_bytes: usize,
+    /// Records that are read but not yet in a batch, for each lane.
+    inbox_bytes: [usize; 2],
+    /// Of the batches that have a permit to publish.
+    pub backlog: Backlog,
+    pace: Pace,
+    /// Memory is short, and uploads will free enough of it.
+    pub is_waiting_for_store: bool,
+    /// Set once a partition has found no room for an upload, so that smaller ones do not keep overtaking it.
+    pub is_upload_queued: bool,
+    /// The spool was full or failing, and is left alone until then.
+    pub spool_rests_until: Instant,
+}
+
+/// What a request takes for as long as it is out.
+pub(crate) struct Charge {
+    upload_bytes: usize,
+    _permits: [Permit; 3],
+}
+
+pub(crate) struct ReplayPermit {
+    _replay: Permit,
+    /// Held by the one replay that goes on however short memory is. The others make way for it.
+    lead: Option<Permit>,
+}
+
+impl ReplayPermit {
+    pub fn is_lead(&self) -> bool {
+        self.lead.is_some()
+    }
+
+    pub fn try_to_lead(&mut self, budget: &Budget) {
+        if self.lead.is_none() {
+            self.lead = budget.replay_lead.try_take(1);
+        }
+    }
+}
+
+impl Budget {
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            entry_memory: Permits::new(limits.entry_bytes),
+            replays: Permits::new(limits.replays),
+            publishing: Permits::new(limits.store_requests),
+            store_requests: Permits::new(limits.store_requests),
+            upload_memory: Permits::new(limits.upload_bytes),
+            // Two for each thread, so that none waits for the engine between jobs.
+            jobs: Permits::new(2 * limits.threads),
+            replay_lead: Permits::new(1),
+            replay_isolation: Isolation::default(),
+            batch_bytes: 0,
+            allowed_bytes: limits.buffer_bytes,
+            inbox_bytes: [0; 2],
+            backlog: Backlog::default(),
+            pace: Pace::new(limits.store_requests),
+            is_waiting_for_store: false,
+            is_upload_queued: false,
+            spool_rests_until: Instant::START,
+            limits,
+        }
+    }
+
+    /// No setting bounds the Kafka client or the allocator, so what they take beyond their share is taken from batches.
+    pub fn on_resident(&mut self, resident_bytes: usize) {
+        let other_bytes = resident_bytes.saturating_sub(self.held_bytes());
+        let left_bytes = (self.limits.memory_bytes / 16 * 13).saturating_sub(other_bytes);
+        self.allowed_bytes = left_bytes.clamp(self.limits.buffer_bytes / 4, self.limits.buffer_bytes);
+    }
+
+    /// Batches, and the uploads that have outgrown their own share.
+    pub fn held_bytes(&self) -> usize {
+        self.batch_bytes + self.upload_memory.used().saturating_sub(self.limits.upload_bytes)
+    }
+
+    /// All memory that is charged to records.
+    pub fn record_bytes(&self) -> usize {
+        self.batch_bytes + self.upload_memory.used() + self.inbox_bytes.iter().sum::<usize>()
+    }
+
+    /// Whether batches may take more records.
+    pub fn has_memory(&self) -> bool {
+        self.held_bytes() < self.allowed_bytes && !self.is_waiting_for_store
+    }
+
+    pub fn has_free_thread(&self) -> bool {
+        self.jobs.free() > 0
+    }
+
+    /// The share in use of whatever is scarcest now: threads, upload memory or store requests.
+    pub fn utilisation(&self) -> f64 {
+        let shares = [
+            (self.jobs.used(), self.limits.threads),
+            (self.upload_memory.used(), self.limits.upload_bytes),
+            (self.store_requests.used(), self.limits.store_requests),
+        ];
+        shares.map(|(used, limit)| used as f64 / limit as f64).into_iter().fold(0.0, f64::max).min(1.0)
+    }
+
+    pub fn inbox_bytes(&self, lane: Lane) -> usize {
+        self.inbox_bytes[lane as usize]
+    }
+
+    pub fn is_inbox_full(&self, lane: Lane) -> bool {
+        let limit = match lane {
+            Lane::Main => self.limits.inbox_bytes,
+            Lane::Replay => 2 * self.limits.piece_bytes,
+        };
+        self.inbox_bytes(lane) >= limit
+    }
+
+    pub fn add_to_inbox(&mut self, lane: Lane, bytes: usize) {
+        self.inbox_bytes[lane as usize] += bytes;
+    }
+
+    pub fn recount_inboxes(&mut self, inboxes: impl Iterator<Item = (Lane, usize)>) {
+        self.inbox_bytes = [0; 2];
+        inboxes.for_each(|(lane, bytes)| self.add_to_inbox(lane, bytes));
+    }
+
+    pub fn permit_for_entry(&self, bytes: usize) -> Option<Permit> {
+        let is_small = bytes <= self.limits.entry_bytes / SMALL_ENTRY;
+        self.entry_memory.try_take(if is_small { 0 } else { bytes })
+    }
+
+    /// Replays share one Kafka client, and a client has one isolation level.
+    pub fn permit_to_replay(&mut self, isolation: Isolation, must_lead: bool) -> Option<ReplayPermit> {
+        let is_first = self.replays.used() == 0;
+        let may_join = isolation == self.replay_isolation && self.held_bytes() < self.allowed_bytes / 2 && !must_lead;
+        if !is_first && !may_join {
+            return None;
+        }
+        let replay = self.replays.try_take(1)?;
+        self.replay_isolation = isolation;
+        Some(ReplayPermit { _replay: replay, lead: self.replay_lead.try_take(1) })
+    }
+
+    pub fn permit_to_publish(&mut self, batch: Backlog, now: Instant, deadline: Option<Instant>) -> Option<Permit> {
+        // A batch is encoded by one thread at a time.
+        let is_wanted = self.publishing.used() < 2 * self.limits.threads
+            || (self.backlog.objects < BACKLOG_ROUNDS * self.limits.store_requests
+                && self.backlog.bytes < BACKLOG_ROUNDS * self.limits.upload_bytes);
+        if !is_wanted || !self.has_time_for(self.backlog + batch, now, deadline) {
+            return None;
+        }
+        let permit = self.publishing.try_take(1)?;
+        self.backlog = self.backlog + batch;
+        Some(permit)
+    }
+
+    /// Whether that much would be published by the deadline, if there is one.
+    pub fn has_time_for(&self, backlog: Backlog, now: Instant, deadline: Option<Instant>) -> bool {
+        deadline.is_none_or(|deadline| now + self.pace.estimate(backlog) <= deadline)
+    }
+
+    /// Whether an upload of `bytes` may start. Uploads borrow from the batches' share while that is less than half full.
+    pub fn may_upload(&mut self, bytes: usize) -> bool {
+        let allowed_bytes = self.limits.upload_bytes + (self.allowed_bytes / 2).saturating_sub(self.batch_bytes);
+        let used_bytes = self.upload_memory.used();
+        let fits = used_bytes == 0 || used_bytes + bytes <= allowed_bytes;
+        self.is_upload_queued |= !fits || self.store_requests.free() == 0;
+        !self.is_upload_queued
+    }
+
+    /// Whoever makes a request has checked that there is room for it.
+    pub fn charge(&self, request: &Request) -> Charge {
+        let (jobs, upload_bytes, store_requests) = match request {
+            Request::Work(job, _) => match job.task {
+                Task::Upload { most_bytes, most_requests, .. } => (1, most_bytes, most_requests),
+                Task::Collect { .. } | Task::Spill => (1, 0, 0),
+            },
+            Request::Kafka(KafkaRequest::Forward(letters, _)) => (0, letters.memory_bytes(), 0),
+            Request::Kafka(_) => (0, 0, 0),
+            Request::Store(StoreRequest::Create { bytes, .. }) => (0, bytes.len(), 1),
+            Request::Store(StoreRequest::Put { body, .. } | StoreRequest::UploadPart { body, .. }) => {
+                (0, body.iter().map(Bytes::len).sum(), 1)
+            }
+            Request::Store(_) => (0, 0, 1),
+        };
+        let permits =
+            [self.jobs.take(jobs), self.upload_memory.take(upload_bytes), self.store_requests.take(store_requests)];
+        Charge { upload_bytes, _permits: permits }
+    }
+
+    /// The store has served a request, which is still charged.
+    pub fn note_pace(&mut self, charge: &Charge, took: Duration) {
+        let in_flight = Backlog { objects: self.store_requests.used(), bytes: self.upload_memory.used() };
+        self.pace.note(charge.upload_bytes, took, in_flight);
+    }
+}

@@ -1,0 +1,372 @@
+//! The hot path: each record gets its verdict and goes into its object.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use s3sink_api::report::Reason;
+use s3sink_api::spec::{OnBadRecord, OnTombstone};
+use s3sink_format::record::{Chunk, Record};
+use s3sink_format::{Decoder, FileType, Row, Verdict};
+use s3sink_ledger::{Fault, MAX_ENTRY_BYTES, Offset, OffsetsHash};
+
+use super::dead_letter::{self, DEAD_LETTER_SCHEMA, DeadLetters, Rejection};
+use super::object::Object;
+use super::replay_plan::Place;
+use super::rows::Rows;
+use super::{Buffer, DEAD_LETTER_TYPE};
+use crate::flush::FlushReason;
+use crate::limits::{MAX_RECORD_BYTES, MIB};
+
+/// A power of two, so that the list of objects is full when the batch closes.
+const MAX_OBJECTS: usize = 1 << 17;
+const MAX_FILE_TYPES: usize = 1_000;
+const MAX_DEAD_LETTERS: usize = 100_000;
+/// S3 takes 10,000 parts; the rest is room for the last block.
+const MAX_PARTS: u64 = 9_900;
+/// An object's members in a ledger entry, beside its key, folder and schema.
+const DECLARED_OBJECT_BYTES: usize = 122;
+/// An object closes once it is within this fraction of `flush.objectSize`, so that its last blocks are not tiny.
+const SIZE_MARGIN: u64 = 50;
+const LISTED: &str = "it is listed in errors.skip";
+
+pub struct Collected {
+    /// The next offset to collect.
+    pub position: Offset,
+    /// The records that were not collected.
+    pub rest: VecDeque<Chunk>,
+    pub halt: Option<Halt>,
+    pub forward: Option<DeadLetters>,
+}
+
+pub enum Halt {
+    Full(FlushReason),
+    /// The record at the position stops the partition.
+    Stop(Rejection),
+    /// The record at the position needs a schema that has not arrived.
+    NeedsSchema(Option<Fault>),
+    /// A replay has passed the end of its entry.
+    End,
+}
+
+/// The state of one job.
+struct Cursor {
+    /// Rows tend to go where the previous row went.
+    last_object: usize,
+    /// Set by a row that fills the batch; it closes after that record.
+    full: Option<FlushReason>,
+    /// The offset of the record at hand, or else the next one.
+    position: Offset,
+    /// The records that are not to be decoded.
+    listed: Vec<Offset>,
+    forward: Option<DeadLetters>,
+}
+
+impl Buffer {
+    pub fn collect(&mut self, mut chunks: VecDeque<Chunk>, from: Offset) -> Result<Collected, Fault> {
+        let listed = match &self.plan {
+            Some(plan) => plan.entry.listed.clone(),
+            None => self.config.listed(&self.partition).collect(),
+        };
+        let mut cursor = Cursor { last_object: 0, full: None, position: from, listed, forward: None };
+        let halt = catch_unwind(AssertUnwindSafe(|| self.take_all(&mut chunks, &mut cursor))).unwrap_or_else(|_| {
+            let message = format!(
+                "the record at offset {} of {} set off a bug; please report it with the worker's log, \
+                 and list the record in errors.skip to go on",
+                cursor.position, self.partition
+            );
+            Err(Fault::new(Reason::EncodingFailed, message))
+        })?;
+        Ok(Collected { position: cursor.position, rest: chunks, halt, forward: cursor.forward })
+    }
+
+    fn take_all(&mut self, chunks: &mut VecDeque<Chunk>, cursor: &mut Cursor) -> Result<Option<Halt>, Fault> {
+        let (config, partition) = (self.config.clone(), self.partition.clone());
+        let mut decoder = config.format.decoder(&partition.topic, partition.index, self.clock_ms);
+        // Rows can be far larger than their records, and the engine sees memory only between jobs.
+        let most_bytes = self.footprint.total() + 3 * config.limits.piece_bytes;
+        let (mut halt, mut has_room) = (None, true);
+
+        while let Some(chunk) = chunks.front_mut().filter(|_| halt.is_none() && has_room) {
+            let mut records = chunk.records();
+            let mut unread_bytes = records.remaining_bytes();
+            while let Some(record) = records.next() {
+                if Offset(record.offset) >= cursor.position {
+                    cursor.position = Offset(record.offset);
+                    halt = self.take(&record, &mut decoder, cursor)?;
+                    if halt.is_some() {
+                        break;
+                    }
+                    cursor.position = cursor.position.next();
+                }
+                unread_bytes = records.remaining_bytes();
+                halt = cursor.full.filter(|_| self.plan.is_none()).map(Halt::Full);
+                has_room = self.footprint.total() < most_bytes;
+                if halt.is_some() || !has_room {
+                    break;
+                }
+            }
+            chunk.keep_last(unread_bytes);
+            if chunk.is_empty() {
+                chunks.pop_front();
+            }
+        }
+        Ok(halt)
+    }
+
+    /// A halt means that the record was not taken.
+    #[inline]
+    fn take(
+        &mut self,
+        record: &Record<'_>,
+        decoder: &mut Decoder<'_>,
+        cursor: &mut Cursor,
+    ) -> Result<Option<Halt>, Fault> {
+        let offset = Offset(record.offset);
+        let is_in_skip = cursor.listed.binary_search(&offset).is_ok();
+        let is_listed = match &self.plan {
+            None => is_in_skip,
+            Some(plan) if offset >= plan.entry.end => return Ok(Some(Halt::End)),
+            Some(plan) => plan.is_dead_letter(offset),
+        };
+        // Headers do not count, because they are not always read.
+        let bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
+        let is_decoded = bytes <= MAX_RECORD_BYTES && !is_in_skip;
+        let verdict = if bytes > MAX_RECORD_BYTES {
+            Verdict::Bad(format!(
+                "its key and value have {bytes} bytes, and the limit is {} MiB",
+                MAX_RECORD_BYTES / MIB
+            ))
+        } else if is_in_skip && record.value.is_none() {
+            Verdict::Tombstone
+        } else if is_in_skip {
+            Verdict::Bad(LISTED.to_owned())
+        } else {
+            decoder.decode(record)
+        };
+        let (reason, cause) = match verdict {
+            Verdict::Store { folder, time_ms, rows } if !is_listed => {
+                let halt = self.store(record, folder, time_ms, &rows, cursor)?;
+                self.counts.with_undeclared_fields += u64::from(halt.is_none() && decoder.left_out_fields());
+                return Ok(halt);
+            }
+            Verdict::Wait(fault) if !is_listed => return Ok(Some(Halt::NeedsSchema(fault))),
+            Verdict::Bad(cause) => (Reason::BadRecord, cause),
+            Verdict::Tombstone => (Reason::Tombstone, "its value is null".to_owned()),
+            Verdict::Store { .. } | Verdict::Wait(_) => (Reason::BadRecord, LISTED.to_owned()),
+        };
+        let blames_schema = reason == Reason::BadRecord && is_decoded && decoder.blames_schema();
+        let reason = if blames_schema { Reason::UnusableSchema } else { reason };
+        self.counts.lacks_schema |= !is_listed && decoder.has_lacked_schema();
+        self.reject(record, Rejection { reason, cause }, is_listed, cursor)
+    }
+
+    #[inline]
+    fn store(
+        &mut self,
+        record: &Record<'_>,
+        folder: &str,
+        time_ms: Option<i64>,
+        rows: &[Option<Row<'_>>],
+        cursor: &mut Cursor,
+    ) -> Result<Option<Halt>, Fault> {
+        if let (Some(span_ms), Some(time_ms), None) = (self.config.flush.record_time_span_ms, time_ms, &self.plan)
+            && time_ms.saturating_sub(*self.first_time_ms.get_or_insert(time_ms)) >= span_ms
+        {
+            return Ok(Some(Halt::Full(FlushReason::TimeSpan)));
+        }
+        let (hash, mut is_stored) = (OffsetsHash::of(self.partition.index, record.offset, record.timestamp_ms), false);
+        for row in rows.iter().flatten() {
+            if self.plan.is_none() || self.admits(folder, row.shape.id(), hash) {
+                let file_type = self.file_type_number(row.shape, cursor);
+                self.append(hash, folder, file_type, row.parts, cursor)?;
+                is_stored = true;
+            }
+        }
+        self.counts.records += u64::from(is_stored);
+        if self.counts.records >= self.config.flush.records {
+            cursor.full = Some(FlushReason::Records);
+        }
+        Ok(None)
+    }
+
+    #[cold]
+    fn reject(
+        &mut self,
+        record: &Record<'_>,
+        rejection: Rejection,
+        is_listed: bool,
+        cursor: &mut Cursor,
+    ) -> Result<Option<Halt>, Fault> {
+        let layout = &self.config.layout;
+        let is_tombstone = rejection.reason == Reason::Tombstone;
+        // Skipping would drop every record of the schema. A replay can only repeat what its entry did.
+        let may_skip = rejection.reason != Reason::UnusableSchema || self.plan.is_some();
+        match (is_tombstone, layout.on_bad_record) {
+            _ if is_listed => self.dead_letter(record, rejection, cursor)?,
+            (true, _) if layout.on_tombstone == OnTombstone::Skip => self.counts.tombstones += 1,
+            (false, OnBadRecord::Skip) if may_skip => self.counts.skipped += 1,
+            _ if self.plan.is_some() => self.counts.strays += 1,
+            (false, OnBadRecord::DeadLetter) => self.dead_letter(record, rejection, cursor)?,
+            _ => return Ok(Some(Halt::Stop(rejection))),
+        }
+        Ok(None)
+    }
+
+    fn dead_letter(&mut self, record: &Record<'_>, rejection: Rejection, cursor: &mut Cursor) -> Result<(), Fault> {
+        let hash = OffsetsHash::of(self.partition.index, record.offset, record.timestamp_ms);
+        if self.admits("", DEAD_LETTER_SCHEMA, hash) {
+            let line = dead_letter::line(&self.partition, record, &rejection);
+            self.append(hash, "", DEAD_LETTER_TYPE, [&line, b"\n"], cursor)?;
+            self.counts.dead_letters += 1;
+        }
+        if self.plan.is_some() {
+            return Ok(());
+        }
+        self.dead_letters.push(Offset(record.offset));
+        self.entry_bytes += 21;
+        if self.dead_letters.len() >= MAX_DEAD_LETTERS {
+            cursor.full = Some(FlushReason::Limit);
+        }
+        if self.config.forwards_dead_letters {
+            let forward = cursor.forward.get_or_insert_with(|| DeadLetters {
+                partition: self.partition.clone(),
+                records: Chunk::default(),
+                rejections: Vec::new(),
+            });
+            let position_only =
+                Record { offset: record.offset, timestamp_ms: record.timestamp_ms, ..Record::default() };
+            forward.records.push(if record.size() > MAX_RECORD_BYTES { &position_only } else { record });
+            forward.rejections.push(rejection);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn file_type_number(&mut self, file_type: &Arc<dyn FileType>, cursor: &mut Cursor) -> u32 {
+        let known = &self.file_types[1..];
+        let found = (known.iter().position(|other| Arc::ptr_eq(other, file_type)))
+            .or_else(|| known.iter().position(|other| other.id() == file_type.id()));
+        if let Some(at) = found {
+            return at as u32 + 1;
+        }
+        // The batch may keep it long after the cache has let it go. The more batches share it, the less each pays.
+        self.footprint.fixed_bytes += file_type.memory_bytes() / Arc::strong_count(file_type);
+        self.file_types.push(file_type.clone());
+        if self.file_types.len() > MAX_FILE_TYPES {
+            cursor.full = Some(FlushReason::Limit);
+        }
+        self.file_types.len() as u32 - 1
+    }
+
+    /// Whether a row is kept, which only in a replay it may not be.
+    fn admits(&mut self, folder: &str, schema: &str, hash: OffsetsHash) -> bool {
+        let place = self.plan.as_mut().map_or(Place::ThisPass, |plan| plan.place(folder, schema, hash));
+        self.counts.strays += u64::from(place == Place::Undeclared);
+        place == Place::ThisPass
+    }
+
+    #[inline]
+    fn append(
+        &mut self,
+        hash: OffsetsHash,
+        folder: &str,
+        file_type: u32,
+        parts: [&[u8]; 2],
+        cursor: &mut Cursor,
+    ) -> Result<(), Fault> {
+        let is_it = |object: &Object| object.file_type == file_type && *object.folder == *folder;
+        if !self.objects.get(cursor.last_object).is_some_and(is_it) {
+            let found =
+                self.index.find(self.hasher.hash_one((folder, file_type)), |&at| is_it(&self.objects[at as usize]));
+            cursor.last_object =
+                found.map(|&at| at as usize).unwrap_or_else(|| self.open_object(folder, file_type, cursor));
+        }
+        let object = &mut self.objects[cursor.last_object];
+        object.records += 1;
+        object.hash.add(hash);
+        self.footprint.spillable_bytes += object.rows.push(parts, self.config.limits.piece_bytes);
+        self.largest_object_bytes = self.largest_object_bytes.max(object.rows.total_bytes() + object.waiting_bytes());
+        // Encoding while the next row would still fit keeps a block within the memory that its rows have.
+        if object.rows.total_bytes() + (parts[0].len() * 2).min(object.encode_at / SIZE_MARGIN as usize)
+            >= object.encode_at
+        {
+            self.encode_block(cursor)?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn open_object(&mut self, folder: &str, file_type: u32, cursor: &mut Cursor) -> usize {
+        let mut object = Object {
+            folder: folder.into(),
+            file_type,
+            first_offset: cursor.position,
+            records: 0,
+            hash: OffsetsHash::default(),
+            rows: Rows::default(),
+            encode_at: 0,
+            encoded: None,
+        };
+        object.encode_at = self.next_block_bytes(&object);
+        self.config.format.note_object(
+            &self.partition.topic,
+            folder,
+            &*self.file_types[file_type as usize],
+            self.clock_ms,
+        );
+        self.entry_bytes += DECLARED_OBJECT_BYTES + json_bytes(&self.key(&object)) + json_bytes(folder);
+        self.entry_bytes += json_bytes(self.schema(file_type));
+        self.footprint.fixed_bytes += object.footprint().fixed_bytes;
+        self.objects.push(object);
+
+        let index = self.objects.len() - 1;
+        let hash = |&at: &u32| {
+            let object = &self.objects[at as usize];
+            self.hasher.hash_one((&*object.folder, object.file_type))
+        };
+        self.index.insert_unique(hash(&(index as u32)), index as u32, hash);
+        // One record can open three objects.
+        if self.objects.len() + 3 > MAX_OBJECTS || self.entry_bytes > MAX_ENTRY_BYTES / 8 * 7 {
+            cursor.full = Some(FlushReason::Limit);
+        }
+        index
+    }
+
+    #[cold]
+    fn encode_block(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
+        let index = cursor.last_object;
+        let (part_bytes, piece_bytes) = (self.config.limits.part_bytes, self.config.limits.piece_bytes);
+        let had_full_part = self.objects[index].waiting_bytes() >= part_bytes;
+        let stored_bytes = self.change(index, |object, file_type, segment| {
+            object.encode(file_type, segment, piece_bytes, false).map(|encoded| encoded.stored_bytes)
+        })?;
+        self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
+        if !had_full_part && self.objects[index].waiting_bytes() >= part_bytes {
+            self.full_parts.push_back(index as u32);
+        }
+        let target_bytes = self.config.flush.object_bytes;
+        if stored_bytes >= target_bytes - target_bytes / SIZE_MARGIN {
+            cursor.full = Some(FlushReason::Size);
+        } else if stored_bytes >= MAX_PARTS * part_bytes as u64 {
+            cursor.full = Some(FlushReason::Limit);
+        }
+        Ok(())
+    }
+
+    /// A whole block, or the raw bytes that should bring the object to `flush.objectSize` at its ratio so far.
+    fn next_block_bytes(&self, object: &Object) -> usize {
+        let block_bytes = self.file_types[object.file_type as usize].block_bytes().min(self.config.limits.block_bytes);
+        let (raw_bytes, stored_bytes) =
+            object.encoded.as_ref().map_or((0, 0), |encoded| (encoded.raw_bytes, encoded.stored_bytes));
+        let ratio = if stored_bytes == 0 { 1.0 } else { raw_bytes as f64 / stored_bytes as f64 };
+        let missing_bytes = self.config.flush.object_bytes.saturating_sub(stored_bytes);
+        block_bytes.min((missing_bytes as f64 * ratio) as usize)
+    }
+}
+
+/// The most that the text takes inside a JSON string.
+fn json_bytes(text: &str) -> usize {
+    text.bytes().map(|byte| if byte < 0x20 || byte == b'"' || byte == b'\\' { 6 } else { 1 }).sum()
+}

@@ -1,0 +1,116 @@
+//! One object of a batch, from its first row to its last part.
+
+use std::io;
+
+use s3sink_api::report::Reason;
+use s3sink_format::{Encoder, FileType};
+use s3sink_ledger::{Fault, Offset, OffsetsHash};
+
+use super::blocks::Blocks;
+use super::rows::{DrainError, Rows};
+use super::spool::SpoolSegment;
+
+pub struct Object {
+    pub folder: Box<str>,
+    /// An index into the batch's file types.
+    pub file_type: u32,
+    pub first_offset: Offset,
+    pub records: u64,
+    pub hash: OffsetsHash,
+    pub rows: Rows,
+    /// The raw size at which the rows are next encoded.
+    pub encode_at: usize,
+    /// Absent until the first block, so that a small object costs only its rows.
+    pub encoded: Option<Box<Encoded>>,
+}
+
+pub struct Encoded {
+    /// `None` once the file is ended.
+    encoder: Option<Box<dyn Encoder>>,
+    pub blocks: Blocks,
+    pub raw_bytes: u64,
+    pub stored_bytes: u64,
+    pub parts_sent: u32,
+}
+
+/// Memory that a spill would free, and memory that only publishing frees.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Footprint {
+    pub spillable_bytes: usize,
+    pub fixed_bytes: usize,
+}
+
+impl Footprint {
+    pub fn total(self) -> usize {
+        self.spillable_bytes + self.fixed_bytes
+    }
+
+    pub fn replace(&mut self, before: Self, after: Self) {
+        self.spillable_bytes = self.spillable_bytes + after.spillable_bytes - before.spillable_bytes;
+        self.fixed_bytes = self.fixed_bytes + after.fixed_bytes - before.fixed_bytes;
+    }
+}
+
+impl Object {
+    pub fn footprint(&self) -> Footprint {
+        let mut footprint = Footprint {
+            spillable_bytes: self.rows.memory_bytes(),
+            fixed_bytes: self.folder.len().next_multiple_of(16),
+        };
+        if let Some(encoded) = &self.encoded {
+            let encoder_bytes = encoded.encoder.as_ref().map_or(0, |encoder| encoder.memory_bytes());
+            footprint.spillable_bytes += encoded.blocks.memory_bytes();
+            footprint.fixed_bytes += size_of::<Encoded>() + encoded.blocks.index_bytes() + encoder_bytes;
+        }
+        footprint
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.encoded.as_ref().map_or(0, |encoded| encoded.blocks.waiting_bytes())
+    }
+
+    /// Encodes all raw rows as one block. Does nothing once the `last` block is written.
+    pub fn encode(
+        &mut self,
+        file_type: &dyn FileType,
+        segment: &mut SpoolSegment,
+        piece_bytes: usize,
+        last: bool,
+    ) -> Result<&mut Encoded, Fault> {
+        let encoded = self.encoded.get_or_insert_with(|| {
+            let encoder = Some(file_type.encoder());
+            Box::new(Encoded { encoder, blocks: Blocks::default(), raw_bytes: 0, stored_bytes: 0, parts_sent: 0 })
+        });
+        let Some(encoder) = &mut encoded.encoder else { return Ok(encoded) };
+        encoded.raw_bytes += self.rows.total_bytes() as u64;
+        let mut out = Vec::new();
+        self.rows.drain(segment, piece_bytes, |rows, count| encoder.write(rows, count, &mut out)).map_err(|error| {
+            match error {
+                DrainError::Spool(error) => spool_fault(&error),
+                DrainError::Consumer(error) => encoding_fault(&error),
+            }
+        })?;
+        encoder.end_block(last, &mut out).map_err(|error| encoding_fault(&error))?;
+        for bytes in out {
+            encoded.stored_bytes += bytes.len() as u64;
+            encoded.blocks.push(bytes);
+        }
+        if last {
+            encoded.encoder = None;
+        }
+        Ok(encoded)
+    }
+}
+
+pub fn spool_fault(error: &io::Error) -> Fault {
+    let message =
+        format!("the spool's disk failed: {error}; nothing is lost, but objects are smaller until it is mended");
+    Fault::new(Reason::SpoolFailed, message)
+}
+
+fn encoding_fault(error: &io::Error) -> Fault {
+    Fault::new(
+        Reason::EncodingFailed,
+        format!("a block could not be encoded: {error}; this is a bug, please report it"),
+    )
+}

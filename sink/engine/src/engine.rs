@@ -1,0 +1,249 @@
+//! The engine's entry points: `apply` takes an event, and `decide` gives the commands that follow.
+
+#[cfg(test)]
+mod gauges;
+mod pressure;
+
+use std::time::Duration;
+
+use s3sink_api::report::{Jump, PartitionReport, Problem, Reason, Totals, TypeChange};
+use s3sink_ledger::{Fault, PartitionId, TopicId};
+
+#[cfg(test)]
+pub use self::gauges::Gauges;
+use crate::context::{Context, Requester};
+use crate::first_start::FirstStart;
+use crate::incident::Incident;
+use crate::message::{Answer, Command, Event, Input, Lane, PartitionSerial, Reply, StreamId};
+use crate::partition::Partition;
+use crate::settings::Settings;
+use crate::time::Time;
+
+/// A store that answers none of its requests for this long is down. One that answers slowly is just work.
+const STORE_SILENCE: Duration = Duration::from_secs(10);
+/// More workers would have these too.
+const SHARED_PROBLEMS: [Reason; 7] = [
+    Reason::BucketNotFound,
+    Reason::StoreAccessDenied,
+    Reason::StoreCredentialsFailed,
+    Reason::StoreUnavailable,
+    Reason::StoreRefused,
+    Reason::RegistryUnavailable,
+    Reason::DeadLetterTopicFailed,
+];
+
+pub struct Engine {
+    context: Context,
+    first_start: FirstStart,
+    /// In the order of their serial numbers.
+    partitions: Vec<Partition>,
+    /// Where the next round of decisions begins, so that no partition always asks the budget last.
+    first: usize,
+}
+
+impl Engine {
+    /// `seed` must differ between workers: tokens come from it.
+    pub fn new(settings: Settings, seed: u64) -> Self {
+        let first_start = FirstStart::new(&settings);
+        Self { context: Context::new(settings, seed), first_start, partitions: Vec::new(), first: 0 }
+    }
+
+    /// Counts on from where an earlier engine of this process stopped.
+    pub fn with_totals(mut self, totals: Totals) -> Self {
+        self.context.totals = totals;
+        self
+    }
+
+    pub fn apply(&mut self, event: Event, now: Time) {
+        let context = &mut self.context;
+        context.now = now;
+        match event {
+            Event::Assigned(ids) => {
+                for partition in self.partitions.iter_mut().filter(|partition| ids.contains(&partition.id)) {
+                    partition.release(context);
+                }
+                self.partitions.extend(ids.into_iter().map(|id| Partition::new(id, context)));
+            }
+            Event::Revoked { partitions, grace } => {
+                for partition in self.partitions.iter_mut().filter(|partition| partitions.contains(&partition.id)) {
+                    partition.leave_by(now.steady + grace);
+                }
+            }
+            Event::Input(stream, input) => self.on_input(stream, input),
+            Event::Reply(ticket, result) => match (context.end_request(ticket, &result), result) {
+                (None, _) => {}
+                (Some(_), Ok(Reply(answer))) => self.on_answer(answer),
+                (Some(requester), Err(fault)) => self.on_fault(requester, fault),
+            },
+            Event::TopicSeen(topic, id) => self.on_topic(&topic, Some(&id)),
+            Event::TopicGone(topic) => self.on_topic(&topic, None),
+            Event::LogEnds(ends) => {
+                for partition in &mut self.partitions {
+                    if let Some(&end) = ends.get(&partition.id) {
+                        partition.on_log_end(end);
+                    }
+                }
+            }
+            Event::Resident(bytes) => context.budget.on_resident(bytes),
+        }
+    }
+
+    /// Call it after any events, and at least ten times a second for the timers.
+    pub fn decide(&mut self, now: Time) -> Vec<Command> {
+        let context = &mut self.context;
+        context.now = now;
+        context.budget.is_upload_queued = false;
+        if context.budget.inbox_bytes(Lane::Replay) > 0 {
+            context.activity.replay_heard_at = now.steady;
+        }
+        self.first_start.advance(context);
+        pressure::relieve(&mut self.partitions, &mut context.budget, now.steady);
+
+        // What frees memory goes before what takes it.
+        let count = self.partitions.len();
+        let order = (self.first..count).chain(0..self.first.min(count));
+        let mut first_queued = None;
+        for index in order.clone() {
+            self.partitions[index].advance(context);
+            first_queued = first_queued.or(context.budget.is_upload_queued.then_some(index));
+        }
+        for index in order {
+            self.partitions[index].collect(context);
+        }
+        self.first = first_queued.unwrap_or((self.first + 1) % count.max(1));
+
+        self.partitions.retain(|partition| !partition.is_released());
+        let feeds = self.partitions.iter().filter_map(|partition| Some(&partition.state.pipeline()?.reader.feed));
+        context.budget.recount_inboxes(feeds.map(|feed| (feed.lane(), feed.memory_bytes())));
+        std::mem::take(&mut context.commands)
+    }
+
+    /// Whether a lane's Kafka client should deliver more. While it does not, it stops fetching by itself.
+    pub fn wants_input(&self, lane: Lane) -> bool {
+        !self.context.budget.is_inbox_full(lane)
+    }
+
+    pub fn owned(&self) -> impl Iterator<Item = &PartitionId> {
+        self.partitions.iter().map(|partition| &partition.id)
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = PartitionReport> {
+        self.partitions.iter().map(Partition::report)
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.incidents().map(Incident::problem)
+    }
+
+    pub fn jumps(&self) -> impl Iterator<Item = &Jump> {
+        self.partitions.iter().flat_map(Partition::jumps).chain(self.context.deletions.jumps())
+    }
+
+    pub fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
+        self.context.settings.type_changes()
+    }
+
+    pub fn totals(&self) -> &Totals {
+        &self.context.totals
+    }
+
+    /// Whether a record that is produced from now on is sure to be after the sink's start.
+    pub fn has_started(&self) -> bool {
+        self.first_start.is_done()
+    }
+
+    /// Whether a partition has got nowhere for so long that the worker should be restarted.
+    pub fn is_stuck(&self) -> bool {
+        self.partitions.iter().any(Partition::is_stuck)
+    }
+
+    /// Whether it waits for something that every other worker would wait for too.
+    pub fn is_held(&self) -> bool {
+        let Context { now, activity, budget, .. } = &self.context;
+        let is_store_silent = now.steady >= activity.store_heard_at + STORE_SILENCE && budget.store_requests.used() > 0;
+        is_store_silent || self.incidents().any(|incident| SHARED_PROBLEMS.contains(&incident.reason()))
+    }
+
+    /// All memory that is charged to records.
+    pub fn buffered_bytes(&self) -> usize {
+        self.context.budget.record_bytes()
+    }
+
+    /// The share in use of whatever is scarcest now: threads, upload memory or store requests.
+    pub fn utilisation(&self) -> f64 {
+        self.context.budget.utilisation()
+    }
+
+    fn incidents(&self) -> impl Iterator<Item = &Incident> {
+        let of_partitions = self.partitions.iter().flat_map(Partition::incidents);
+        of_partitions.chain(&self.context.spool_incident).chain(&self.first_start.incident)
+    }
+
+    fn on_input(&mut self, stream: StreamId, input: Input) {
+        let Context { now, totals, budget, activity, .. } = &mut self.context;
+        if let Input::Records(chunk) = &input {
+            totals.records_read += chunk.pushed_records() as u64;
+            totals.bytes_read += chunk.pushed_bytes() as u64;
+        }
+        let bytes = input.memory_bytes();
+        let Some(partition) = find(&mut self.partitions, stream.partition) else { return };
+        let Some(lane) = partition.accept(stream, input, now.steady) else { return };
+        budget.add_to_inbox(lane, bytes);
+        if lane == Lane::Replay {
+            activity.replay_heard_at = now.steady;
+        }
+    }
+
+    fn on_answer(&mut self, answer: Answer) {
+        let Self { context, partitions, first_start, .. } = self;
+        match answer {
+            Answer::FirstStart(answer) => first_start.on_answer(answer, context),
+            Answer::Committed(serial) => {
+                if let Some(partition) = find(partitions, serial) {
+                    partition.on_committed();
+                }
+            }
+            Answer::Recovery(attempt, answer) => {
+                if let Some(partition) = find(partitions, attempt.partition) {
+                    partition.on_recovery_answer(attempt, answer, context);
+                }
+            }
+            Answer::Batch(attempt, batch, answer) => {
+                if let Some(partition) = find(partitions, attempt.partition) {
+                    partition.on_batch_answer(attempt, batch, answer, context);
+                }
+            }
+        }
+    }
+
+    fn on_fault(&mut self, requester: Requester, fault: Fault) {
+        let Self { context, partitions, first_start, .. } = self;
+        match requester {
+            Requester::FirstStart => first_start.on_fault(&fault, context),
+            Requester::Committer(serial) => {
+                if let Some(partition) = find(partitions, serial) {
+                    partition.on_commit_fault(&fault, context);
+                }
+            }
+            Requester::Partition(attempt) => {
+                if let Some(partition) = find(partitions, attempt.partition) {
+                    partition.on_fault(attempt, fault, context);
+                }
+            }
+        }
+    }
+
+    fn on_topic(&mut self, topic: &str, id: Option<&TopicId>) {
+        let context = &mut self.context;
+        context.deletions.on_topic(topic, id, context.now, &mut context.totals);
+        for partition in self.partitions.iter_mut().filter(|partition| *partition.id.topic == *topic) {
+            partition.on_topic(id, context);
+        }
+    }
+}
+
+/// `None` once the partition is released.
+fn find(partitions: &mut [Partition], serial: PartitionSerial) -> Option<&mut Partition> {
+    let index = partitions.binary_search_by_key(&serial, Partition::serial).ok()?;
+    Some(&mut partitions[index])
+}

@@ -1,0 +1,55 @@
+//! Every decision of a worker, with no network and no runtime: events and the time go in, commands come out.
+//!
+//! The same [`Engine`] runs in a worker, in `preview` ([`offline`]) and in the fault simulation. It may use `s3sink-api`,
+//! `s3sink-ledger` and `s3sink-format`. `docs/architecture.md` has the protocol. From the top down:
+//!
+//! - `engine` holds the partitions, and each `partition` goes through `recover`, perhaps `replay`, and then `ingest`.
+//! - Ingest and replay both run a `pipeline`: a `reader` fills a `batch`, and the ledger's `writer` publishes it.
+//! - `flush` says when a batch closes, `restart` and `stop` why a partition drops its work, and `budget` what it may use.
+//! - [`buffer`] holds a batch's records. The work on them, and on the spool's file, runs as jobs on other threads.
+//!
+//! A failed request gives a `Fault`. That becomes a `Restart`, and the partition's `Health` keeps it as a `Stop` or as an
+//! `Incident`, which the report shows as a `Problem`.
+
+mod batch;
+mod budget;
+pub mod buffer;
+mod commit;
+mod context;
+mod engine;
+mod first_start;
+mod flush;
+mod guard;
+mod incident;
+mod ingest;
+mod jumps;
+pub mod limits;
+mod message;
+pub mod offline;
+mod partition;
+mod pipeline;
+mod reader;
+mod recover;
+mod replay;
+mod restart;
+mod settings;
+#[cfg(test)]
+mod simulation;
+mod stall;
+mod stop;
+#[cfg(test)]
+mod tests;
+mod time;
+mod writer;
+
+pub use self::engine::Engine;
+#[cfg(test)]
+pub use self::engine::Gauges;
+pub use self::flush::FlushReason;
+pub use self::guard::Guard;
+pub use self::message::{
+    Command, Commit, CreateOutcome, Event, File, Found, Input, KafkaRequest, Lane, Listed, LogState, PutOutcome, Read,
+    Reply, Request, Responder, StartAt, StoreRequest, StreamId, Target, Ticket, UploadId,
+};
+pub use self::settings::Settings;
+pub use self::time::{Instant, Time};

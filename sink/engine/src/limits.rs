@@ -1,0 +1,92 @@
+//! How one memory limit is shared out.
+
+pub const MIB: usize = 1 << 20;
+/// The least memory in which a worker runs.
+pub const MIN_MEMORY_BYTES: usize = 128 * MIB;
+/// A larger record is a bad record.
+pub const MAX_RECORD_BYTES: usize = 16 * MIB;
+const MIN_PART_BYTES: usize = 5 * MIB;
+/// A compressor, a block going in and coming out, and what one job may add to its batch.
+const THREAD_BYTES: usize = 12 * MIB;
+/// A request and its connection take about a twentieth of this, out of the process's own share.
+const MEMORY_PER_REQUEST: usize = 2 * MIB;
+/// Well below the usual limit of 1,024 open files.
+const MAX_STORE_REQUESTS: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub memory_bytes: usize,
+    /// For the Kafka client's prefetch.
+    pub kafka_bytes: usize,
+    /// Records that are read but not yet routed.
+    pub inbox_bytes: usize,
+    /// Open and closed batches: rows, encoded blocks, encoders and bookkeeping.
+    pub buffer_bytes: usize,
+    /// Request bodies in flight. Reserved, so that a full buffer can always be published.
+    pub upload_bytes: usize,
+    /// `s3.partSize`, or less where that would not fit.
+    pub part_bytes: usize,
+    /// The most raw rows that an object gathers before they are encoded.
+    pub block_bytes: usize,
+    /// The records given to one job, and the size of one run of raw rows.
+    pub piece_bytes: usize,
+    pub threads: usize,
+    /// Requests to the store in flight, and batches that are being published.
+    pub store_requests: usize,
+    /// Replays that run side by side.
+    pub replays: usize,
+    /// The ledger entries that partitions hold while they recover, by their stored size.
+    pub entry_bytes: usize,
+}
+
+impl Limits {
+    pub fn new(memory_bytes: usize, cores: usize, part_bytes: usize) -> Self {
+        let process_bytes = 24 * MIB + memory_bytes / 16;
+        let kafka_bytes = (memory_bytes / 5).min(256 * MIB);
+        let inbox_bytes = (memory_bytes / 32).min(32 * MIB);
+        let upload_bytes = memory_bytes / 8;
+        let threads = cores.min(memory_bytes / (96 * MIB)).clamp(1, 16);
+        let reserved = process_bytes + kafka_bytes + inbox_bytes + upload_bytes + threads * THREAD_BYTES;
+        let buffer_bytes = memory_bytes.saturating_sub(reserved);
+        // One object, with a part and a block pending, must fit in the buffer.
+        let share = buffer_bytes / 3;
+        let store_requests = (memory_bytes / MEMORY_PER_REQUEST).min(MAX_STORE_REQUESTS);
+        Self {
+            memory_bytes,
+            kafka_bytes,
+            inbox_bytes,
+            buffer_bytes,
+            upload_bytes,
+            part_bytes: part_bytes.min(upload_bytes).min(share).max(MIN_PART_BYTES),
+            block_bytes: share,
+            piece_bytes: MIB,
+            threads,
+            store_requests,
+            replays: store_requests / 4,
+            entry_bytes: 8 * MIB,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shares_fit_in_every_limit_and_one_object_fits_in_the_buffer() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..10_000 {
+            let memory = MIN_MEMORY_BYTES + (random.usize(..64 << 30) >> random.u32(..16));
+            let limits = Limits::new(memory, random.usize(1..200), random.usize(MIN_PART_BYTES..5 << 30));
+            let shares = limits.kafka_bytes + limits.inbox_bytes + limits.buffer_bytes + limits.upload_bytes;
+            assert!(shares + limits.threads * THREAD_BYTES + 24 * MIB < memory, "{limits:?}");
+            assert!(limits.part_bytes + limits.block_bytes + 2 * MIB < limits.buffer_bytes, "{limits:?}");
+            assert!((MIN_PART_BYTES..=limits.upload_bytes).contains(&limits.part_bytes), "{limits:?}");
+        }
+    }
+
+    #[test]
+    fn the_default_part_size_holds_from_256_mib() {
+        assert_eq!(Limits::new(256 * MIB, 64, 25 * MIB).part_bytes, 25 * MIB);
+    }
+}

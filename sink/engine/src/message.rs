@@ -1,0 +1,100 @@
+//! What goes into the engine and what comes out. No type here belongs to a Kafka or S3 client.
+
+mod reply;
+mod request;
+mod values;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use s3sink_api::spec::Isolation;
+use s3sink_format::record::Chunk;
+use s3sink_ledger::{Fault, Offset, PartitionId, TopicId};
+
+pub(crate) use self::reply::{
+    Answer, Attempt, BatchAnswer, BatchId, ClaimAnswer, FirstStartAnswer, PartitionSerial, RecoveryAnswer,
+};
+pub use self::reply::{Reply, Responder, Ticket};
+pub use self::request::{KafkaRequest, Request, StoreRequest};
+pub use self::values::{Commit, CreateOutcome, File, Found, Listed, LogState, PutOutcome, StartAt, Target, UploadId};
+
+pub enum Event {
+    Assigned(Vec<PartitionId>),
+    /// Publish what can be within `grace`, and drop the rest.
+    Revoked {
+        partitions: Vec<PartitionId>,
+        grace: Duration,
+    },
+    Input(StreamId, Input),
+    Reply(Ticket, Result<Reply, Fault>),
+    /// The id that a topic has now.
+    TopicSeen(Arc<str>, TopicId),
+    /// A topic that was seen before does not exist any more.
+    TopicGone(Arc<str>),
+    /// Where the logs of owned partitions end now.
+    LogEnds(BTreeMap<PartitionId, Offset>),
+    /// The memory that the process really occupies.
+    Resident(usize),
+}
+
+pub enum Command {
+    /// Must be answered with exactly one [`Event::Reply`].
+    Request(Ticket, Request),
+    Read(Read),
+    StopReading(Lane, PartitionId),
+    Abort(UploadId),
+    /// Abort uploads to this key that a dead worker left. The object exists, so they can never complete.
+    Sweep(String),
+    /// The engine has let go of a revoked partition. `is_settled`: all that it declared is published and committed.
+    Released {
+        partition: PartitionId,
+        is_settled: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Read {
+    pub stream: StreamId,
+    pub lane: Lane,
+    pub partition: PartitionId,
+    pub topic_id: TopicId,
+    pub from: Offset,
+    pub isolation: Isolation,
+    pub with_headers: bool,
+}
+
+/// One reading of a partition from one offset. Input from an earlier reading is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub struct StreamId {
+    pub(crate) partition: PartitionSerial,
+    pub(crate) serial: u64,
+}
+
+/// Replays have a Kafka client to themselves, so that they can use their entries' isolation and never queue behind
+/// other records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Main,
+    Replay,
+}
+
+/// What a stream delivers, in order.
+#[derive(Debug)]
+pub enum Input {
+    Records(Chunk),
+    /// The log ends at this offset for now, and everything before it has been delivered.
+    Position(Offset),
+    /// The next offset is not in the log. `cut`: the client saw the log diverge.
+    OutOfRange {
+        cut: bool,
+    },
+    /// The partition cannot be read.
+    Failed(Fault),
+}
+
+impl Input {
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + if let Self::Records(chunk) = self { chunk.memory_bytes() } else { 0 }
+    }
+}

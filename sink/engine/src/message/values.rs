@@ -1,0 +1,82 @@
+//! The values that requests and replies carry.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use s3sink_ledger::{Offset, PartitionId, TopicId};
+
+#[derive(Clone, Debug)]
+pub struct LogState {
+    pub topic_id: TopicId,
+    pub start: Offset,
+    pub end: Offset,
+    /// The group's offset and its metadata.
+    pub committed: Option<(Offset, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StartAt {
+    /// The first record at or after this time, or else the log's end.
+    Time(i64),
+    /// No offsets, but a fault if the group has none either.
+    Committed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Commit {
+    pub partition: PartitionId,
+    pub offset: Offset,
+    pub metadata: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub key: String,
+    pub size: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct File {
+    pub key: String,
+    pub bytes: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub key: String,
+    pub token: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UploadId(pub(crate) u64);
+
+/// What is at an object's key.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Found {
+    Nothing,
+    /// An object, with its token if it has one.
+    Object(Option<String>),
+}
+
+impl Found {
+    pub fn has_token(&self, token: &str) -> bool {
+        matches!(self, Self::Object(Some(found)) if found == token)
+    }
+}
+
+/// Of creating one of the ledger's files.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CreateOutcome {
+    /// The key has these very bytes now.
+    Created,
+    /// The key has other bytes.
+    Taken,
+}
+
+/// Of creating a data object.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PutOutcome {
+    Created,
+    /// With what is at its key instead.
+    NotCreated(Found),
+}

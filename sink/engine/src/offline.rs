@@ -1,0 +1,188 @@
+//! The real engine on records in memory, with no Kafka and no S3.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::io;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use s3sink_api::S3Sink;
+use s3sink_api::report::{PartitionReport, Totals, TypeChange};
+use s3sink_format::SchemaSource;
+use s3sink_format::record::Chunk;
+use s3sink_ledger::{Offset, PartitionId, TopicId};
+
+use crate::buffer::Spool;
+use crate::engine::Engine;
+use crate::limits::Limits;
+use crate::message::{
+    Command, CreateOutcome, Event, File, Found, Input, KafkaRequest, Lane, LogState, PutOutcome, Reply, Request,
+    StoreRequest, StreamId, UploadId,
+};
+use crate::settings::Settings;
+use crate::time::Time;
+
+const MEMORY_BYTES: usize = 1 << 30;
+/// Unlike a worker, a command that someone is waiting for gives up on a registry that does not answer.
+const REGISTRY_PATIENCE: Duration = Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_millis(1);
+
+pub struct Outcome {
+    pub totals: Totals,
+    pub partitions: Vec<PartitionReport>,
+    pub type_changes: Vec<TypeChange>,
+}
+
+/// Stores the records as a worker would that read them all at once and was then stopped.
+/// `write` gets the key and body of each data or dead-letter object.
+pub fn run(
+    sink: &S3Sink,
+    schemas: impl SchemaSource,
+    partitions: BTreeMap<(String, i32), Vec<Chunk>>,
+    write: impl FnMut(&str, &[u8]) -> io::Result<()>,
+) -> io::Result<Outcome> {
+    let limits = Limits::new(MEMORY_BYTES, 1, sink.spec.s3.part_size.bytes() as usize);
+    let spool = Spool::new(Box::new(tempfile::tempfile()?), sink.spec.sizing.spool.bytes(), Spool::PAGE_BYTES);
+    let settings = Settings::new(sink, limits, spool, schemas).map_err(io::Error::other)?;
+    let mut world = World {
+        engine: Engine::new(settings, 0),
+        now: Time { wall_ms: jiff::Timestamp::now().as_millisecond(), ..Time::default() },
+        chunks: Vec::new(),
+        offsets: 0..0,
+        stream: None,
+        files: HashMap::new(),
+        uploads: HashMap::new(),
+        write,
+    };
+    let mut reports = Vec::new();
+    for ((topic, index), chunks) in partitions {
+        reports.push(world.store(PartitionId { topic: topic.into(), index }, chunks)?);
+    }
+    Ok(Outcome {
+        totals: world.engine.totals().clone(),
+        partitions: reports,
+        type_changes: world.engine.type_changes().collect(),
+    })
+}
+
+struct World<Write> {
+    engine: Engine,
+    now: Time,
+    /// Of the partition being stored.
+    chunks: Vec<Chunk>,
+    offsets: std::ops::Range<i64>,
+    /// What the engine is reading, and the chunks that it has not had yet.
+    stream: Option<(StreamId, VecDeque<usize>)>,
+    files: HashMap<String, Bytes>,
+    uploads: HashMap<UploadId, Vec<Bytes>>,
+    write: Write,
+}
+
+impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
+    fn store(&mut self, partition: PartitionId, chunks: Vec<Chunk>) -> io::Result<PartitionReport> {
+        let offsets = || chunks.iter().flat_map(Chunk::records).map(|record| record.offset);
+        self.offsets = offsets().next().unwrap_or(0)..offsets().last().map_or(0, |last| last.saturating_add(1));
+        self.chunks = chunks;
+        self.engine.apply(Event::Assigned(vec![partition.clone()]), self.now);
+
+        let mut failing_since = None;
+        let mut report = loop {
+            let has_worked = self.step()?;
+            let report = self.engine.reports().next().unwrap_or_default();
+            if report.stopped.is_some() || (!has_worked && report.read >= Some(self.offsets.end)) {
+                break report;
+            }
+            if !has_worked {
+                self.wait(&mut failing_since)?;
+            }
+        };
+        self.engine.apply(Event::Revoked { partitions: vec![partition], grace: Duration::MAX }, self.now);
+        while let Some(last) = self.engine.reports().collect::<Vec<_>>().pop() {
+            report = PartitionReport { stopped: report.stopped.or(last.stopped.clone()), ..last };
+            if !self.step()? {
+                self.wait(&mut failing_since)?;
+            }
+        }
+        Ok(report)
+    }
+
+    /// Only the schema registry can keep the engine waiting here.
+    fn wait(&mut self, failing_since: &mut Option<Instant>) -> io::Result<()> {
+        if let Some(problem) = self.engine.problems().next()
+            && failing_since.get_or_insert_with(Instant::now).elapsed() > REGISTRY_PATIENCE
+        {
+            return Err(io::Error::other(problem.message.clone()));
+        }
+        std::thread::sleep(PAUSE);
+        self.now.steady += PAUSE;
+        Ok(())
+    }
+
+    /// Returns whether anything happened.
+    fn step(&mut self) -> io::Result<bool> {
+        let mut has_worked = false;
+        if let Some((stream, waiting)) = self.stream.as_mut().filter(|_| self.engine.wants_input(Lane::Main))
+            && let Some(index) = waiting.pop_front()
+        {
+            self.engine.apply(Event::Input(*stream, Input::Records(self.chunks[index].clone())), self.now);
+            has_worked = true;
+        }
+        for command in self.engine.decide(self.now) {
+            has_worked = true;
+            match command {
+                Command::Request(ticket, request) => {
+                    let reply = match request {
+                        Request::Work(job, responder) => responder.reply(job.run().map_err(io::Error::other)?),
+                        Request::Kafka(request) => self.ask_kafka(&request),
+                        Request::Store(request) => self.ask_store(request)?,
+                    };
+                    self.engine.apply(Event::Reply(ticket, Ok(reply)), self.now);
+                }
+                Command::Read(read) => self.stream = Some((read.stream, (0..self.chunks.len()).collect())),
+                Command::StopReading(..) => self.stream = None,
+                Command::Abort(_) | Command::Sweep(_) | Command::Released { .. } => {}
+            }
+        }
+        Ok(has_worked)
+    }
+
+    fn ask_kafka(&self, request: &KafkaRequest) -> Reply {
+        let topic_id = TopicId("offline".into());
+        match request {
+            KafkaRequest::Log(_, responder) => {
+                let (start, end) = (Offset(self.offsets.start), Offset(self.offsets.end));
+                responder.reply(LogState { topic_id, start, end, committed: None })
+            }
+            KafkaRequest::TopicId(_, responder) => responder.reply(topic_id),
+            KafkaRequest::Start(.., responder) => responder.reply(BTreeMap::new()),
+            KafkaRequest::Ends(responder) => responder.reply(BTreeMap::new()),
+            KafkaRequest::Members(_, responder) => responder.reply(0),
+            KafkaRequest::Commit(_, responder) | KafkaRequest::Forward(_, responder) => responder.reply(()),
+        }
+    }
+
+    fn ask_store(&mut self, request: StoreRequest) -> io::Result<Reply> {
+        Ok(match request {
+            StoreRequest::FindFirst { responder, .. } => responder.reply(None),
+            StoreRequest::Read { key, responder } => {
+                responder.reply(self.files.get(&key).cloned().map(|bytes| File { key, bytes }))
+            }
+            StoreRequest::ReadToken { responder, .. } => responder.reply(Found::Nothing),
+            StoreRequest::Create { key, bytes, responder } => {
+                self.files.insert(key, bytes);
+                responder.reply(CreateOutcome::Created)
+            }
+            StoreRequest::Put { target, body, responder } => {
+                (self.write)(&target.key, &body.concat())?;
+                responder.reply(PutOutcome::Created)
+            }
+            StoreRequest::UploadPart { upload, body, responder, .. } => {
+                self.uploads.entry(upload).or_default().extend(body);
+                responder.reply(())
+            }
+            StoreRequest::Complete { target, upload, responder } => {
+                (self.write)(&target.key, &self.uploads.remove(&upload).unwrap_or_default().concat())?;
+                responder.reply(PutOutcome::Created)
+            }
+        })
+    }
+}

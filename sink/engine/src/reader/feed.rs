@@ -1,0 +1,148 @@
+//! The records of one partition that are read but not yet in a batch.
+
+use std::collections::VecDeque;
+
+use s3sink_format::record::Chunk;
+use s3sink_ledger::{Fault, Offset};
+
+use crate::context::Context;
+use crate::message::{Command, Input, Lane, Read, StreamId};
+use crate::time::Instant;
+
+pub(crate) struct Feed {
+    /// How to read; `from` is the next offset to collect.
+    read: Read,
+    is_reading: bool,
+    /// With the time at which each arrived.
+    inbox: VecDeque<(Input, Instant)>,
+    inbox_bytes: usize,
+    /// The memory of the chunks that a job has, and when the first of them arrived.
+    lent: Option<(usize, Instant)>,
+}
+
+/// An [`Input`] other than records.
+pub(crate) enum Notice {
+    Position(Offset),
+    OutOfRange { cut: bool },
+    Failed(Fault),
+}
+
+impl Feed {
+    pub fn new(read: Read) -> Self {
+        Self { read, is_reading: false, inbox: VecDeque::new(), inbox_bytes: 0, lent: None }
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.read.lane
+    }
+
+    pub fn position(&self) -> Offset {
+        self.read.from
+    }
+
+    pub fn skip_to(&mut self, offset: Offset) {
+        self.read.from = self.read.from.max(offset);
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.inbox_bytes + self.lent.map_or(0, |(bytes, _)| bytes)
+    }
+
+    pub fn is_lent(&self) -> bool {
+        self.lent.is_some()
+    }
+
+    pub fn oldest_arrival(&self) -> Option<Instant> {
+        self.inbox.front().map(|&(_, arrived_at)| arrived_at)
+    }
+
+    pub fn start(&mut self, context: &mut Context) {
+        if !self.is_reading && !self.is_lent() {
+            self.is_reading = true;
+            self.read.stream.serial = context.next_id();
+            context.commands.push(Command::Read(self.read.clone()));
+        }
+    }
+
+    /// Drops the inbox, but for word of a cut, which a new reading would not bring. Reading starts again from the position.
+    pub fn stop(&mut self, context: &mut Context) {
+        if std::mem::take(&mut self.is_reading) {
+            context.commands.push(Command::StopReading(self.read.lane, self.read.partition.clone()));
+        }
+        self.inbox.retain(|(input, _)| is_cut(input));
+        self.inbox.shrink_to_fit();
+        self.inbox_bytes = self.inbox.iter().map(|(input, _)| input.memory_bytes()).sum();
+    }
+
+    /// Stops, and forgets all that it has read.
+    pub fn reset(&mut self, from: Offset, context: &mut Context) {
+        self.stop(context);
+        *self = Self::new(Read { from, ..self.read.clone() });
+    }
+
+    /// Whether word of a cut waits behind the records.
+    pub fn has_cut(&self) -> bool {
+        self.inbox.iter().any(|(input, _)| is_cut(input))
+    }
+
+    pub fn accept(&mut self, stream: StreamId, input: Input, now: Instant) -> bool {
+        let is_current = self.is_reading && stream == self.read.stream;
+        if is_current {
+            self.inbox_bytes += input.memory_bytes();
+            self.inbox.push_back((input, now));
+        }
+        is_current
+    }
+
+    pub fn has_records(&self) -> bool {
+        matches!(self.inbox.front(), Some((Input::Records(_), _)))
+    }
+
+    /// The next input if it is not records, and all records before it are collected.
+    pub fn take_notice(&mut self) -> Option<Notice> {
+        if self.is_lent() {
+            return None;
+        }
+        let notice = match &self.inbox.front()?.0 {
+            Input::Records(_) => return None,
+            &Input::Position(offset) => Notice::Position(offset),
+            &Input::OutOfRange { cut } => Notice::OutOfRange { cut },
+            Input::Failed(fault) => Notice::Failed(fault.clone()),
+        };
+        self.pop();
+        Some(notice)
+    }
+
+    /// Lends about `most_bytes` of records to a job.
+    pub fn lend(&mut self, most_bytes: usize) -> VecDeque<Chunk> {
+        let arrived_at = self.oldest_arrival().unwrap_or_default();
+        let (mut chunks, mut bytes) = (VecDeque::new(), 0);
+        while bytes < most_bytes && self.has_records() {
+            if let Some(Input::Records(chunk)) = self.pop() {
+                bytes += chunk.memory_bytes();
+                chunks.push_back(chunk);
+            }
+        }
+        self.lent = Some((bytes, arrived_at));
+        chunks
+    }
+
+    pub fn take_back(&mut self, position: Offset, rest: VecDeque<Chunk>) {
+        self.read.from = position;
+        let arrived_at = self.lent.take().map_or(Instant::START, |(_, arrived_at)| arrived_at);
+        for input in rest.into_iter().rev().map(Input::Records).filter(|_| self.is_reading) {
+            self.inbox_bytes += input.memory_bytes();
+            self.inbox.push_front((input, arrived_at));
+        }
+    }
+
+    fn pop(&mut self) -> Option<Input> {
+        let (input, _) = self.inbox.pop_front()?;
+        self.inbox_bytes -= input.memory_bytes();
+        Some(input)
+    }
+}
+
+fn is_cut(input: &Input) -> bool {
+    matches!(input, Input::OutOfRange { cut: true })
+}

@@ -1,0 +1,93 @@
+//! The ways in which a partition drops what it holds and recovers again. The process goes on.
+
+use s3sink_api::report::Reason;
+use s3sink_ledger::{Entry, Fault, Offset, PartitionId, Shortfall, TopicId};
+
+use crate::stop::Stop;
+
+pub(crate) enum Restart {
+    /// Nothing has failed: what the partition knew is out of date, or it is being handed over.
+    Afresh,
+    /// A replay is done.
+    Replayed(ReplayOutcome),
+    /// A replay does not fit in memory beside others. It is made again once it can lead.
+    ReplayCrowdedOut,
+    /// A replay of the entry with this token found other records than declared. It is made once more before that counts.
+    ReplayDiffered(String),
+    /// The fault is waited out.
+    Wait(Fault),
+    Stop(Stop),
+}
+
+impl From<Fault> for Restart {
+    fn from(fault: Fault) -> Self {
+        if Stop::is_caused_by(&fault) { Self::Stop(Stop { offset: None, fault }) } else { Self::Wait(fault) }
+    }
+}
+
+impl From<Stop> for Restart {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
+
+impl Restart {
+    pub fn no_topic_id(partition: &PartitionId) -> Self {
+        let message = format!(
+            "Kafka gives no id for {}, which has had one; that passes once all brokers use protocol 2.8 or later; \
+             if this is another cluster, give the sink a new s3.prefix",
+            partition.topic
+        );
+        Self::Wait(Fault::new(Reason::KafkaError, message))
+    }
+
+    pub fn silent_replay(partition: &PartitionId, offset: Offset) -> Self {
+        let message = format!(
+            "Kafka does not deliver {partition} from offset {offset}, which an unfinished batch needs; \
+             check that the worker can reach that partition's leader"
+        );
+        Self::Wait(Fault::new(Reason::NoProgress, message))
+    }
+}
+
+/// What a partition carries into its next recovery, because neither Kafka nor the ledger would tell it again.
+#[derive(Clone, Default)]
+pub(crate) struct RecoveryHints {
+    pub replayed: Option<ReplayOutcome>,
+    /// An offset that a topic's log did not have. Unless retention explains that, the log was cut.
+    pub missed: Option<(TopicId, Offset)>,
+    /// Its replay did not fit in memory beside others.
+    pub must_lead: bool,
+    /// The token of an entry of which one replay has found other records than declared.
+    pub differing_token: Option<String>,
+    /// Replays that Kafka gave nothing. Each doubles the patience, so that a long run of aborted records is passed in the end.
+    pub silent_replays: u32,
+}
+
+/// What the replay of an entry could not restore.
+#[derive(Clone, Default)]
+pub(crate) struct ReplayOutcome {
+    pub token: String,
+    pub shortfall: Vec<Shortfall>,
+    pub lost_records: u64,
+}
+
+impl ReplayOutcome {
+    pub fn new(entry: &Entry) -> Self {
+        Self { token: entry.token.clone(), ..Self::default() }
+    }
+
+    /// The entry's `object` has only so many `records`.
+    pub fn note_short(&mut self, entry: &Entry, object: usize, records: u64) {
+        let declared = &entry.objects[object];
+        self.shortfall.push(Shortfall { object, records });
+        if declared.holds_own_records() {
+            self.lost_records = self.lost_records.saturating_add(declared.records - records);
+        }
+    }
+
+    pub fn sorted(mut self) -> Self {
+        self.shortfall.sort_by_key(|short| short.object);
+        self
+    }
+}

@@ -1,0 +1,90 @@
+//! The part of a sink's spec that the engine obeys.
+
+use std::sync::Arc;
+
+use s3sink_api::S3Sink;
+use s3sink_api::layout::Layout;
+use s3sink_api::report::TypeChange;
+use s3sink_api::spec::{Kafka, OnOffsetLoss};
+use s3sink_format::{Format, SchemaSource};
+use s3sink_ledger::{LedgerId, Offset, PartitionId};
+use serde_json::value::RawValue;
+
+use crate::buffer::{BatchConfig, Spool};
+use crate::flush::FlushTriggers;
+use crate::limits::Limits;
+
+pub struct Settings {
+    pub(crate) group_id: String,
+    pub(crate) adopt: Option<String>,
+    pub(crate) kafka: Kafka,
+    pub(crate) state_prefix: String,
+    pub(crate) ledger_id: LedgerId,
+    pub(crate) new_batches: NewBatches,
+    /// For topics that began before there was `output.types`, if its default would change their columns.
+    pub(crate) with_first_types: Option<NewBatches>,
+    pub(crate) on_offset_loss: OnOffsetLoss,
+    schemas: Arc<dyn SchemaSource>,
+}
+
+pub(crate) struct NewBatches {
+    pub config: Arc<BatchConfig>,
+    pub layout_json: Box<RawValue>,
+}
+
+impl Settings {
+    pub fn new(sink: &S3Sink, limits: Limits, spool: Arc<Spool>, schemas: impl SchemaSource) -> Result<Self, String> {
+        let schemas: Arc<dyn SchemaSource> = Arc::new(schemas);
+        let errors = &sink.spec.errors;
+        let layout = Layout::of(&sink.spec);
+        let mut dead_letter_offsets: Vec<_> = (errors.skip.iter())
+            .map(|skip| (PartitionId { topic: skip.topic.as_str().into(), index: skip.partition }, Offset(skip.offset)))
+            .collect();
+        dead_letter_offsets.sort();
+        dead_letter_offsets.dedup();
+        let batches_of = |layout: Layout| {
+            let layout_json = s3sink_ledger::encode_layout(&layout)?;
+            let config = BatchConfig {
+                format: Format::new(&layout, &schemas)?,
+                layout,
+                limits: limits.clone(),
+                spool: spool.clone(),
+                flush: FlushTriggers::new(&sink.spec.flush)?,
+                dead_letter_offsets: dead_letter_offsets.clone(),
+                forwards_dead_letters: errors.dead_letter_topic.is_some(),
+            };
+            Ok::<_, String>(NewBatches { config: Arc::new(config), layout_json })
+        };
+        let has_default_types = layout.types != sink.spec.output.types;
+        Ok(Self {
+            group_id: sink.group_id(),
+            adopt: sink.spec.s3.adopt.clone(),
+            kafka: sink.spec.kafka.clone(),
+            state_prefix: sink.spec.s3.state_prefix(),
+            ledger_id: LedgerId::of(&sink.spec.s3),
+            with_first_types: has_default_types
+                .then(|| batches_of(Layout { types: None, ..layout.clone() }))
+                .transpose()?,
+            new_batches: batches_of(layout)?,
+            on_offset_loss: errors.on_offset_loss,
+            schemas,
+        })
+    }
+
+    pub(crate) fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
+        self.with_first_types.iter().chain([&self.new_batches]).flat_map(|batches| batches.config.format.type_changes())
+    }
+
+    /// A replay follows its entry's layout, and no flush trigger.
+    pub fn replay_config(&self, layout: Layout) -> Result<Arc<BatchConfig>, String> {
+        Ok(Arc::new(BatchConfig {
+            format: Format::new(&layout, &self.schemas)?,
+            layout,
+            limits: self.new_batches.config.limits.clone(),
+            spool: self.new_batches.config.spool.clone(),
+            flush: FlushTriggers::NONE,
+            dead_letter_offsets: Vec::new(),
+            forwards_dead_letters: false,
+        }))
+    }
+}

@@ -1,0 +1,116 @@
+//! The model of an S3 bucket with conditional writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use super::audit::Violation;
+use super::kafka::{Log, NO_ID};
+use super::network::Sender;
+use super::world::World;
+use crate::{CreateOutcome, File, Found, Listed, PutOutcome, Reply, StoreRequest, Target, UploadId};
+
+const STATE_PREFIX: &str = "topics/_s3sink";
+
+#[derive(Default)]
+pub struct Bucket {
+    /// With the sink that wrote each.
+    files: BTreeMap<String, (Bytes, usize)>,
+    tokens: BTreeMap<String, String>,
+    /// Objects that another program wrote.
+    pub foreign: BTreeSet<String>,
+    /// By worker life and upload.
+    pub uploads: BTreeMap<(u64, UploadId), BTreeMap<u32, Vec<u8>>>,
+    /// Of every key and body that was written, in order.
+    pub checksum: crc32fast::Hasher,
+}
+
+impl Bucket {
+    /// The sink that last claimed the log's topic. A name that was first seen with no id is claimed under that for good.
+    pub fn owner_of(&self, log: &Log) -> Option<usize> {
+        let folder = format!("{STATE_PREFIX}/{}", log.partition.topic);
+        let topic_file = self.files.get(&format!("{folder}/topic.json"));
+        let had_no_id = topic_file.is_some_and(|(bytes, _)| String::from_utf8_lossy(bytes).contains(NO_ID));
+        let id = if had_no_id { NO_ID } else { &log.topic_id.0 };
+        self.first(&format!("{folder}/{id}/owner.")).map(|(_, &(_, sink))| sink)
+    }
+
+    pub fn found(&self, key: &str) -> Found {
+        match self.tokens.get(key) {
+            Some(token) => Found::Object(Some(token.clone())),
+            // Some have no token, and some that of a sink with another ledger.
+            None if self.foreign.contains(key) => Found::Object(key.len().is_multiple_of(2).then(|| "other".into())),
+            None => Found::Nothing,
+        }
+    }
+
+    fn add_to_checksum(&mut self, key: &str, body: &[u8]) {
+        self.checksum.update(key.as_bytes());
+        self.checksum.update(body);
+    }
+
+    fn first(&self, prefix: &str) -> Option<(&String, &(Bytes, usize))> {
+        self.files.range(prefix.to_owned()..).next().filter(|(key, _)| key.starts_with(prefix))
+    }
+}
+
+impl World {
+    pub fn ask_store(&mut self, sender: Sender, request: &StoreRequest) -> Result<Reply, Violation> {
+        let bucket = &mut self.bucket;
+        Ok(match request {
+            StoreRequest::FindFirst { prefix, responder } => responder
+                .reply(bucket.first(prefix).map(|(key, (bytes, _))| Listed { key: key.clone(), size: bytes.len() })),
+            StoreRequest::Read { key, responder } => {
+                responder.reply(bucket.files.get(key).map(|(bytes, _)| File { key: key.clone(), bytes: bytes.clone() }))
+            }
+            StoreRequest::Create { key, bytes, responder } => match bucket.files.get(key) {
+                Some((existing, _)) if existing == bytes => responder.reply(CreateOutcome::Created),
+                Some(_) => {
+                    self.saw("a lost race for a file of the ledger");
+                    responder.reply(CreateOutcome::Taken)
+                }
+                None => {
+                    bucket.files.insert(key.clone(), (bytes.clone(), sender.sink));
+                    bucket.add_to_checksum(key, bytes);
+                    tracing::info!(life = sender.life, key, text = %String::from_utf8_lossy(bytes), "created");
+                    self.on_ledger_file(sender.sink, key, bytes)?;
+                    responder.reply(CreateOutcome::Created)
+                }
+            },
+            StoreRequest::ReadToken { key, responder } => responder.reply(bucket.found(key)),
+            StoreRequest::Put { target, body, responder } => responder.reply(self.publish(target, &body.concat())?),
+            StoreRequest::UploadPart { upload, number, body, responder, .. } => {
+                bucket.uploads.entry((sender.life, *upload)).or_default().insert(*number, body.concat());
+                responder.reply(())
+            }
+            StoreRequest::Complete { target, upload, responder } => {
+                match bucket.uploads.remove(&(sender.life, *upload)) {
+                    None => responder.reply(PutOutcome::NotCreated(bucket.found(&target.key))),
+                    Some(parts) if !parts.keys().copied().eq(1..=parts.len() as u32) => {
+                        return Err(format!("{} was completed with the parts {:?}", target.key, parts.keys()));
+                    }
+                    Some(parts) => {
+                        self.saw("a multipart object");
+                        responder.reply(self.publish(target, &parts.into_values().collect::<Vec<_>>().concat())?)
+                    }
+                }
+            }
+        })
+    }
+
+    fn publish(&mut self, Target { key, token }: &Target, body: &[u8]) -> Result<PutOutcome, Violation> {
+        if self.bucket.tokens.get(key).is_some_and(|other| *other != **token) {
+            return Err(format!("two batches wrote to {key}, so one would replace the other"));
+        }
+        if let found @ Found::Object(_) = self.bucket.found(key) {
+            return Ok(PutOutcome::NotCreated(found));
+        }
+        tracing::info!(key, "published");
+        self.audit.on_object(key, body, &self.kafka)?;
+        self.saw_if(key.contains("/_errors/"), "a dead letter");
+        self.saw_if(key.contains(".keys."), "a side file");
+        self.bucket.tokens.insert(key.clone(), token.to_string());
+        self.bucket.add_to_checksum(key, body);
+        Ok(PutOutcome::Created)
+    }
+}

@@ -1,0 +1,34 @@
+//! What the engine does with its memory while some requests go unanswered.
+
+use super::*;
+
+#[test]
+fn parts_that_wait_for_the_store_are_spooled_only_once_it_stays_silent() {
+    let spec = json!({"flush": {"objectSize": "4Gi"}});
+    let mut world = World::new(spec, 1, |request| matches!(request, Request::Store(StoreRequest::UploadPart { .. })));
+    assert!(world.feed(0, 1_500, 1) < 1_000, "reading went on");
+    assert_eq!(world.spool.used_bytes(), 0);
+
+    world.now.steady += Duration::from_secs(2);
+    world.settle();
+    assert!(world.spool.used_bytes() > 0);
+}
+
+#[test]
+fn a_batch_that_is_stuck_holds_up_the_other_partitions_only_once() {
+    for spool in ["1Gi", "0"] {
+        let by_tenant = json!([{"field": {"path": "tenant"}}]);
+        let spec = json!({"partitionBy": by_tenant, "flush": {"objectSize": "20Mi"}, "sizing": {"spool": spool}});
+        let mut world = World::new(spec, 2, |request| match request {
+            Request::Store(StoreRequest::Create { key, .. }) => {
+                key.contains("/0/") && !key.ends_with(&ledger::entry_name(0))
+            }
+            _ => false,
+        });
+        world.feed(0, 210, 1);
+        assert!(world.feed(1, 1_500, 500) < 1_000, "nothing waited for the stuck batch");
+
+        world.now.steady += Duration::from_secs(2);
+        assert_eq!(world.feed(1, 1_500, 500), 1_500, "with a spool of {spool}");
+    }
+}

@@ -1,0 +1,156 @@
+//! Objects that are just their rows, perhaps compressed: the Json and Bytes formats.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use s3sink_api::layout::Layout;
+use s3sink_api::spec::OutputFormat;
+
+use crate::compression::{self, Codec, GZIP_HEADER, exact_bytes};
+use crate::file_type::{BLOCK_BYTES, Encoder, FileType};
+
+/// Uncompressed JSON lines, for dead letters.
+pub fn plain_lines() -> Arc<dyn FileType> {
+    Arc::new(Lines::new(".json", Codec::None))
+}
+
+pub struct Lines {
+    extension: String,
+    codec: Codec,
+}
+
+impl Lines {
+    pub fn of(layout: &Layout) -> Self {
+        let usual = if layout.format == OutputFormat::Bytes { ".bin" } else { ".json" };
+        Self::new(layout.extension.as_deref().unwrap_or(usual), Codec::of(layout))
+    }
+
+    pub fn new(plain_extension: &str, codec: Codec) -> Self {
+        let suffix = match codec {
+            Codec::Deflate { .. } => ".gz",
+            Codec::Zstd { .. } => ".zst",
+            // Validation keeps Snappy to Avro and Parquet.
+            Codec::None | Codec::Snappy => "",
+        };
+        Self { extension: format!("{plain_extension}{suffix}"), codec }
+    }
+}
+
+impl FileType for Lines {
+    fn id(&self) -> &str {
+        ""
+    }
+
+    fn extension(&self) -> &str {
+        &self.extension
+    }
+
+    fn block_bytes(&self) -> usize {
+        BLOCK_BYTES
+    }
+
+    fn encoder(&self) -> Box<dyn Encoder> {
+        Box::new(LinesEncoder { codec: self.codec, begun: false, crc: 0, raw_bytes: 0 })
+    }
+}
+
+/// Gzip comes out as one member, because some readers stop after the first. Zstd is a frame for each write.
+struct LinesEncoder {
+    codec: Codec,
+    begun: bool,
+    crc: u32,
+    raw_bytes: u64,
+}
+
+impl LinesEncoder {
+    fn begin_gzip(&mut self, out: &mut Vec<u8>) {
+        if !std::mem::replace(&mut self.begun, true) {
+            out.extend_from_slice(&GZIP_HEADER);
+        }
+    }
+}
+
+impl Encoder for LinesEncoder {
+    fn write(&mut self, mut rows: Vec<u8>, _count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
+        out.push(match self.codec {
+            Codec::Zstd { level } => exact_bytes(|block| compression::zstd(level, &rows, block))?,
+            Codec::Deflate { level } => exact_bytes(|block| {
+                self.begin_gzip(block);
+                let mut crc = crc32fast::Hasher::new_with_initial(self.crc);
+                crc.update(&rows);
+                self.crc = crc.finalize();
+                self.raw_bytes += rows.len() as u64;
+                compression::deflate(level, &rows, block)
+            })?,
+            Codec::None | Codec::Snappy => {
+                // Blocks are charged by their length.
+                if rows.capacity() - rows.len() > rows.len() / 32 {
+                    rows.shrink_to_fit();
+                }
+                rows.into()
+            }
+        });
+        Ok(())
+    }
+
+    fn end_block(&mut self, last: bool, out: &mut Vec<Bytes>) -> io::Result<()> {
+        if last && matches!(self.codec, Codec::Deflate { .. }) {
+            let mut end = Vec::new();
+            self.begin_gzip(&mut end);
+            compression::push_gzip_end(self.crc, self.raw_bytes, &mut end);
+            out.push(end.into());
+        }
+        Ok(())
+    }
+
+    fn memory_bytes(&self) -> usize {
+        size_of::<Self>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    fn blocks(rng: &mut fastrand::Rng) -> Vec<Vec<u8>> {
+        let block = |rng: &mut fastrand::Rng| {
+            let length = rng.choice([0, 1, 7, 300, 65_535, 65_536, 200_000]).unwrap();
+            match rng.u8(..3) {
+                0 => (0..length).map(|_| rng.u8(..)).collect(),
+                1 => (0..length).map(|_| rng.u8(b'a'..b'e')).collect(),
+                // ISA-L has a path of its own for runs of these two bytes.
+                _ => vec![rng.choice([0, 0xFF]).unwrap(); length],
+            }
+        };
+        (0..rng.usize(1..5)).map(|_| block(rng)).collect()
+    }
+
+    #[test]
+    fn blocks_of_any_size_and_content_join_into_one_stream() {
+        let gzip = [1, 2, 9].map(|level| Codec::Deflate { level });
+        let codecs = [Codec::None, Codec::Zstd { level: 1 }, Codec::Zstd { level: 12 }].into_iter().chain(gzip);
+        for (codec, seed) in codecs.flat_map(|codec| (0..40).map(move |seed| (codec, seed))) {
+            let blocks = blocks(&mut fastrand::Rng::with_seed(seed));
+            let (mut encoder, mut out) = (Lines::new(".bin", codec).encoder(), Vec::new());
+            for block in &blocks {
+                encoder.write(block.clone(), 1, &mut out).unwrap();
+                encoder.end_block(false, &mut out).unwrap();
+            }
+            encoder.end_block(true, &mut out).unwrap();
+
+            let object = out.concat();
+            let (mut rest, mut content) = (&object[..], Vec::new());
+            match codec {
+                // This decoder reads only the first member.
+                Codec::Deflate { .. } => flate2::bufread::GzDecoder::new(&mut rest).read_to_end(&mut content),
+                Codec::Zstd { .. } => zstd::Decoder::with_buffer(&mut rest).unwrap().read_to_end(&mut content),
+                _ => rest.read_to_end(&mut content),
+            }
+            .unwrap();
+            assert!(rest.is_empty() && content == blocks.concat(), "{codec:?}, seed {seed}");
+        }
+    }
+}

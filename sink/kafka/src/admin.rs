@@ -1,0 +1,293 @@
+//! Blocking questions to Kafka, each about many topics or partitions at once.
+
+mod coordinator;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::topic_partition_list::TopicPartitionListElem;
+use rdkafka::{Offset as KafkaOffset, TopicPartitionList};
+use s3sink_api::report::Reason;
+use s3sink_engine::{Commit, LogState, StartAt};
+use s3sink_ledger::{CommitNote, Fault, Offset, PartitionId, TopicEnds, TopicId};
+
+pub use self::coordinator::GroupWatch;
+use crate::connect::{Connection, KafkaContext, OnRebalance, faults};
+use crate::native::{self, TopicDescription};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub type Topics = BTreeMap<String, Result<TopicDescription, Fault>>;
+pub type ByPartition<T> = BTreeMap<PartitionId, Result<T, Fault>>;
+
+#[derive(Clone)]
+pub struct Lookup {
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) consumer: Arc<BaseConsumer<KafkaContext>>,
+}
+
+impl Lookup {
+    /// A client that stays out of the group.
+    pub fn outsider(connection: Arc<Connection>) -> Result<Self, Fault> {
+        Self::new(connection, None)
+    }
+
+    pub(crate) fn new(connection: Arc<Connection>, on_rebalance: Option<OnRebalance>) -> Result<Self, Fault> {
+        let mut config = connection.consumer_config();
+        // So that a log's end is its high watermark, as lag tools show it.
+        config.set("isolation.level", "read_uncommitted").set("partition.assignment.strategy", "cooperative-sticky");
+        let poll_interval_ms = connection.property("max.poll.interval.ms").unwrap_or(300_000);
+        // librdkafka refuses a session that outlasts the poll interval.
+        let session_ms = connection.property("session.timeout.ms").unwrap_or(45_000).min(poll_interval_ms);
+        config
+            .set("max.poll.interval.ms", poll_interval_ms.to_string())
+            .set("session.timeout.ms", session_ms.to_string())
+            .set("heartbeat.interval.ms", (session_ms / 4).clamp(1, 1_000).to_string());
+        Ok(Self { consumer: Arc::new(connection.create(&config, on_rebalance)?), connection })
+    }
+
+    /// For an outsider, which has no thread to serve its client. `None`: the partition does not exist.
+    pub fn log(&self, partition: &PartitionId) -> Result<Option<LogState>, Fault> {
+        let ask = || {
+            while self.consumer.poll(Duration::from_millis(1)).is_some() {}
+            self.answer_for(&self.logs(std::slice::from_ref(partition))?, partition)
+        };
+        match ask().or_else(|_| ask()).or_else(|_| ask()) {
+            Err(fault) if fault.reason == Reason::UnknownTopic => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// The brokers' ids, and the sink's topics. A listed topic that does not exist has an error.
+    pub fn brokers_and_topics(&self) -> Result<(Vec<i32>, Topics), Fault> {
+        let spec = &self.connection.spec;
+        let one_topic = spec.topics.first().map(String::as_str).filter(|_| spec.topic_pattern.is_none());
+        let metadata = self.consumer.fetch_metadata(one_topic, TIMEOUT);
+        let metadata = metadata.map_err(|error| self.connection.explain_error("listing topics", &error))?;
+        self.connection.note_answer();
+        let names: Vec<&str> = if spec.topic_pattern.is_some() {
+            let matcher = spec.topic_matcher().map_err(|error| Fault::new(Reason::UnknownTopic, error.to_string()))?;
+            metadata.topics().iter().map(|topic| topic.name()).filter(|name| matcher.matches(name)).collect()
+        } else {
+            spec.topics.iter().map(String::as_str).collect()
+        };
+        Ok((metadata.brokers().iter().map(|broker| broker.id()).collect(), self.describe(names)?))
+    }
+
+    pub fn describe(&self, mut topics: Vec<&str>) -> Result<Topics, Fault> {
+        topics.sort_unstable();
+        topics.dedup();
+        let described = native::describe_topics(self.consumer.client(), &topics, TIMEOUT);
+        let described = described.map_err(|code| self.connection.explain("describing topics", code))?;
+        let explain = |(name, description): (String, Result<_, _>)| {
+            let description = description.map_err(|code| self.connection.explain(&format!("describing {name}"), code));
+            (name, description)
+        };
+        Ok(described.into_iter().map(explain).collect())
+    }
+
+    /// Each log's start and end.
+    pub fn ranges(&self, partitions: &[PartitionId]) -> Result<ByPartition<(Offset, Offset)>, Fault> {
+        let starts = self.offsets(partitions, KafkaOffset::Beginning)?;
+        let ends = self.offsets(partitions, KafkaOffset::End)?;
+        let range = |id| Ok((self.bound(&starts, id)?, self.bound(&ends, id)?));
+        Ok(partitions.iter().map(|id| (id.clone(), range(id))).collect())
+    }
+
+    /// The id is read before and after, so that the offsets cannot be those of another topic of the same name.
+    pub fn logs(&self, partitions: &[PartitionId]) -> Result<ByPartition<LogState>, Fault> {
+        let describe = || self.describe(partitions.iter().map(|id| &*id.topic).collect());
+        let before = describe()?;
+        let exists = |id: &&PartitionId| self.topic(&before, &id.topic).is_ok_and(|topic| id.index < topic.partitions);
+        let existing: Vec<_> = partitions.iter().filter(exists).cloned().collect();
+        let (committed, ranges) = (self.committed(&existing)?, self.ranges(&existing)?);
+        let after = describe()?;
+        let state = |id: &PartitionId| {
+            let topic_id = self.topic(&before, &id.topic)?.id;
+            if self.topic(&after, &id.topic)?.id != topic_id {
+                return Err(self.connection.explain(&format!("reading {id}"), RDKafkaErrorCode::InconsistentTopicId));
+            }
+            let (start, end) = self.answer_for(&ranges, id)?;
+            Ok(LogState { topic_id, start, end, committed: self.answer_for(&committed, id)? })
+        };
+        Ok(partitions.iter().map(|id| (id.clone(), state(id))).collect())
+    }
+
+    /// Where `kafka.start` puts each partition of a topic. One that is left out begins at its first record.
+    pub fn start(&self, topic: &str, at: StartAt) -> Result<BTreeMap<i32, Offset>, Fault> {
+        let StartAt::Time(ms) = at else { return self.require_commits().map(|()| BTreeMap::new()) };
+        let partitions = all_partitions(topic, &self.topic(&self.describe(vec![topic])?, topic)?);
+        // The ends first: a record that arrives in between must not be skipped.
+        let ends = self.offsets(&partitions, KafkaOffset::End)?;
+        let found = self.offsets(&partitions, KafkaOffset::Offset(ms.max(0)))?;
+        let offset = |id| self.answer_for(&found, id)?.map_or_else(|| self.bound(&ends, id), Ok);
+        partitions.iter().map(|id| Ok((id.index, offset(id)?))).collect()
+    }
+
+    /// The ends of the topics that exist at the sink's first start.
+    ///
+    /// A sink that an earlier release began has had that start already. A topic for which it has no commit came later.
+    pub fn first_ends(&self) -> Result<BTreeMap<String, TopicEnds>, Fault> {
+        let (topics, partitions) = self.all_partitions()?;
+        let (ends, commits) = (self.offsets(&partitions, KafkaOffset::End)?, self.committed(&partitions)?);
+        let (mut logs, mut begun, mut has_run) = (BTreeMap::new(), BTreeSet::new(), false);
+        for id in &partitions {
+            let topic_id = self.topic(&topics, &id.topic)?.id;
+            let log = logs.entry(id.topic.to_string()).or_insert(TopicEnds { topic_id, ends: BTreeMap::new() });
+            log.ends.insert(id.index, self.bound(&ends, id)?);
+            if let Some((_, metadata)) = self.answer_for(&commits, id)? {
+                has_run |= CommitNote::parse(&metadata).is_some_and(|note| note.ledger.is_none());
+                begun.insert(&*id.topic);
+            }
+        }
+        logs.retain(|name, _| !has_run || begun.contains(name.as_str()));
+        for (name, topic) in &topics {
+            if topic.as_ref().is_err_and(|fault| fault.reason != Reason::UnknownTopic) {
+                logs.insert(
+                    name.clone(),
+                    TopicEnds { topic_id: TopicId(TopicId::UNKNOWN.into()), ends: BTreeMap::new() },
+                );
+            }
+        }
+        Ok(logs)
+    }
+
+    pub fn members(&self, group_id: &str) -> Result<usize, Fault> {
+        let (brokers, _) = self.brokers_and_topics()?;
+        Ok(GroupWatch::default().members(group_id, &self.connection, &self.consumer, &brokers)?.len())
+    }
+
+    /// The sink's topics, and the partitions of those that exist.
+    pub fn all_partitions(&self) -> Result<(Topics, Vec<PartitionId>), Fault> {
+        let (_, topics) = self.brokers_and_topics()?;
+        let mut partitions = Vec::new();
+        for (name, topic) in &topics {
+            match topic {
+                Ok(topic) => partitions.extend(all_partitions(name, topic)),
+                Err(fault) if faults::is_passing(fault) => return Err(fault.clone()),
+                Err(_) => {}
+            }
+        }
+        Ok((topics, partitions))
+    }
+
+    fn require_commits(&self) -> Result<(), Fault> {
+        for commit in self.committed(&self.all_partitions()?.1)?.into_values() {
+            if commit?.is_some() {
+                return Ok(());
+            }
+        }
+        let message = format!(
+            "kafka.start.from is Committed, but the group {:?} has no offset for these topics; \
+             check kafka.groupId, or choose another start",
+            self.connection.group_id
+        );
+        Err(Fault::new(Reason::NoCommittedOffset, message))
+    }
+
+    pub fn commit(&self, commits: &[Commit]) -> Result<(), Fault> {
+        let attempt = || {
+            let mut list = TopicPartitionList::new();
+            for commit in commits {
+                let mut element = list.add_partition(&commit.partition.topic, commit.partition.index);
+                element.set_offset(KafkaOffset::Offset(commit.offset.0))?;
+                element.set_metadata(&commit.metadata);
+            }
+            self.consumer.commit(&list, CommitMode::Sync)
+        };
+        attempt().map_err(|error| {
+            // Kafka's answer for each partition is not to be had, so a denied topic is named with the others.
+            let topics = BTreeSet::from_iter(commits.iter().map(|commit| &*commit.partition.topic));
+            let more = if topics.len() > 3 { " and others" } else { "" };
+            let doing =
+                format!("committing offsets of {}{more}", Vec::from_iter(topics.into_iter().take(3)).join(", "));
+            self.connection.explain_error(&doing, &error)
+        })
+    }
+
+    fn committed(&self, partitions: &[PartitionId]) -> Result<ByPartition<Option<(Offset, String)>>, Fault> {
+        let ask = |list| self.consumer.committed_offsets(list, 2 * TIMEOUT);
+        self.ask(partitions, KafkaOffset::Invalid, "reading committed offsets", ask, |element| {
+            // Another program's metadata need not be UTF-8, on which the crate panics.
+            let metadata = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| element.metadata().to_owned()));
+            Some((absolute(element)?, metadata.unwrap_or_default()))
+        })
+    }
+
+    /// `at` is the beginning, the end, or a time.
+    fn offsets(&self, partitions: &[PartitionId], at: KafkaOffset) -> Result<ByPartition<Option<Offset>>, Fault> {
+        self.ask(partitions, at, "listing offsets", |list| self.consumer.offsets_for_times(list, TIMEOUT), absolute)
+    }
+
+    fn ask<T>(
+        &self,
+        partitions: &[PartitionId],
+        offset: KafkaOffset,
+        doing: &str,
+        ask: impl FnOnce(TopicPartitionList) -> Result<TopicPartitionList, KafkaError>,
+        read: impl Fn(&TopicPartitionListElem<'_>) -> T,
+    ) -> Result<ByPartition<T>, Fault> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let explain = |error| self.connection.explain_error(doing, &error);
+        let mut list = TopicPartitionList::new();
+        for id in partitions.iter().collect::<BTreeSet<_>>() {
+            list.add_partition_offset(&id.topic, id.index, offset).map_err(explain)?;
+        }
+        let answer = |element: &TopicPartitionListElem<'_>| {
+            let id = PartitionId { topic: element.topic().into(), index: element.partition() };
+            (id, element.error().map(|()| read(element)).map_err(explain))
+        };
+        Ok(ask(list).map_err(explain)?.elements().iter().map(answer).collect())
+    }
+
+    /// A log always has a start and an end, so an answer without one is a fault.
+    fn bound(&self, answers: &ByPartition<Option<Offset>>, id: &PartitionId) -> Result<Offset, Fault> {
+        let missing =
+            || self.connection.explain(&format!("listing offsets of {id}"), RDKafkaErrorCode::OffsetNotAvailable);
+        self.answer_for(answers, id)?.ok_or_else(missing)
+    }
+
+    pub fn topic(&self, topics: &Topics, name: &str) -> Result<TopicDescription, Fault> {
+        let missing = || Err(self.connection.explain(&format!("describing {name}"), RDKafkaErrorCode::UnknownTopic));
+        topics.get(name).cloned().unwrap_or_else(missing)
+    }
+
+    pub fn answer_for<T: Clone>(&self, answers: &ByPartition<T>, id: &PartitionId) -> Result<T, Fault> {
+        let missing = || Err(self.connection.explain(&format!("reading {id}"), RDKafkaErrorCode::UnknownPartition));
+        answers.get(id).cloned().unwrap_or_else(missing)
+    }
+}
+
+fn absolute(element: &TopicPartitionListElem<'_>) -> Option<Offset> {
+    if let KafkaOffset::Offset(offset) = element.offset() { Some(Offset(offset)) } else { None }
+}
+
+fn all_partitions(name: &str, topic: &TopicDescription) -> Vec<PartitionId> {
+    let name: Arc<str> = name.into();
+    (0..topic.partitions).map(|index| PartitionId { topic: name.clone(), index }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use s3sink_api::S3Sink;
+    use s3sink_credentials::Secrets;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_without_an_offset_is_asked_again_and_never_taken_for_zero() {
+        let cluster = MockCluster::new(1).unwrap();
+        let kafka = serde_json::json!({"bootstrapServers": [cluster.bootstrap_servers()], "topics": ["orders"]});
+        let spec = serde_json::from_value(serde_json::json!({"kafka": kafka, "s3": {"bucket": "lake"}})).unwrap();
+        let connection = Connection::new(&S3Sink::new("orders", spec), &Secrets::default()).await.unwrap();
+        let id = PartitionId { topic: "orders".into(), index: 0 };
+        let end = Lookup::outsider(connection).unwrap().bound(&[(id.clone(), Ok(None))].into(), &id);
+        assert!(end.is_err_and(|fault| faults::is_passing(&fault) && fault.message.contains("orders-0")));
+    }
+}

@@ -1,0 +1,48 @@
+//! `kafka.tls` and `kafka.sasl` as librdkafka's properties. Keys and passwords stay in memory.
+
+use rdkafka::ClientConfig;
+use s3sink_api::spec::{Kafka, SaslMechanism};
+use s3sink_credentials::Secrets;
+use s3sink_ledger::Fault;
+
+pub const AUTHORITIES: &str = "ssl.ca.pem";
+
+pub fn uses_msk(spec: &Kafka) -> bool {
+    spec.sasl.as_ref().is_some_and(|sasl| sasl.mechanism == SaslMechanism::AwsMskIam)
+}
+
+pub fn uses_tls(spec: &Kafka) -> bool {
+    spec.tls.is_some() || uses_msk(spec)
+}
+
+pub fn configure(config: &mut ClientConfig, spec: &Kafka, secrets: &Secrets) -> Result<(), Fault> {
+    let protocol = match (spec.sasl.is_some(), uses_tls(spec)) {
+        (false, false) => "plaintext",
+        (false, true) => "ssl",
+        (true, false) => "sasl_plaintext",
+        (true, true) => "sasl_ssl",
+    };
+    config.set("security.protocol", protocol).set("ssl.endpoint.identification.algorithm", "https");
+    if let Some(tls) = &spec.tls {
+        if let Some(ca) = &tls.ca {
+            config.set(AUTHORITIES, secrets.certificates(ca)?);
+        }
+        if let (Some(certificate), Some(key)) = (&tls.certificate, &tls.key) {
+            config.set("ssl.certificate.pem", secrets.certificates(certificate)?);
+            config.set("ssl.key.pem", secrets.private_key(key)?);
+        }
+    }
+    if let Some(sasl) = &spec.sasl {
+        let mechanism = match sasl.mechanism {
+            SaslMechanism::Plain => "PLAIN",
+            SaslMechanism::ScramSha256 => "SCRAM-SHA-256",
+            SaslMechanism::ScramSha512 => "SCRAM-SHA-512",
+            SaslMechanism::AwsMskIam => "OAUTHBEARER",
+        };
+        config.set("sasl.mechanism", mechanism);
+        if let (Some(username), Some(password)) = (&sasl.username, &sasl.password) {
+            config.set("sasl.username", username).set("sasl.password", secrets.text(password)?);
+        }
+    }
+    Ok(())
+}

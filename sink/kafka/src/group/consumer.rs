@@ -1,0 +1,173 @@
+//! The worker's place in the consumer group.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use s3sink_api::report::Reason;
+use s3sink_ledger::{Fault, PartitionId};
+
+use crate::admin::{GroupWatch, Lookup};
+use crate::connect::{Connection, KafkaContext};
+use crate::events::{EventSender, KafkaEvent};
+use crate::observer::KafkaObserver;
+use crate::thread::spawn;
+
+/// How long a rebalance waits for this worker to publish what it has collected.
+const REVOKE_GRACE: Duration = Duration::from_secs(15);
+
+pub struct GroupConsumer {
+    pub lookup: Lookup,
+    membership: Arc<Membership>,
+    left: mpsc::Receiver<()>,
+}
+
+/// What the consumer's thread shares with those that work beside it.
+#[derive(Default)]
+pub(crate) struct Membership {
+    /// The topics to subscribe to. None while the worker must stay out of the group.
+    pub topics: Mutex<Vec<String>>,
+    pub group: GroupWatch,
+    pub is_leaving: AtomicBool,
+    /// The last assignment came while a foreign member was in the group, and was not passed on.
+    is_withheld: AtomicBool,
+}
+
+impl GroupConsumer {
+    pub fn join(
+        connection: Arc<Connection>,
+        events: EventSender,
+        observer: Arc<dyn KafkaObserver>,
+    ) -> Result<Self, Fault> {
+        let membership = Arc::new(Membership::default());
+        let rebalancer =
+            Rebalancer { connection: connection.clone(), events: events.clone(), membership: membership.clone() };
+        let on_rebalance = move |consumer: &_, change, partitions: &_| rebalancer.serve(consumer, change, partitions);
+        let lookup = Lookup::new(connection, Some(Box::new(on_rebalance)))?;
+        let (has_left, left) = mpsc::channel();
+        spawn("kafka-member", {
+            let (lookup, membership) = (lookup.clone(), membership.clone());
+            move || {
+                take_part(&lookup, &membership, &events, observer);
+                let _ = has_left.send(());
+            }
+        });
+        Ok(Self { lookup, membership, left })
+    }
+
+    pub(crate) fn membership(&self) -> Arc<Membership> {
+        self.membership.clone()
+    }
+
+    /// Says goodbye, so that the others need not wait for the session to time out.
+    pub fn leave(self, patience: Duration) {
+        self.membership.is_leaving.store(true, Ordering::Relaxed);
+        let _ = self.left.recv_timeout(patience);
+    }
+}
+
+impl Drop for GroupConsumer {
+    fn drop(&mut self) {
+        self.membership.is_leaving.store(true, Ordering::Relaxed);
+    }
+}
+
+fn take_part(lookup: &Lookup, membership: &Membership, events: &EventSender, observer: Arc<dyn KafkaObserver>) {
+    let consumer = &lookup.consumer;
+    let mut subscribed = Vec::new();
+    let mut problem = observer.new_problem_slot();
+    while !membership.is_leaving.load(Ordering::Relaxed) {
+        // Leaving and joining again is the way to be given those partitions anew.
+        if membership.is_withheld.swap(false, Ordering::Relaxed) {
+            membership.topics.lock().clear();
+        }
+        let wanted = membership.topics.lock().clone();
+        if wanted != subscribed {
+            if wanted.is_empty() {
+                consumer.unsubscribe();
+            } else if let Err(error) = consumer.subscribe(&wanted.iter().map(String::as_str).collect::<Vec<_>>()) {
+                tracing::warn!(%error, "cannot subscribe");
+            }
+            subscribed = wanted;
+        }
+        match consumer.poll(Duration::from_millis(100)) {
+            Some(Err(KafkaError::MessageConsumptionFatal(code))) => events.send(KafkaEvent::Broken(code.to_string())),
+            Some(Err(KafkaError::MessageConsumption(code))) if is_refusal(code) => {
+                let fix =
+                    "check session.timeout.ms in kafka.config against the brokers' limits, and who else uses the group";
+                problem.raise(&Fault::new(
+                    Reason::KafkaError,
+                    format!("Kafka does not let the worker into its group: {code}; {fix}"),
+                ));
+            }
+            Some(Err(KafkaError::MessageConsumption(code @ RDKafkaErrorCode::GroupAuthorizationFailed))) => {
+                problem.raise(&lookup.connection.explain("joining the group", code));
+            }
+            _ => problem.clear_if_older_than(Duration::from_secs(15)),
+        }
+    }
+    if consumer.close_queue().is_ok() {
+        while !consumer.closed() {
+            consumer.poll(Duration::from_millis(10));
+        }
+    }
+}
+
+fn is_refusal(code: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode::*;
+    matches!(code, InvalidSessionTimeout | InconsistentGroupProtocol | GroupMaxSizeReached | InvalidGroupId)
+}
+
+struct Rebalancer {
+    connection: Arc<Connection>,
+    events: EventSender,
+    membership: Arc<Membership>,
+}
+
+impl Rebalancer {
+    /// librdkafka tracks what the group gave this member by itself, so it is told to fetch nothing.
+    fn serve(&self, consumer: &BaseConsumer<KafkaContext>, change: RDKafkaRespErr, list: &TopicPartitionList) {
+        let id = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| PartitionId {
+            topic: element.topic().into(),
+            index: element.partition(),
+        };
+        let partitions: Vec<_> = list.elements().iter().map(id).collect();
+        let nothing = TopicPartitionList::new();
+        let outcome = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            if !partitions.is_empty() {
+                self.assign(consumer, partitions);
+            }
+            consumer.incremental_assign(&nothing)
+        } else {
+            self.revoke(partitions, consumer.assignment_lost());
+            consumer.incremental_unassign(&nothing)
+        };
+        if let Err(error) = outcome {
+            tracing::warn!(%error, "cannot acknowledge a rebalance");
+        }
+    }
+
+    fn assign(&self, consumer: &BaseConsumer<KafkaContext>, partitions: Vec<PartitionId>) {
+        if matches!(self.membership.group.foreign_member(&self.connection, consumer, &[]), Ok(Some(_))) {
+            self.membership.is_withheld.store(true, Ordering::Relaxed);
+        } else {
+            tracing::info!(partitions = partitions.len(), "assigned");
+            self.events.send(KafkaEvent::Assigned(partitions));
+        }
+    }
+
+    fn revoke(&self, partitions: Vec<PartitionId>, is_lost: bool) {
+        tracing::info!(partitions = partitions.len(), is_lost, "revoked");
+        let poll_interval_ms = self.connection.property("max.poll.interval.ms").map_or(u64::MAX, |ms| ms as u64);
+        let grace =
+            if is_lost { Duration::ZERO } else { REVOKE_GRACE.min(Duration::from_millis(poll_interval_ms / 2)) };
+        let (released, wait) = mpsc::channel();
+        self.events.send(KafkaEvent::Revoked { partitions, grace, released });
+        let _ = wait.recv_timeout(grace + Duration::from_secs(1));
+    }
+}

@@ -1,0 +1,34 @@
+//! Everything that talks to Kafka, by job: `connect` (settings, logins and errors), `group` (membership and topic
+//! discovery), `fetch` (records), `admin` (offsets, topics and commits) and `produce` (dead letters). `requests` serves
+//! the engine's requests with the last two, and `advice` gathers the evidence for advice. Only `native` has unsafe code.
+//!
+//! Belonging to the group and fetching records are separate clients. The [`GroupConsumer`] never fetches, so a slow store
+//! cannot get it evicted and a rebalance does not disturb fetching. A [`Reader`] is only ever assigned an offset, so it
+//! never seeks, and it can be replaced without a rebalance.
+//!
+//! The crate does not know the worker: it reports through an [`EventSender`], a [`KafkaObserver`] and an
+//! [`AdviceObserver`]. Of the project's crates it may use `s3sink-api`, `s3sink-ledger`, `s3sink-format`, `s3sink-engine`
+//! and `s3sink-credentials`, and of `s3sink-s3` only the AWS identity, to log in to MSK.
+
+mod admin;
+mod advice;
+mod connect;
+mod events;
+mod fetch;
+mod group;
+mod native;
+mod observer;
+mod produce;
+mod requests;
+mod stats;
+mod thread;
+
+pub use self::admin::Lookup;
+pub use self::advice::AdviceCollector;
+pub use self::connect::Connection;
+pub use self::events::{EventSender, KafkaEvent};
+pub use self::fetch::Reader;
+pub use self::group::{Discovery, GroupConsumer};
+pub use self::observer::{AdviceObserver, KafkaObserver, ProblemSlot};
+pub use self::requests::Requests;
+pub use self::thread::spawn;

@@ -1,0 +1,49 @@
+//! Puts one contender through one workload.
+
+mod confluent;
+mod connect;
+mod iceberg;
+mod pipe;
+pub mod s3sink;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::load::Load;
+use crate::results::{Measurement, Run};
+use crate::stage::Stage;
+use crate::workload::{Contender, Workload};
+
+pub struct Trial<'a> {
+    pub stage: &'a Stage,
+    pub workload: &'a Workload,
+    pub load: &'a Load,
+    pub runs: usize,
+    pub confluent_plugin: Option<&'a Path>,
+    /// At least one.
+    pub heaps_mib: &'a [usize],
+}
+
+impl Trial<'_> {
+    pub fn run(&self, contender: Contender) -> Result<Measurement> {
+        let (runs, remark) = match contender {
+            Contender::S3sink => (self.repeat(|| s3sink::run(self))?, String::new()),
+            Contender::Pipe => (self.repeat(|| pipe::run(self.load))?, String::new()),
+            Contender::Iceberg => (iceberg::runs(self)?, String::new()),
+            Contender::Confluent(variant) => {
+                confluent::runs(self, variant, self.confluent_plugin.context("it needs --confluent")?)?
+            }
+        };
+        let (workload, contender) = (self.workload.name.to_owned(), contender.name().to_owned());
+        Ok(Measurement { workload, contender, json_bytes: self.load.json_bytes, runs, remark })
+    }
+
+    fn repeat(&self, mut run: impl FnMut() -> Result<Run>) -> Result<Vec<Run>> {
+        let show = |run: &Run| {
+            let (speed, seconds) = (self.load.json_bytes as f64 / 1e6 / run.cpu_seconds, run.wall_seconds);
+            println!("    {speed:.1} MB per CPU-second, {seconds:.1} s, {} MiB, exact", run.peak_bytes >> 20);
+        };
+        (0..self.runs).map(|_| run().inspect(show)).collect()
+    }
+}

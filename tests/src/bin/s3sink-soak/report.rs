@@ -1,0 +1,182 @@
+//! The figures of a soak, and whether it passed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use s3sink_tests::Audit;
+use s3sink_tests::audit::Findings;
+
+use crate::PARTITIONS;
+use crate::stage::{KAFKA_ROUND_TRIP, STORE_BYTES_PER_SECOND, STORE_DELAY};
+use crate::witness::Testimony;
+
+/// For each whole half hour. A run with fewer has not tested what it is for.
+const LEAST_FAULTS: usize = 100;
+const LEAST_RACES: usize = 10;
+
+pub struct Report {
+    pub seed: u64,
+    pub minutes: u64,
+    pub progress: Progress,
+    pub testimony: Testimony,
+    /// `None` if the run or its checks broke off.
+    pub verdict: Option<Verdict>,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// Those that struck, by kind.
+    pub faults: BTreeMap<String, usize>,
+    pub catch_ups: Vec<Duration>,
+    pub finished: bool,
+}
+
+/// What `verify --deep` and the auditor found.
+pub struct Verdict {
+    pub verify_passed: bool,
+    /// Its last line.
+    pub verify_said: String,
+    pub sent: usize,
+    pub in_kafka: usize,
+    pub audit: Audit,
+}
+
+impl Verdict {
+    /// The auditor counts what the producer sent. Under broker faults a record can go missing on its way into Kafka,
+    /// which is no loss of the sink's.
+    fn never_in_kafka(&self) -> usize {
+        self.sent.saturating_sub(self.in_kafka)
+    }
+
+    fn is_exact(&self) -> bool {
+        let expected = Findings { lost: self.never_in_kafka(), ..Findings::default() };
+        self.audit.records == self.in_kafka && self.audit.findings == expected
+    }
+}
+
+impl Report {
+    fn faults(&self) -> usize {
+        self.progress.faults.values().sum()
+    }
+
+    pub fn failures(&self) -> Vec<String> {
+        let (mut failures, half_hours) = (Vec::new(), self.minutes as usize / 30);
+        for (what, count, least) in [
+            ("faults", self.faults(), LEAST_FAULTS * half_hours),
+            ("races refused by the store", self.testimony.traffic.races(), LEAST_RACES * half_hours),
+            ("races logged by a worker", self.testimony.lost_races, LEAST_RACES * half_hours),
+        ] {
+            if count < least {
+                failures.push(format!("{count} {what}, and a run of this length needs {least}"));
+            }
+        }
+        if !self.testimony.crashes.is_empty() {
+            failures.push("a worker crashed".to_owned());
+        }
+        let Some(verdict) = &self.verdict else {
+            failures.push("the run broke off before the bucket was checked; the panic above says why".to_owned());
+            return failures;
+        };
+        // Nothing here deletes records or moves an offset, and the sink has caught up: nothing may be left out.
+        if !verdict.verify_passed || verdict.verify_said.contains("no findings, but") {
+            failures.push("verify --deep does not call the sink clean".to_owned());
+        }
+        if !verdict.is_exact() {
+            failures.push("the bucket is not exact".to_owned());
+        }
+        failures
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seed, minutes, progress, testimony, verdict } = self;
+        let (traffic, megabytes) = (&testimony.traffic, STORE_BYTES_PER_SECOND / 1_000_000);
+        writeln!(out, "Seed {seed}, {minutes} minutes, {PARTITIONS} partitions")?;
+        writeln!(out, "Kafka: {KAFKA_ROUND_TRIP:?} a round trip")?;
+        writeln!(out, "Store: {STORE_DELAY:?} a request, {megabytes} MB/s a connection")?;
+        writeln!(out, "{} faults:", self.faults())?;
+        progress.faults.iter().try_for_each(|(kind, count)| writeln!(out, "{count:>5} {kind}"))?;
+        let seconds: Vec<_> = progress.catch_ups.iter().map(Duration::as_secs).collect();
+        writeln!(out, "Seconds to catch up in each pause: {seconds:?}")?;
+        writeln!(out, "Leader changes seen: {}", testimony.leader_changes)?;
+        writeln!(out, "Requests to the store: {}; ledger entries: {}", traffic.requests, traffic.entries())?;
+        writeln!(out, "Batches replayed: {}", testimony.replays)?;
+        let (refused, logged) = (traffic.races(), testimony.lost_races);
+        writeln!(
+            out,
+            "Races for a ledger entry: {refused} refused by the store with 412; {logged} logged by the loser"
+        )?;
+        writeln!(out, "Crashes and OOM kills: {}", testimony.crashes.len())?;
+        testimony.crashes.iter().try_for_each(|crash| writeln!(out, "  {crash}"))?;
+        if let Some(verdict) = verdict {
+            let Verdict { verify_said, sent, in_kafka, audit, .. } = verdict;
+            writeln!(out, "Objects for each entry, on average: {}", audit.objects.len() / traffic.entries().max(1))?;
+            writeln!(out, "verify --deep: {verify_said}")?;
+            writeln!(out, "Sent {sent}, of which Kafka has {in_kafka} and lacks {}", verdict.never_in_kafka())?;
+            writeln!(out, "Against what was sent, the bucket has {audit}")?;
+        }
+        match &self.failures()[..] {
+            [] => writeln!(out, "PASSED"),
+            failures => failures.iter().try_for_each(|failure| writeln!(out, "FAILED: {failure}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use s3sink_tests::Operation;
+    use s3sink_tests::proxy::{Exchange, Request};
+
+    use super::*;
+
+    fn declaration(number: usize, checksum: &str, status: u16) -> Exchange {
+        let key = format!("topics/_s3sink/soak/id/0/{number}.json");
+        Exchange {
+            request: Request { operation: Operation::Put, key, sender: [127, 0, 0, 1].into() },
+            received: Instant::now(),
+            body_bytes: 1,
+            headers: [("x-amz-checksum-crc32".parse().unwrap(), checksum.parse().unwrap())].into_iter().collect(),
+            status: Some(status),
+        }
+    }
+
+    /// A run with an exact bucket, in which `refused` entries were declared a second time, with `second_checksum`.
+    fn run(minutes: u64, faults: usize, (refused, second_checksum): (usize, &str), logged: usize) -> Report {
+        let mut testimony = Testimony { lost_races: logged, ..Testimony::default() };
+        for number in 0..refused {
+            testimony.traffic.note(&declaration(number, "first", 200));
+            testimony.traffic.note(&declaration(number, second_checksum, 412));
+        }
+        let progress = Progress { faults: [("any".to_owned(), faults)].into(), catch_ups: Vec::new(), finished: true };
+        let (verify_said, audit) = ("no findings".to_owned(), Audit::default());
+        let verdict = Some(Verdict { verify_passed: true, verify_said, sent: 0, in_kafka: 0, audit });
+        Report { seed: 0, minutes, progress, testimony, verdict }
+    }
+
+    #[test]
+    fn half_an_hour_fails_with_too_few_faults_or_races() {
+        assert_eq!(run(30, 100, (10, "other"), 10).failures(), [""; 0]);
+        assert_eq!(run(5, 0, (0, "other"), 0).failures(), [""; 0]);
+        for (report, failure) in [
+            (run(30, 99, (10, "other"), 10), "99 faults"),
+            (run(30, 100, (9, "other"), 10), "9 races refused"),
+            (run(30, 100, (10, "first"), 10), "0 races refused"),
+            (run(30, 100, (10, "other"), 9), "9 races logged"),
+        ] {
+            assert!(matches!(&report.failures()[..], [only] if only.starts_with(failure)), "{report}");
+        }
+    }
+
+    #[test]
+    fn a_run_fails_if_it_broke_off_or_offsets_were_passed_over() {
+        let mut report = run(5, 0, (0, "other"), 0);
+        report.verdict.as_mut().unwrap().verify_said = "no findings, but 3 offsets were passed over".to_owned();
+        assert_eq!(report.failures().len(), 1);
+        report.verdict = None;
+        assert!(report.to_string().contains("FAILED: the run broke off"));
+    }
+}
