@@ -6,6 +6,7 @@ use std::sync::Arc;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::InputFormat;
 use s3sink_ledger::Fault;
+use uuid::Uuid;
 
 use crate::error::DecodeError;
 
@@ -59,9 +60,7 @@ impl fmt::Display for SchemaId {
             Self::Number(number) => write!(formatter, "{number}"),
             Self::Content(number) => write!(formatter, "contentId={number}"),
             Self::Global(number) => write!(formatter, "globalId={number}"),
-            Self::Uuid(bytes) => bytes.iter().enumerate().try_for_each(|(index, byte)| {
-                write!(formatter, "{}{byte:02x}", if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" })
-            }),
+            Self::Uuid(bytes) => write!(formatter, "{}", Uuid::from_bytes(bytes)),
         }
     }
 }

@@ -36,7 +36,7 @@ enum Step {
 impl Conversion {
     /// The logical types among `as_text`, which is sorted, become text.
     pub fn new(source: Arc<Schema>, typing: Typing, as_text: &[NodeId]) -> Self {
-        let mut stored = Schema { connect: typing.connect, ..Schema::clone(&source) };
+        let mut stored = Schema::clone(&source);
         let (mut converted, mut respelled) = (Vec::new(), Vec::new());
         for (id, node) in stored.nodes.iter_mut().enumerate() {
             let Some(logical) = node.logical.take() else { continue };

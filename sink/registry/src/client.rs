@@ -1,18 +1,18 @@
 //! Fetches a schema with all that it refers to, from any of the registries.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use s3sink_api::spec::{RegistryKind, SchemaRegistry};
 use s3sink_credentials::Secrets;
-use s3sink_format::{DecodeError, Document, Reference, SchemaKey};
+use s3sink_format::{DecodeError, Document, SchemaKey};
 use s3sink_ledger::Fault;
 use tokio::sync::Semaphore;
 
 use crate::fetched::{Fetched, Link};
 use crate::http::{Http, Session};
 use crate::signature::AwsIdentity;
-use crate::{apicurio, confluent, glue};
+use crate::{apicurio, confluent, glue, references};
 
 const MAX_REFERENCES: usize = 1000;
 const PARALLEL_FETCHES: usize = 4;
@@ -51,7 +51,8 @@ impl Client {
         };
         let Fetched { format, text, links } =
             fetched.ok_or_else(|| format!("names schema {}, which the registry does not know{hint}", key.id))?;
-        Ok(Document { format: format.unwrap_or(key.format), text, references: self.references(links, session).await? })
+        let (format, reached) = (format.unwrap_or(key.format), self.follow(links.clone(), session).await?);
+        Ok(Document { format, text, references: references::choose(format, &links, &reached) })
     }
 
     /// `None` only if the registry itself says that there is no such schema. A bare 404 may come from a wrong URL or a
@@ -64,27 +65,29 @@ impl Client {
         }
     }
 
-    async fn references(&self, links: Vec<Link>, session: &mut Session<'_>) -> Result<Vec<Reference>, DecodeError> {
-        let (mut references, mut seen) = (Vec::new(), HashSet::new());
-        // A link comes up twice: to be fetched, and again with its text once all that it refers to is listed.
-        let mut stack: Vec<(Link, Option<String>)> = links.into_iter().rev().map(|link| (link, None)).collect();
-        while let Some((link, text)) = stack.pop() {
-            if let Some(text) = text {
-                references.push(Reference { name: link.name, text });
-            } else if seen.insert(link.clone()) {
-                if seen.len() > MAX_REFERENCES {
-                    return Err(DecodeError::Unusable(format!(
-                        "names a schema with more than {MAX_REFERENCES} references"
-                    )));
-                }
-                let fetched = match self.kind {
-                    RegistryKind::Apicurio => apicurio::by_link(&link, self.apicurio_version, session).await?,
-                    _ => confluent::by_link(&link, session).await?,
-                };
-                stack.push((link, Some(fetched.text)));
-                stack.extend(fetched.links.into_iter().rev().map(|link| (link, None)));
+    /// Every schema that these links lead to, directly or not.
+    async fn follow(
+        &self,
+        mut links: Vec<Link>,
+        session: &mut Session<'_>,
+    ) -> Result<HashMap<Link, Fetched>, DecodeError> {
+        let mut reached = HashMap::new();
+        while let Some(link) = links.pop() {
+            if reached.contains_key(&link) {
+                continue;
             }
+            if reached.len() == MAX_REFERENCES {
+                return Err(DecodeError::Unusable(format!(
+                    "names a schema with more than {MAX_REFERENCES} references"
+                )));
+            }
+            let fetched = match self.kind {
+                RegistryKind::Apicurio => apicurio::by_link(&link, self.apicurio_version, session).await?,
+                _ => confluent::by_link(&link, session).await?,
+            };
+            links.extend(fetched.links.iter().cloned());
+            reached.insert(link, fetched);
         }
-        Ok(references)
+        Ok(reached)
     }
 }

@@ -15,7 +15,7 @@ pub struct Fetched {
 pub struct Link {
     /// What the schema that refers to it calls it.
     pub name: String,
-    /// Where its version is, below the registry's URL.
+    /// Where its version is, below the registry's URL. The last segment is the version.
     pub path: Vec<String>,
 }
 

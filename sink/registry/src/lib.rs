@@ -12,6 +12,7 @@ mod confluent;
 mod fetched;
 mod glue;
 mod http;
+mod references;
 mod signature;
 #[cfg(test)]
 mod tests;

@@ -92,6 +92,42 @@ async fn a_schema_is_fetched_once_with_its_references_in_order() {
 }
 
 #[tokio::test]
+async fn of_two_versions_of_a_reference_one_is_taken() {
+    let (server, url) = start().await;
+    let link = |name: &str, version: u8| json!({"name": name, "subject": name, "version": version});
+    for (name, version, references) in [
+        ("currency", 1, json!([])),
+        ("money", 1, json!([link("currency", 1)])),
+        ("money", 2, json!([])),
+        ("line", 1, json!([link("money", 1)])),
+        ("money", 10, json!([])),
+        ("cart", 1, json!([link("line", 1), link("money", 10)])),
+    ] {
+        let schema = json!({"schema": format!("{name} {version}"), "references": references});
+        server.answer(&format!("subjects/{name}/versions/{version}?deleted=true"), 200, schema);
+    }
+    let (money_first, line_first) = ([link("money", 2), link("line", 1)], [link("line", 1), link("money", 2)]);
+    let cases: [(_, &[Value], _); _] = [
+        ("PROTOBUF", &money_first, "money 2, line 1"),
+        ("PROTOBUF", &line_first, "money 2, line 1"),
+        ("PROTOBUF", &[link("money", 2), link("cart", 1)], "money 10, line 1, cart 1"),
+        ("PROTOBUF", &[link("cart", 1), link("money", 2)], "money 10, line 1, cart 1"),
+        ("JSON", &money_first, "money 2, line 1"),
+        ("JSON", &line_first, "money 2, line 1"),
+        ("AVRO", &money_first, "money 2, line 1"),
+        ("AVRO", &line_first, "currency 1, money 1, line 1"),
+    ];
+    let schemas = open(&url);
+    for (id, (format, links, expected)) in (1..).zip(cases) {
+        let schema = json!({"schema": "", "schemaType": format, "references": links});
+        server.answer(&format!("schemas/ids/{id}"), 200, schema);
+        let document = answer(&schemas, id).await.unwrap();
+        let texts: Vec<_> = document.references.iter().map(|reference| reference.text.as_str()).collect();
+        assert_eq!(texts.join(", "), expected, "{format} {links:?}");
+    }
+}
+
+#[tokio::test]
 async fn only_the_registrys_own_word_makes_a_bad_record() {
     let (server, url) = start().await;
     let schemas = open(&url.replace("http://", "http://me:hunter2@"));

@@ -1,6 +1,7 @@
 //! Writes a datum as JSON. Numbers keep every digit, times are ISO 8601, and a union is just its value.
 
 use s3sink_api::spec::ConnectOptions;
+use uuid::Uuid;
 
 use super::writer::{self, push_base64, push_string};
 use crate::datum::{Datum, DatumReader, Value};
@@ -98,10 +99,7 @@ fn push_spelled(kind: &Kind, input: &mut DatumReader<'_>, out: &mut Vec<u8>) -> 
 
 /// With no quotes.
 pub fn push_uuid(uuid: [u8; 16], out: &mut Vec<u8>) {
-    for (index, byte) in uuid.into_iter().enumerate() {
-        out.extend(matches!(index, 4 | 6 | 8 | 10).then_some(b'-'));
-        out.extend(writer::hex(byte));
-    }
+    out.extend_from_slice(Uuid::from_bytes(uuid).hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes());
 }
 
 /// Writes the types that Kafka Connect's JSON spells in a way of its own, and says whether this is one.

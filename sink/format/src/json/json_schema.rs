@@ -199,9 +199,10 @@ fn scalar(definition: &Value, type_name: &str) -> Result<(Kind, Option<Logical>)
     let plain = match (type_name, connect_type) {
         ("null", _) => Kind::Null,
         ("boolean", _) => Kind::Boolean,
-        ("number", _) if title == connect::DECIMAL => {
+        ("number", plain) if title == connect::DECIMAL => {
             let decimal = connect::decimal(&definition["connect.parameters"])?;
-            return Ok((Kind::Bytes, Some(Logical { is_json_number: true, ..decimal })));
+            // The converter's own schema says "bytes" too, and its strings are always base64.
+            return Ok((Kind::Bytes, Some(Logical { is_json_number: plain != Some(Kind::Bytes), ..decimal })));
         }
         ("string", Some(Kind::Bytes)) if title == connect::DECIMAL => {
             let decimal = connect::decimal(&definition["connect.parameters"]).ok();

@@ -304,7 +304,7 @@ impl JsonConverter<'_> {
         match *kind {
             Kind::String => push_bytes(text, out),
             Kind::Uuid { .. } => parse_uuid(text).map(|_| push_bytes(text, out))?,
-            // Older converters write base64 though their schema says number. "1234" could be either, so it is neither.
+            // "1234" could be base64 or a number in quotes, so it is neither.
             Kind::Bytes
                 if self.schema.logical(node).is_some_and(|logical| logical.is_json_number)
                     && number::scaled(text, 0).is_some() =>

@@ -74,7 +74,7 @@ pub fn push_string(mut text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
-pub fn hex(byte: u8) -> [u8; 2] {
+fn hex(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 15].map(|nibble| b"0123456789abcdef"[usize::from(nibble)])
 }
 

@@ -68,7 +68,8 @@ impl Reading {
     }
 
     /// Sorts the misfits. Several of them take in all types of their kinds, since each set has objects of its own, and
-    /// there could otherwise be one for every combination.
+    /// there could otherwise be one for every combination. Plain numbers are left alone: two unsigned hashes must not turn
+    /// every id and count into text.
     pub fn widen(&self, misfits: &mut Vec<NodeId>) {
         if misfits.len() > 1 {
             let kind = |node| self.source.logical(node).map(|logical| std::mem::discriminant(&logical.meaning));

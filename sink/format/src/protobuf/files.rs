@@ -18,11 +18,14 @@ pub struct Files {
     files: Vec<(String, File)>,
     /// Why each of the other imports cannot be had. That matters only if one of its types is used.
     missing: Vec<String>,
+    /// For each file, whether it sees the types of each file.
+    visibility: Vec<Vec<bool>>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Type<'a> {
-    Message(&'a Message, &'a File),
+    /// With the position of its file.
+    Message(&'a Message, usize),
     Enum(&'a Enum),
 }
 
@@ -30,15 +33,15 @@ pub struct Types<'a> {
     /// With the position of its file.
     by_name: HashMap<String, (Type<'a>, usize)>,
     names_bytes: usize,
-    files: &'a [(String, File)],
-    missing: &'a [String],
+    source: &'a Files,
 }
 
 impl Files {
     pub fn parse(document: &Document) -> Result<Self, String> {
-        let mut this = Self { files: vec![(String::new(), parse(&document.text)?)], missing: Vec::new() };
+        let files = vec![(String::new(), parse(&document.text)?)];
+        let mut this = Self { files, missing: Vec::new(), visibility: Vec::new() };
         let mut seen = HashSet::new();
-        // Of two versions of a file, the later is nearer to the schema itself.
+        // Two subjects may be imported by one name.
         for reference in document.references.iter().rev().filter(|reference| seen.insert(reference.name.clone())) {
             match parse(&reference.text) {
                 Ok(file) => this.files.push((reference.name.clone(), file)),
@@ -55,6 +58,7 @@ impl Files {
                 }
             }
         }
+        this.visibility = visibility(&this.files);
         // This bounds the size of the full names, of which there may be many.
         this.types()?;
         Ok(this)
@@ -72,12 +76,35 @@ impl Files {
     }
 
     pub(super) fn types(&self) -> Result<Types<'_>, String> {
-        let mut types = Types { by_name: HashMap::new(), names_bytes: 0, files: &self.files, missing: &self.missing };
+        let mut types = Types { by_name: HashMap::new(), names_bytes: 0, source: self };
         for (position, (_, file)) in self.files.iter().enumerate() {
             types.add(&file.package, &file.messages, &file.enums, position)?;
         }
         Ok(types)
     }
+}
+
+/// A file sees itself, its imports, and what those import publicly.
+fn visibility(files: &[(String, File)]) -> Vec<Vec<bool>> {
+    let positions: HashMap<_, _> = files.iter().map(|(name, _)| name).zip(0_usize..).collect();
+    let position = |name| positions.get(name).copied();
+    let public: Vec<Vec<_>> = files
+        .iter()
+        .map(|(_, file)| {
+            file.public_imports.iter().filter_map(|&index| position(file.imports.get(index as usize)?)).collect()
+        })
+        .collect();
+    let mut rows = vec![vec![false; files.len()]; files.len()];
+    for (own, seen) in rows.iter_mut().enumerate() {
+        seen[own] = true;
+        let mut waiting: Vec<_> = files[own].1.imports.iter().filter_map(position).collect();
+        while let Some(next) = waiting.pop() {
+            if !std::mem::replace(&mut seen[next], true) {
+                waiting.extend(&public[next]);
+            }
+        }
+    }
+    rows
 }
 
 /// Some clients register the compiled descriptor in base64, and some registries give it back that way.
@@ -101,32 +128,21 @@ pub fn full_name(scope: &str, name: &str) -> String {
 }
 
 impl<'a> Types<'a> {
-    /// The positions of the files whose types this one sees: itself, its imports, and what those import publicly.
-    pub fn seen_from(&self, file: &File) -> HashSet<usize> {
-        let mut seen: HashSet<_> =
-            self.files.iter().position(|(_, other)| std::ptr::eq(other, file)).into_iter().collect();
-        let mut waiting: Vec<_> = file.imports.iter().collect();
-        while let Some(name) = waiting.pop() {
-            if let Some(position) =
-                self.files.iter().position(|(other, _)| other == name).filter(|&found| seen.insert(found))
-            {
-                let File { imports, public_imports, .. } = &self.files[position].1;
-                waiting.extend(public_imports.iter().filter_map(|&index| imports.get(index as usize)));
-            }
-        }
-        seen
+    pub fn file(&self, position: usize) -> &'a File {
+        &self.source.files[position].1
     }
 
-    /// The full name and the type that a name means inside the message `scope`. Failing the files that are `seen`, any
-    /// file will do, since registries are lenient about imports.
-    pub fn find(&self, name: &str, scope: &str, seen: &HashSet<usize>) -> Result<(String, Type<'a>), String> {
+    /// The full name and the type that a name means inside the message `scope` of the file `from`. Failing the files
+    /// that it sees, any file will do, since registries are lenient about imports.
+    pub fn find(&self, name: &str, scope: &str, from: usize) -> Result<(String, Type<'a>), String> {
+        let seen = &self.source.visibility[from];
         let (relative, scope) = name.strip_prefix('.').map_or((name, scope), |name| (name, ""));
         let outer = |scope: &&'_ str| (!scope.is_empty()).then(|| scope.rfind('.').unwrap_or(0));
         let names = std::iter::successors(Some(scope), |scope| Some(&scope[..outer(scope)?]))
             .map(|scope| full_name(scope, relative));
         let candidates = names.filter_map(|name| self.by_name.get(&name).map(|&(found, file)| (name, found, file)));
-        let (name, found, _) = candidates.min_by_key(|(.., file)| !seen.contains(file)).ok_or_else(|| {
-            let cause = self.missing.first().map(|cause| format!("; {cause}")).unwrap_or_default();
+        let (name, found, _) = candidates.min_by_key(|&(.., file)| !seen[file]).ok_or_else(|| {
+            let cause = self.source.missing.first().map(|cause| format!("; {cause}")).unwrap_or_default();
             format!("the type {name:?} is not defined{cause}")
         })?;
         Ok((name, found))
@@ -147,7 +163,7 @@ impl<'a> Types<'a> {
         for message in messages {
             let name = full_name(scope, &message.name);
             self.add(&name, &message.messages, &message.enums, file)?;
-            self.by_name.entry(name).or_insert((Type::Message(message, &self.files[file].1), file));
+            self.by_name.entry(name).or_insert((Type::Message(message, file), file));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::descriptor::{self, File, REPEATED, TYPES};
+use super::descriptor::{self, REPEATED, TYPES};
 use super::files::{Files, Type, Types};
 use super::reader::{FieldType, Message, Messages, Presence, Scalar, Slot, WellKnown};
 use crate::scalar::decimal::{MAX_PRECISION, PORTABLE_PRECISION};
@@ -16,9 +16,9 @@ pub fn translate(files: &Files, name: &str) -> Result<(Schema, Messages), String
         messages: Vec::new(),
         known: HashMap::new(),
         unfilled: Vec::new(),
-        seen: HashSet::new(),
+        file: 0,
     };
-    let (name, Type::Message(message, file)) = translator.types.find(name, "", &translator.seen)? else {
+    let (name, Type::Message(message, file)) = translator.types.find(name, "", translator.file)? else {
         return Err(format!("{name} is not a message"));
     };
     translator.schema.root = translator.message(name, message, file).1;
@@ -35,20 +35,20 @@ struct MessageTranslator<'a> {
     /// Messages and enums, by their full names.
     known: HashMap<String, (FieldType, NodeId)>,
     unfilled: Vec<Unfilled<'a>>,
-    /// The files that the message at hand sees.
-    seen: HashSet<usize>,
+    /// The position of the file that the message at hand is in.
+    file: usize,
 }
 
 struct Unfilled<'a> {
     name: String,
     message: &'a descriptor::Message,
-    file: &'a File,
+    file: usize,
     index: usize,
     node: NodeId,
 }
 
 impl<'a> MessageTranslator<'a> {
-    fn message(&mut self, name: String, message: &'a descriptor::Message, file: &'a File) -> (FieldType, NodeId) {
+    fn message(&mut self, name: String, message: &'a descriptor::Message, file: usize) -> (FieldType, NodeId) {
         *self.known.entry(name.clone()).or_insert_with(|| {
             let (index, node) =
                 (self.messages.len(), self.schema.add_named(&name, Kind::Record(RecordType::default())));
@@ -60,7 +60,7 @@ impl<'a> MessageTranslator<'a> {
 
     fn fill(&mut self, unfilled: &Unfilled<'a>) -> Result<(), String> {
         let (mut fields, mut slots) = (Vec::new(), Vec::new());
-        self.seen = self.types.seen_from(unfilled.file);
+        self.file = unfilled.file;
         let mut numbers = HashSet::new();
         if let Some(field) = unfilled.message.fields.iter().find(|field| !numbers.insert(field.number)) {
             return Err(format!("two fields have the number {}", field.number));
@@ -68,7 +68,7 @@ impl<'a> MessageTranslator<'a> {
         // Columns come in the order in which the file lists them.
         for field in &unfilled.message.fields {
             self.schema.check_limits(0)?;
-            let (presence, field_type, node) = self.field(field, &unfilled.name, unfilled.file)?;
+            let (presence, field_type, node) = self.field(field, &unfilled.name)?;
             fields.push(Field::new(&field.name, node));
             let oneof = field.oneof.filter(|_| !field.proto3_optional);
             slots.push(Slot { name: field.name.clone(), number: field.number as u32, presence, field_type, oneof });
@@ -79,14 +79,9 @@ impl<'a> MessageTranslator<'a> {
         Ok(())
     }
 
-    fn field(
-        &mut self,
-        field: &descriptor::Field,
-        scope: &str,
-        file: &File,
-    ) -> Result<(Presence, FieldType, NodeId), String> {
+    fn field(&mut self, field: &descriptor::Field, scope: &str) -> Result<(Presence, FieldType, NodeId), String> {
         if field.label == REPEATED
-            && let Ok((name, Type::Message(entry, _))) = self.types.find(&field.type_name, scope, &self.seen)
+            && let Ok((name, Type::Message(entry, _))) = self.types.find(&field.type_name, scope, self.file)
             && entry.is_map_entry()
         {
             let numbered = |number| entry.fields.iter().find(|field| field.number == number);
@@ -98,7 +93,7 @@ impl<'a> MessageTranslator<'a> {
         let (field_type, node) = self.field_type(field, scope)?;
         Ok(if field.label == REPEATED {
             (Presence::Repeated, field_type, self.schema.add(Kind::Array(node)))
-        } else if field.has_presence(file) || !matches!(field_type, FieldType::Scalar(_)) {
+        } else if field.has_presence(self.types.file(self.file)) || !matches!(field_type, FieldType::Scalar(_)) {
             (Presence::Optional, field_type, self.schema.nullable(node))
         } else {
             (Presence::Implicit, field_type, node)
@@ -109,7 +104,7 @@ impl<'a> MessageTranslator<'a> {
         if let Some(scalar) = scalar(field) {
             return Ok((FieldType::Scalar(scalar), self.add_scalar(scalar, field)));
         }
-        Ok(match self.types.find(&field.type_name, scope, &self.seen)? {
+        Ok(match self.types.find(&field.type_name, scope, self.file)? {
             (name, Type::Enum(definition)) => self.enumeration(name, definition),
             (name, Type::Message(message, file)) => match self.well_known(&name, field)? {
                 Some(known) => known,

@@ -12,7 +12,7 @@ pub struct Logical {
     pub first_kind: Option<Kind>,
     /// Kafka Connect stores it as the plain type, as it does all of Debezium's.
     pub is_plain_to_connect: bool,
-    /// A decimal whose JSON Schema says that it is a number.
+    /// A decimal whose JSON Schema says that it is a number, and not that Connect has it as bytes.
     pub is_json_number: bool,
 }
 

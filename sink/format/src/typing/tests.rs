@@ -341,3 +341,11 @@ fn misfits_in_many_columns_make_few_kinds_of_object() {
     };
     assert_eq!((0..=255).map(id).collect::<std::collections::HashSet<_>>().len(), 1 + 8 + 1);
 }
+
+#[test]
+fn numbers_that_are_too_large_leave_the_other_columns_as_they_are() {
+    let integer = json!({"type": "integer"});
+    let schema = json!({"type": "object", "properties": {"a": integer, "b": integer, "x": integer}}).to_string();
+    let format = sink(InputFormat::JsonSchema, &schema, parquet(), "Portable");
+    assert_eq!(column(&format, &framed(1, br#"{"a":1e30,"b":1e30,"x":7}"#)).unwrap(), "INT64 7");
+}

@@ -97,6 +97,12 @@ fn a_value_keeps_its_json_type_and_its_size() {
     };
     let text = |format: &str| json!({"type": "string", "format": format});
     let nine_digits = r#""2026-03-15T10:37:42.123456789Z""#;
+    let converters_decimal = json!({"type": "number", "title": "org.apache.kafka.connect.data.Decimal",
+        "connect.type": "bytes", "connect.parameters": {"scale": "2"}});
+    for (base64, number) in [(r#""1234""#, "-26588.24"), (r#""9E12""#, "-7666.02")] {
+        let read = |value| convert(converters_decimal.clone(), value, "Portable").unwrap();
+        assert_eq!(read(base64), read(number));
+    }
     for (property, value, types, expected) in [
         (text("date-time"), nine_digits, "Portable", "TIMESTAMP(MICROS,true) 1773571062123456"),
         (text("date-time"), nine_digits, "First", "TIMESTAMP(MICROS,true) 1773571062123456"),
