@@ -1798,7 +1798,9 @@ spec:
                         must be an http:// or https:// URL with no user name or query, such as
                         http://minio:9000
                   partSize:
-                    description: The size of each part of a multipart upload, from 5Mi to 5Gi.
+                    description: >-
+                      The largest part of a multipart upload, from 5Mi to 5Gi. A worker with little
+                      memory uses smaller parts, so that several are in flight.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true

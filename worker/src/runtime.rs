@@ -91,7 +91,7 @@ struct Session {
 impl Worker {
     fn new(sink: S3Sink, options: Options) -> anyhow::Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let limits = Limits::new(options.memory_bytes, cores, sink.spec.s3.part_size.bytes() as usize);
+        let limits = Limits::for_sink(&sink.spec, options.memory_bytes, cores);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), group = sink.group_id(), ?limits, "starting");
         // The kubelet evicts a pod whose emptyDir is over its limit, so some of it is left free.
         let spool = open_spool(&options.spool_dir, sink.spec.sizing.spool.bytes() / 10 * 9)?;

@@ -45,7 +45,7 @@ pub struct S3 {
     /// For an `https://` endpoint with a private certificate authority.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<S3Tls>,
-    /// The size of each part of a multipart upload, from 5Mi to 5Gi.
+    /// The largest part of a multipart upload, from 5Mi to 5Gi. A worker with little memory uses smaller parts, so that several are in flight.
     #[serde(default = "default_part_size")]
     pub part_size: ByteSize,
     /// Server-side encryption of the objects and the ledger; by default the bucket's own.

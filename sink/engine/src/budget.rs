@@ -104,10 +104,12 @@ impl Budget {
     }
 
     /// No setting bounds the Kafka client or the allocator, so what they take beyond their share is taken from batches.
-    pub fn on_resident(&mut self, resident_bytes: usize) {
+    /// So are the compiled schemas.
+    pub fn on_resident(&mut self, resident_bytes: usize, schema_bytes: usize) {
         let other_bytes = resident_bytes.saturating_sub(self.held_bytes());
         let left_bytes = (self.limits.memory_bytes / 16 * 13).saturating_sub(other_bytes);
-        self.allowed_bytes = left_bytes.clamp(self.limits.buffer_bytes / 4, self.limits.buffer_bytes);
+        let planned_bytes = self.limits.buffer_bytes.saturating_sub(schema_bytes);
+        self.allowed_bytes = left_bytes.min(planned_bytes).max(self.limits.buffer_bytes / 4);
     }
 
     /// Batches, and the uploads that have outgrown their own share.

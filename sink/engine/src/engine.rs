@@ -84,7 +84,7 @@ impl Engine {
                     }
                 }
             }
-            Event::Resident(bytes) => context.budget.on_resident(bytes),
+            Event::Resident(bytes) => context.budget.on_resident(bytes, context.settings.schema_cache.used_bytes()),
         }
     }
 

@@ -1,11 +1,17 @@
 //! How one memory limit is shared out.
 
+use s3sink_api::spec::S3SinkSpec;
+
 pub const MIB: usize = 1 << 20;
 /// The least memory in which a worker runs.
 pub const MIN_MEMORY_BYTES: usize = 128 * MIB;
 /// A larger record is a bad record.
 pub const MAX_RECORD_BYTES: usize = 16 * MIB;
 const MIN_PART_BYTES: usize = 5 * MIB;
+/// A connection to S3 carries only tens of megabytes a second, so parts are small enough for this many to be in flight.
+const PARTS_IN_FLIGHT: usize = 8;
+/// What an object of `flush.objectSize` may need. S3 allows 10,000.
+const PARTS_PER_OBJECT: u64 = 9_000;
 /// A compressor, a block going in and coming out, and what one job may add to its batch.
 const THREAD_BYTES: usize = 12 * MIB;
 /// A request and its connection take about a twentieth of this, out of the process's own share.
@@ -22,9 +28,11 @@ pub struct Limits {
     pub inbox_bytes: usize,
     /// Open and closed batches: rows, encoded blocks, encoders and bookkeeping.
     pub buffer_bytes: usize,
+    /// The cache of compiled schemas. What it holds is taken out of `buffer_bytes`.
+    pub schema_bytes: usize,
     /// Request bodies in flight. Reserved, so that a full buffer can always be published.
     pub upload_bytes: usize,
-    /// `s3.partSize`, or less where that would not fit.
+    /// The size of every part of an upload but the last.
     pub part_bytes: usize,
     /// The most raw rows that an object gathers before they are encoded.
     pub block_bytes: usize,
@@ -40,6 +48,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Takes `s3.partSize` as a ceiling.
+    pub fn for_sink(spec: &S3SinkSpec, memory_bytes: usize, cores: usize) -> Self {
+        let ceiling = Self::new(memory_bytes, cores, spec.s3.part_size.bytes() as usize);
+        let least_bytes = spec.flush.object_size.bytes().div_ceil(PARTS_PER_OBJECT) as usize;
+        let wanted_bytes = (ceiling.upload_bytes / PARTS_IN_FLIGHT).max(least_bytes).max(MIN_PART_BYTES);
+        Self { part_bytes: ceiling.part_bytes.min(wanted_bytes), ..ceiling }
+    }
+
     pub fn new(memory_bytes: usize, cores: usize, part_bytes: usize) -> Self {
         let process_bytes = 24 * MIB + memory_bytes / 16;
         let kafka_bytes = (memory_bytes / 5).min(256 * MIB);
@@ -56,6 +72,7 @@ impl Limits {
             kafka_bytes,
             inbox_bytes,
             buffer_bytes,
+            schema_bytes: memory_bytes / 16,
             upload_bytes,
             part_bytes: part_bytes.min(upload_bytes).min(share).max(MIN_PART_BYTES),
             block_bytes: share,
@@ -81,12 +98,33 @@ mod tests {
             let shares = limits.kafka_bytes + limits.inbox_bytes + limits.buffer_bytes + limits.upload_bytes;
             assert!(shares + limits.threads * THREAD_BYTES + 24 * MIB < memory, "{limits:?}");
             assert!(limits.part_bytes + limits.block_bytes + 2 * MIB < limits.buffer_bytes, "{limits:?}");
+            assert!(limits.schema_bytes < limits.buffer_bytes / 4, "{limits:?}");
             assert!((MIN_PART_BYTES..=limits.upload_bytes).contains(&limits.part_bytes), "{limits:?}");
         }
     }
 
     #[test]
-    fn the_default_part_size_holds_from_256_mib() {
+    fn parts_are_small_enough_to_go_together_and_large_enough_for_the_object() {
+        for (memory_mib, part_size, object_size, part_mib) in [
+            (256, "25Mi", "128Mi", 5),
+            (1024, "25Mi", "128Mi", 16),
+            (4096, "25Mi", "128Mi", 25),
+            (4096, "5Mi", "128Mi", 5),
+            (256, "25Mi", "90000Mi", 10),
+            (256, "1Gi", "900000Mi", 32),
+        ] {
+            let spec = serde_json::json!({
+                "kafka": {"bootstrapServers": ["kafka:9092"], "topics": ["t"]},
+                "s3": {"bucket": "lake", "partSize": part_size},
+                "flush": {"objectSize": object_size},
+            });
+            let limits = Limits::for_sink(&serde_json::from_value(spec).unwrap(), memory_mib * MIB, 2);
+            assert_eq!(limits.part_bytes, part_mib * MIB, "{memory_mib} MiB, {part_size}, {object_size}");
+        }
+    }
+
+    #[test]
+    fn a_part_of_the_default_size_fits_from_256_mib() {
         assert_eq!(Limits::new(256 * MIB, 64, 25 * MIB).part_bytes, 25 * MIB);
     }
 }

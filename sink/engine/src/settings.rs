@@ -6,7 +6,7 @@ use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
 use s3sink_api::report::TypeChange;
 use s3sink_api::spec::{Kafka, OnOffsetLoss};
-use s3sink_format::{Format, SchemaSource};
+use s3sink_format::{Format, SchemaCache, SchemaSource};
 use s3sink_ledger::{LedgerId, Offset, PartitionId};
 use serde_json::value::RawValue;
 
@@ -24,6 +24,7 @@ pub struct Settings {
     /// For topics that began before there was `output.types`, if its default would change their columns.
     pub(crate) with_first_types: Option<NewBatches>,
     pub(crate) on_offset_loss: OnOffsetLoss,
+    pub(crate) schema_cache: SchemaCache,
     schemas: Arc<dyn SchemaSource>,
 }
 
@@ -35,6 +36,7 @@ pub(crate) struct NewBatches {
 impl Settings {
     pub fn new(sink: &S3Sink, limits: Limits, spool: Arc<Spool>, schemas: impl SchemaSource) -> Result<Self, String> {
         let schemas: Arc<dyn SchemaSource> = Arc::new(schemas);
+        let schema_cache = SchemaCache::new(limits.schema_bytes);
         let errors = &sink.spec.errors;
         let layout = Layout::of(&sink.spec);
         let mut dead_letter_offsets: Vec<_> = (errors.skip.iter())
@@ -45,7 +47,7 @@ impl Settings {
         let batches_of = |layout: Layout| {
             let layout_json = s3sink_ledger::encode_layout(&layout)?;
             let config = BatchConfig {
-                format: Format::new(&layout, &schemas)?,
+                format: Format::with_cache(&layout, &schemas, &schema_cache)?,
                 layout,
                 limits: limits.clone(),
                 spool: spool.clone(),
@@ -67,6 +69,7 @@ impl Settings {
                 .transpose()?,
             new_batches: batches_of(layout)?,
             on_offset_loss: errors.on_offset_loss,
+            schema_cache,
             schemas,
         })
     }
@@ -78,7 +81,7 @@ impl Settings {
     /// A replay follows its entry's layout, and no flush trigger.
     pub fn replay_config(&self, layout: Layout) -> Result<Arc<BatchConfig>, String> {
         Ok(Arc::new(BatchConfig {
-            format: Format::new(&layout, &self.schemas)?,
+            format: Format::with_cache(&layout, &self.schemas, &self.schema_cache)?,
             layout,
             limits: self.new_batches.config.limits.clone(),
             spool: self.new_batches.config.spool.clone(),

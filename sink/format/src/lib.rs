@@ -36,6 +36,7 @@ mod testing;
 mod transform;
 mod typing;
 
+pub use self::cache::SchemaCache;
 pub use self::datum::DatumReader;
 pub use self::error::{DecodeError, MAX_ROW_BYTES};
 pub use self::file_type::{Encoder, FileType};

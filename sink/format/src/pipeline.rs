@@ -28,7 +28,7 @@ use self::row_type::RowType;
 use self::side_files::SideFiles;
 pub use self::side_files::layout_of;
 use self::type_watch::TypeWatch;
-use crate::cache::Cache;
+use crate::cache::{self, Cache, SchemaCache};
 use crate::compression::Codec;
 use crate::file_type::FileType;
 use crate::json::PathTree;
@@ -67,6 +67,14 @@ pub struct Format {
 
 impl Format {
     pub fn new(layout: &Layout, schemas: &(impl SchemaSource + Clone)) -> Result<Self, String> {
+        Self::with_cache(layout, schemas, &SchemaCache::new(cache::DEFAULT_BYTES))
+    }
+
+    pub fn with_cache(
+        layout: &Layout,
+        schemas: &(impl SchemaSource + Clone),
+        cache: &SchemaCache,
+    ) -> Result<Self, String> {
         let schemas: &Arc<dyn SchemaSource> = &(Arc::new(schemas.clone()) as _);
         layout.validate()?;
         let routes = Routes::new(&layout.folders)?;
@@ -104,28 +112,28 @@ impl Format {
             Some(_) if !stores_key => JsonHandling::Text,
             _ => handling,
         };
-        let side_files = SideFiles::new(layout);
+        let side_files = SideFiles::new(layout, cache);
         let side_extension = side_files.as_ref().and_then(SideFiles::longest_extension).unwrap_or_default();
         let longest_extension = std::cmp::max_by_key(extension(layout), side_extension, String::len);
         Ok(Self {
             layout: layout.clone(),
             names: ObjectNames::new(layout, &longest_extension),
-            value: InputReader::new(layout, false, value_handling, paths_as_read, schemas),
-            key: InputReader::new(layout, true, key_handling, routes.key_paths(), schemas),
+            value: InputReader::new(layout, false, value_handling, paths_as_read, schemas, cache),
+            key: InputReader::new(layout, true, key_handling, routes.key_paths(), schemas, cache),
             reads_key: stores_key || key_file.is_some() || !routes.key_paths().is_empty(),
             stores_key,
             added_after_paths: json_edits
                 .as_ref()
                 .filter(|_| layout.connect.is_some() && layout.version > 1)
                 .map(|edits| only(edits.add.clone())),
-            nested_edits: Cache::default(),
+            nested_edits: cache.section(),
             json_edits,
             paths_in_row: PathTree::new(routes.value_paths()),
             datum_edits,
             columns,
             routes,
             lines: Arc::new(Lines::of(layout)),
-            row_types: Cache::default(),
+            row_types: cache.section(),
             side_files,
             type_watch: TypeWatch::default(),
         })

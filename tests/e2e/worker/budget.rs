@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use s3sink_tests::{Action, Launch, Proxy, Record, Sink, Topic, When, Worker, wait};
+use s3sink_tests::{Action, Launch, Operation, Proxy, Record, Sink, Topic, When, Worker, wait};
 use serde_json::json;
 
-use super::{by_tenant, every, fixture, leave_declared, of_tenants};
+use super::{bulky, by_tenant, every, fixture, leave_declared, of_tenants};
 
 /// A topic with one record for each folder in each partition.
 fn spread(partitions: i32, folders: usize) -> (Topic, Sink) {
@@ -57,6 +57,25 @@ fn objects_go_at_once(sink: &Sink, topic: &Topic, count: usize) {
 fn a_hundred_objects_are_published_at_once() {
     let (topic, sink) = spread(1, 100);
     objects_go_at_once(&sink, &topic, 100);
+}
+
+#[test]
+fn six_parts_of_one_object_are_uploaded_at_once_with_the_default_part_size() {
+    let (topic, sink) = fixture("parts", 1, json!({"flush": every(1_000)}));
+    topic.send(bulky(100_000).take(1_000));
+    let (proxy, (sender, arrived)) = (Proxy::start(&sink.bucket), channel());
+    let uploading = When::request(
+        move |request| matches!(request.operation, Operation::UploadPart(number) if !request.is_state() && sender.send(number).is_ok()),
+    );
+    let held = proxy.inject(uploading, Action::HoldRequest);
+    let _worker = Worker::start(&sink.through(&proxy));
+    let mut parts = BTreeSet::new();
+    while parts.len() < 6 {
+        let number = arrived.recv_timeout(wait::LIMIT).expect("another part");
+        assert!(parts.insert(number), "only {} parts were under way at once", parts.len());
+    }
+    held.lift();
+    assert_eq!(sink.wait_exact(&topic).objects.len(), 1);
 }
 
 #[test]

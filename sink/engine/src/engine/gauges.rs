@@ -7,6 +7,7 @@ use crate::message::Lane;
 pub struct Gauges {
     /// Batches, and the uploads that have outgrown their own share.
     pub held_bytes: usize,
+    pub allowed_bytes: usize,
     pub upload_bytes: usize,
     pub inbox_bytes: usize,
     pub replay_inbox_bytes: usize,
@@ -20,6 +21,7 @@ impl Engine {
         let budget = &self.context.budget;
         Gauges {
             held_bytes: budget.held_bytes(),
+            allowed_bytes: budget.allowed_bytes,
             upload_bytes: budget.upload_memory.used(),
             inbox_bytes: budget.inbox_bytes(Lane::Main),
             replay_inbox_bytes: budget.inbox_bytes(Lane::Replay),

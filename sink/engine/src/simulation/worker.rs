@@ -70,6 +70,7 @@ fn draw_limits(random: &mut Rng) -> Limits {
         kafka_bytes: 0,
         inbox_bytes: random.usize(500..3_000),
         buffer_bytes,
+        schema_bytes: 2 * buffer_bytes,
         upload_bytes: random.usize(800..2_000),
         part_bytes: random.usize(300..800),
         block_bytes: random.usize(200..1_000),

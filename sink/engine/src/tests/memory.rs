@@ -32,3 +32,24 @@ fn a_batch_that_is_stuck_holds_up_the_other_partitions_only_once() {
         assert_eq!(world.feed(1, 1_500, 500), 1_500, "with a spool of {spool}");
     }
 }
+
+#[test]
+fn compiled_schemas_are_taken_from_the_memory_for_batches() {
+    let spec = json!({"input": {"value": {"format": "ConnectJson"}}, "output": {"format": "Parquet"}});
+    let mut world = World::new(spec, 1, |_| false);
+    let allowed_bytes = |world: &mut World| {
+        world.tell(Event::Resident(0));
+        world.engine.gauges().allowed_bytes
+    };
+    let at_first = allowed_bytes(&mut world);
+    let mut chunk = Chunk::default();
+    for offset in 0..400 {
+        let field = |column| json!({"field": format!("c{offset}_{column}"), "type": "int32", "optional": true});
+        let schema = json!({"type": "struct", "fields": (0..50).map(field).collect::<Vec<_>>()});
+        let value = json!({"schema": schema, "payload": {}}).to_string();
+        chunk.push(&Record { offset, value: Some(value.as_bytes()), ..Record::default() });
+    }
+    world.notify(Input::Records(chunk));
+    let taken_bytes = at_first - allowed_bytes(&mut world);
+    assert!((7 * MIB..=8 * MIB).contains(&taken_bytes), "{taken_bytes}");
+}

@@ -8,7 +8,7 @@ use s3sink_api::spec::InputFormat;
 use super::framing::{Frame, Framing, KEY, VALUE};
 use super::reading::{Datums, Encoding, Reading, StoredType};
 use super::readings::Readings;
-use crate::cache::Recent;
+use crate::cache::{Recent, SchemaCache};
 use crate::datum::{Scratch, Value};
 use crate::error::DecodeError;
 use crate::json::{self, PathTree, Span};
@@ -77,6 +77,7 @@ impl InputReader {
         handling: JsonHandling,
         paths: &[Vec<String>],
         schemas: &Arc<dyn SchemaSource>,
+        cache: &SchemaCache,
     ) -> Self {
         let (side, format, message_indexes) = match is_key {
             true => (&KEY, layout.key_format, layout.key_message_indexes),
@@ -92,7 +93,7 @@ impl InputReader {
             paths: PathTree::new(paths),
             path_count: paths.len(),
             connect_members: PathTree::new(&[vec!["schema".into()], vec!["payload".into()]]),
-            readings: Readings::new(format, framing, typing, schemas.clone()),
+            readings: Readings::new(format, framing, typing, schemas.clone(), cache),
         }
     }
 

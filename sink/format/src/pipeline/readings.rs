@@ -7,7 +7,7 @@ use s3sink_api::spec::InputFormat;
 
 use super::framing::Framing;
 use super::reading::{Encoding, Reading};
-use crate::cache::{Cache, Compiled, MemorySize};
+use crate::cache::{Cache, Compiled, MemorySize, SchemaCache};
 use crate::error::DecodeError;
 use crate::registry::{Document, SchemaId, SchemaKey, SchemaSource};
 use crate::schema::{Kind, NodeId, Schema, fingerprint};
@@ -32,8 +32,14 @@ impl MemorySize for u128 {
 }
 
 impl Readings {
-    pub fn new(format: InputFormat, framing: Framing, typing: Typing, schemas: Arc<dyn SchemaSource>) -> Self {
-        let (fingerprints, compiled, with_text) = Default::default();
+    pub fn new(
+        format: InputFormat,
+        framing: Framing,
+        typing: Typing,
+        schemas: Arc<dyn SchemaSource>,
+        cache: &SchemaCache,
+    ) -> Self {
+        let (fingerprints, compiled, with_text) = (cache.section(), cache.section(), cache.section());
         Self { format, framing, typing, schemas, fingerprints, compiled, with_text }
     }
 

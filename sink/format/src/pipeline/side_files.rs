@@ -15,7 +15,7 @@ use super::Row;
 use super::input::DecodedValue;
 use super::row_type::InputType;
 use crate::avro::Avro;
-use crate::cache::{Cache, MemorySize, Recent};
+use crate::cache::{Cache, MemorySize, Recent, SchemaCache};
 use crate::compression::Codec;
 use crate::datum::{NULL, PRESENT, Prefix, Value, check_utf8, push_bytes};
 use crate::error::{DecodeError, ValueError};
@@ -49,11 +49,11 @@ pub struct SideFiles {
 }
 
 impl SideFiles {
-    pub fn new(layout: &Layout) -> Option<Self> {
+    pub fn new(layout: &Layout, cache: &SchemaCache) -> Option<Self> {
         let files = layout.side_files.as_ref()?;
         let [keys, headers] =
             [files.keys, files.headers].map(|format| format.map(|format| layout.of_side_file(format)));
-        Some(Self { keys, headers, file_types: Cache::default() })
+        Some(Self { keys, headers, file_types: cache.section() })
     }
 
     pub fn longest_extension(&self) -> Option<String> {

@@ -98,3 +98,18 @@ fn a_layout_that_cannot_work_is_refused_with_the_field_and_the_fix() {
         assert!(refusal.contains(expected), "{refusal}");
     }
 }
+
+#[test]
+fn a_hundred_interleaved_schemas_are_each_compiled_once() {
+    let schema = |version| {
+        let field = |column| json!({"name": format!("column_{version}_{column}"), "type": ["null", "string"]});
+        json!({"type": "record", "name": "Row", "fields": (0..50).map(field).collect::<Vec<_>>()}).to_string()
+    };
+    let schemas: Vec<_> = (0..100).map(schema).collect();
+    let texts: Vec<_> = schemas.iter().map(String::as_str).collect();
+    let format = typed(InputFormat::Avro, &texts, json!({"output": {"format": "Parquet"}}));
+    let file_type = |id| store(&format, &record(&framed(id, &[0; 50]))).unwrap().file_type;
+    let first: Vec<_> = (1..=100).map(file_type).collect();
+    let kept = (1..=100).map(file_type).zip(&first).filter(|(again, first)| std::sync::Arc::ptr_eq(again, first));
+    assert_eq!(kept.count(), 100);
+}
