@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -42,6 +43,7 @@ struct Route {
     broker: String,
     own: String,
     cut: watch::Sender<bool>,
+    replied_bytes: AtomicUsize,
 }
 
 struct Shared {
@@ -84,6 +86,7 @@ impl KafkaProxy {
             broker: broker.clone(),
             own: listener.local_addr().expect("a local address").to_string(),
             cut: watch::Sender::new(false),
+            replied_bytes: AtomicUsize::new(0),
         };
         let shared = Arc::new(Shared {
             routes: listeners.iter().map(route).collect(),
@@ -150,6 +153,10 @@ impl KafkaProxy {
         self.reading().requests().get(&(api as i16)).copied().unwrap_or(0)
     }
 
+    pub fn replied_bytes(&self, broker: usize) -> usize {
+        self.reading().routes[broker].replied_bytes.load(Ordering::Relaxed)
+    }
+
     #[track_caller]
     pub fn wait_requests(&self, api: Api, count: usize) {
         wait::until(&format!("{count} {api:?} requests"), || self.requests(api) >= count);
@@ -171,7 +178,7 @@ async fn accept(listener: TcpListener, broker: usize, shared: Arc<Shared>) {
             tokio::select! {
                 biased;
                 () = cut => {}
-                _ = shared.relay(client, &route.broker) => {}
+                _ = shared.relay(client, route) => {}
             }
         });
         while connections.try_join_next().is_some() {}
@@ -184,8 +191,8 @@ impl Shared {
     }
 
     /// The whole round trip is spent on the way to the broker. So replies, which are the bulk, need no queue.
-    async fn relay(&self, mut client: TcpStream, broker: &str) -> io::Result<()> {
-        let mut broker = TcpStream::connect(broker).await?;
+    async fn relay(&self, mut client: TcpStream, route: &Route) -> io::Result<()> {
+        let mut broker = TcpStream::connect(&route.broker).await?;
         client.set_nodelay(true)?;
         broker.set_nodelay(true)?;
         let ((mut from_client, to_client), (from_broker, mut to_broker)) = (client.split(), broker.split());
@@ -213,7 +220,7 @@ impl Shared {
             biased;
             ended = depart => ended,
             ended = arrive => ended,
-            ended = self.pass_replies(from_broker, to_client, &sent) => ended,
+            ended = self.pass_replies(from_broker, to_client, route, &sent) => ended,
         }
     }
 
@@ -244,6 +251,7 @@ impl Shared {
         &self,
         mut broker: impl AsyncRead + Unpin,
         mut client: impl AsyncWrite + Unpin,
+        route: &Route,
         sent: &watch::Sender<HashSet<i16>>,
     ) -> io::Result<()> {
         let Some(renames) = &self.renames else {
@@ -253,6 +261,7 @@ impl Shared {
         };
         loop {
             let mut frame = read_frame(&mut broker).await?;
+            route.replied_bytes.fetch_add(frame.len(), Ordering::Relaxed);
             // Clients go where a broker says it is, so it has to say that it is here.
             let mut places = Vec::new();
             for (real, own) in renames {

@@ -193,7 +193,7 @@ pub struct Brokers {
 }
 
 impl Brokers {
-    /// `properties` are `name=value`, and override the lab's.
+    /// `properties` are `name=value`, and override the lab's. `{id}` in one stands for the broker's id.
     pub fn start(count: usize, place: Place, properties: &[&str]) -> Self {
         Self::configured(count, place, properties).started()
     }
@@ -233,7 +233,7 @@ impl Brokers {
                 "broker.session.timeout.ms=6000".to_owned(),
                 "broker.heartbeat.interval.ms=1000".to_owned(),
             ];
-            server.arguments.extend(properties.iter().map(ToString::to_string));
+            server.arguments.extend(properties.iter().map(|property| property.replace("{id}", &id.to_string())));
         }
         Self { servers }
     }

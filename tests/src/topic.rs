@@ -158,7 +158,13 @@ impl Topic {
 
     /// Every committed record that Kafka has now.
     pub fn read_all(&self) -> Vec<OwnedMessage> {
+        self.read_all_with("read_committed")
+    }
+
+    /// The same with this `isolation.level`.
+    pub fn read_all_with(&self, isolation: &str) -> Vec<OwnedMessage> {
         let mut config = self.client();
+        config.set("isolation.level", isolation);
         config.set("group.id", unique("reader")).set("enable.auto.commit", "false");
         config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10");
         let consumer: BaseConsumer = config.create().expect("create a consumer");

@@ -13,7 +13,7 @@ use s3sink_api::units::{ByteSize, Interval};
 use s3sink_worker::{MIN_MEMORY_BYTES, Options, VerifyOptions, cgroup_limit_bytes};
 use tracing_subscriber::EnvFilter;
 
-// It also serves librdkafka's `malloc`, which is called for every record.
+// It also serves the `malloc` of librdkafka and the codecs.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 

@@ -152,7 +152,7 @@ fn crash(pod: &Pod, now: Timestamp) -> Option<Cause> {
     }
     let name = pod.name_any();
     if ended.reason.as_deref() == Some("OOMKilled") {
-        let fix = "Raise sizing.minMemory above that limit, or lower fetch.max.bytes in kafka.config.";
+        let fix = "Raise sizing.minMemory above that limit.";
         return Some(Cause::new(
             "OOMKilled",
             format!("Worker {name} was killed for exceeding its memory limit. {fix}"),

@@ -103,7 +103,7 @@ impl Budget {
         }
     }
 
-    /// No setting bounds the Kafka client or the allocator, so what they take beyond their share is taken from batches.
+    /// What the allocator and very large records take beyond the plan is taken from batches.
     /// So are the compiled schemas.
     pub fn on_resident(&mut self, resident_bytes: usize, schema_bytes: usize) {
         let other_bytes = resident_bytes.saturating_sub(self.held_bytes());

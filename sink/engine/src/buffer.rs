@@ -56,7 +56,7 @@ impl BatchConfig {
         self.dead_letter_offsets.iter().filter(move |(id, _)| id == partition).map(|&(_, offset)| offset)
     }
 
-    /// Parsing headers costs the Kafka client an allocation for each record, so it is done only when they are used.
+    /// Headers take time and memory, so they are read only when they are used.
     pub fn needs_headers(&self) -> bool {
         self.format.reads_headers()
             || self.layout.on_bad_record == OnBadRecord::DeadLetter

@@ -22,7 +22,7 @@ const MAX_STORE_REQUESTS: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub memory_bytes: usize,
-    /// For the Kafka client's prefetch.
+    /// For what the Kafka client has fetched and is inflating.
     pub kafka_bytes: usize,
     /// Records that are read but not yet routed.
     pub inbox_bytes: usize,

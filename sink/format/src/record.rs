@@ -56,6 +56,10 @@ impl HeaderList {
         put_field(&mut self.0, value);
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.0.capacity()
+    }
+
     #[inline]
     pub fn headers(&self) -> Headers<'_> {
         Headers(&self.0)
@@ -90,6 +94,16 @@ impl Chunk {
         put_field(&mut self.bytes, record.key);
         put_field(&mut self.bytes, record.value);
         put_field(&mut self.bytes, Some(record.headers.0));
+    }
+
+    /// Whether the record would fit without a new allocation.
+    #[inline]
+    pub fn has_room_for(&self, record: &Record<'_>) -> bool {
+        self.bytes.len() + record.size() + Self::RECORD_OVERHEAD <= self.bytes.capacity()
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.bytes.shrink_to_fit();
     }
 
     #[inline]

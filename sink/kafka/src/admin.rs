@@ -1,30 +1,42 @@
 //! Blocking questions to Kafka, each about many topics or partitions at once.
 
+mod cluster;
 mod coordinator;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset as KafkaOffset, TopicPartitionList};
 use s3sink_api::report::Reason;
 use s3sink_engine::{Commit, LogState, StartAt};
 use s3sink_ledger::{CommitNote, Fault, Offset, PartitionId, TopicEnds, TopicId};
 
+use self::cluster::{Cluster, LOG_END, LOG_START};
 pub use self::coordinator::GroupWatch;
 use crate::connect::{Connection, KafkaContext, OnRebalance, faults};
-use crate::native::{self, TopicDescription};
+use crate::wire;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Topics = BTreeMap<String, Result<TopicDescription, Fault>>;
 pub type ByPartition<T> = BTreeMap<PartitionId, Result<T, Fault>>;
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopicDescription {
+    pub id: TopicId,
+    pub partitions: i32,
+    pub replicas: u32,
+    pub fewest_in_sync: Option<u32>,
+}
+
 #[derive(Clone)]
 pub struct Lookup {
+    pub(crate) cluster: Arc<Cluster>,
     pub(crate) connection: Arc<Connection>,
     pub(crate) consumer: Arc<BaseConsumer<KafkaContext>>,
 }
@@ -37,7 +49,7 @@ impl Lookup {
 
     pub(crate) fn new(connection: Arc<Connection>, on_rebalance: Option<OnRebalance>) -> Result<Self, Fault> {
         let mut config = connection.consumer_config();
-        // So that a log's end is its high watermark, as lag tools show it.
+        // Or else reading the group's offsets would wait for any transaction that commits some.
         config.set("isolation.level", "read_uncommitted").set("partition.assignment.strategy", "cooperative-sticky");
         let poll_interval_ms = connection.property("max.poll.interval.ms").unwrap_or(300_000);
         // librdkafka refuses a session that outlasts the poll interval.
@@ -46,7 +58,8 @@ impl Lookup {
             .set("max.poll.interval.ms", poll_interval_ms.to_string())
             .set("session.timeout.ms", session_ms.to_string())
             .set("heartbeat.interval.ms", (session_ms / 4).clamp(1, 1_000).to_string());
-        Ok(Self { consumer: Arc::new(connection.create(&config, on_rebalance)?), connection })
+        let consumer = Arc::new(connection.create(&config, on_rebalance)?);
+        Ok(Self { cluster: Arc::new(Cluster::new(connection.clone())), consumer, connection })
     }
 
     /// For an outsider, which has no thread to serve its client. `None`: the partition does not exist.
@@ -80,20 +93,32 @@ impl Lookup {
     pub fn describe(&self, mut topics: Vec<&str>) -> Result<Topics, Fault> {
         topics.sort_unstable();
         topics.dedup();
-        let described = native::describe_topics(self.consumer.client(), &topics, TIMEOUT);
-        let described = described.map_err(|code| self.connection.explain("describing topics", code))?;
-        let explain = |(name, description): (String, Result<_, _>)| {
-            let description = description.map_err(|code| self.connection.explain(&format!("describing {name}"), code));
+        if topics.is_empty() {
+            return Ok(Topics::new());
+        }
+        let describe = |topic: &MetadataResponseTopic| {
+            let name = topic.name.as_ref().map_or("", |name| name.as_str()).to_owned();
+            let description = match topic.error_code {
+                0 => Ok(TopicDescription {
+                    id: wire::topic_id(topic.topic_id),
+                    partitions: topic.partitions.len() as i32,
+                    replicas: topic.partitions.iter().map(|it| it.replica_nodes.len() as u32).max().unwrap_or(0),
+                    fewest_in_sync: topic.partitions.iter().map(|it| it.isr_nodes.len() as u32).min(),
+                }),
+                code => Err(self.connection.explain_code(&format!("describing {name}"), code)),
+            };
             (name, description)
         };
-        Ok(described.into_iter().map(explain).collect())
+        Ok(self.cluster.metadata(&topics)?.topics.iter().map(describe).collect())
     }
 
     /// Each log's start and end.
     pub fn ranges(&self, partitions: &[PartitionId]) -> Result<ByPartition<(Offset, Offset)>, Fault> {
-        let starts = self.offsets(partitions, KafkaOffset::Beginning)?;
-        let ends = self.offsets(partitions, KafkaOffset::End)?;
-        let range = |id| Ok((self.bound(&starts, id)?, self.bound(&ends, id)?));
+        let answers = self.cluster.offsets(partitions, [LOG_START, LOG_END])?;
+        let range = |id| {
+            let [start, end] = self.answer_for(&answers, id)?;
+            Ok((self.bound(start, id)?, self.bound(end, id)?))
+        };
         Ok(partitions.iter().map(|id| (id.clone(), range(id))).collect())
     }
 
@@ -121,9 +146,8 @@ impl Lookup {
         let StartAt::Time(ms) = at else { return self.require_commits().map(|()| BTreeMap::new()) };
         let partitions = all_partitions(topic, &self.topic(&self.describe(vec![topic])?, topic)?);
         // The ends first: a record that arrives in between must not be skipped.
-        let ends = self.offsets(&partitions, KafkaOffset::End)?;
-        let found = self.offsets(&partitions, KafkaOffset::Offset(ms.max(0)))?;
-        let offset = |id| self.answer_for(&found, id)?.map_or_else(|| self.bound(&ends, id), Ok);
+        let answers = self.cluster.offsets(&partitions, [LOG_END, ms.max(0)])?;
+        let offset = |id| self.answer_for(&answers, id).and_then(|[end, found]| self.bound(found.or(end), id));
         partitions.iter().map(|id| Ok((id.index, offset(id)?))).collect()
     }
 
@@ -132,12 +156,12 @@ impl Lookup {
     /// A sink that an earlier release began has had that start already. A topic for which it has no commit came later.
     pub fn first_ends(&self) -> Result<BTreeMap<String, TopicEnds>, Fault> {
         let (topics, partitions) = self.all_partitions()?;
-        let (ends, commits) = (self.offsets(&partitions, KafkaOffset::End)?, self.committed(&partitions)?);
+        let (ends, commits) = (self.cluster.offsets(&partitions, [LOG_END])?, self.committed(&partitions)?);
         let (mut logs, mut begun, mut has_run) = (BTreeMap::new(), BTreeSet::new(), false);
         for id in &partitions {
             let topic_id = self.topic(&topics, &id.topic)?.id;
             let log = logs.entry(id.topic.to_string()).or_insert(TopicEnds { topic_id, ends: BTreeMap::new() });
-            log.ends.insert(id.index, self.bound(&ends, id)?);
+            log.ends.insert(id.index, self.bound(self.answer_for(&ends, id)?[0], id)?);
             if let Some((_, metadata)) = self.answer_for(&commits, id)? {
                 has_run |= CommitNote::parse(&metadata).is_some_and(|note| note.ledger.is_none());
                 begun.insert(&*id.topic);
@@ -209,47 +233,29 @@ impl Lookup {
     }
 
     fn committed(&self, partitions: &[PartitionId]) -> Result<ByPartition<Option<(Offset, String)>>, Fault> {
-        let ask = |list| self.consumer.committed_offsets(list, 2 * TIMEOUT);
-        self.ask(partitions, KafkaOffset::Invalid, "reading committed offsets", ask, |element| {
-            // Another program's metadata need not be UTF-8, on which the crate panics.
-            let metadata = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| element.metadata().to_owned()));
-            Some((absolute(element)?, metadata.unwrap_or_default()))
-        })
-    }
-
-    /// `at` is the beginning, the end, or a time.
-    fn offsets(&self, partitions: &[PartitionId], at: KafkaOffset) -> Result<ByPartition<Option<Offset>>, Fault> {
-        self.ask(partitions, at, "listing offsets", |list| self.consumer.offsets_for_times(list, TIMEOUT), absolute)
-    }
-
-    fn ask<T>(
-        &self,
-        partitions: &[PartitionId],
-        offset: KafkaOffset,
-        doing: &str,
-        ask: impl FnOnce(TopicPartitionList) -> Result<TopicPartitionList, KafkaError>,
-        read: impl Fn(&TopicPartitionListElem<'_>) -> T,
-    ) -> Result<ByPartition<T>, Fault> {
         if partitions.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let explain = |error| self.connection.explain_error(doing, &error);
+        let explain = |error| self.connection.explain_error("reading committed offsets", &error);
         let mut list = TopicPartitionList::new();
-        for id in partitions.iter().collect::<BTreeSet<_>>() {
-            list.add_partition_offset(&id.topic, id.index, offset).map_err(explain)?;
+        for id in BTreeSet::from_iter(partitions) {
+            list.add_partition(&id.topic, id.index);
         }
         let answer = |element: &TopicPartitionListElem<'_>| {
+            // Another program's metadata need not be UTF-8, on which the crate panics.
+            let metadata = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| element.metadata().to_owned()));
+            let commit = absolute(element).map(|offset| (offset, metadata.unwrap_or_default()));
             let id = PartitionId { topic: element.topic().into(), index: element.partition() };
-            (id, element.error().map(|()| read(element)).map_err(explain))
+            (id, element.error().map(|()| commit).map_err(explain))
         };
-        Ok(ask(list).map_err(explain)?.elements().iter().map(answer).collect())
+        Ok(self.consumer.committed_offsets(list, 2 * TIMEOUT).map_err(explain)?.elements().iter().map(answer).collect())
     }
 
     /// A log always has a start and an end, so an answer without one is a fault.
-    fn bound(&self, answers: &ByPartition<Option<Offset>>, id: &PartitionId) -> Result<Offset, Fault> {
-        let missing =
-            || self.connection.explain(&format!("listing offsets of {id}"), RDKafkaErrorCode::OffsetNotAvailable);
-        self.answer_for(answers, id)?.ok_or_else(missing)
+    fn bound(&self, answer: Option<Offset>, id: &PartitionId) -> Result<Offset, Fault> {
+        answer.ok_or_else(|| {
+            self.connection.explain(&format!("listing offsets of {id}"), RDKafkaErrorCode::OffsetNotAvailable)
+        })
     }
 
     pub fn topic(&self, topics: &Topics, name: &str) -> Result<TopicDescription, Fault> {
@@ -287,7 +293,7 @@ mod tests {
         let spec = serde_json::from_value(serde_json::json!({"kafka": kafka, "s3": {"bucket": "lake"}})).unwrap();
         let connection = Connection::new(&S3Sink::new("orders", spec), &Secrets::default()).await.unwrap();
         let id = PartitionId { topic: "orders".into(), index: 0 };
-        let end = Lookup::outsider(connection).unwrap().bound(&[(id.clone(), Ok(None))].into(), &id);
+        let end = Lookup::outsider(connection).unwrap().bound(None, &id);
         assert!(end.is_err_and(|fault| faults::is_passing(&fault) && fault.message.contains("orders-0")));
     }
 }

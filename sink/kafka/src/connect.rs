@@ -1,9 +1,10 @@
 //! What all Kafka clients of a worker have in common.
 
 mod diagnosis;
+mod epochs;
 pub mod faults;
 mod msk;
-mod security;
+pub mod security;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,8 +25,9 @@ use s3sink_credentials::tls::{self, TlsError};
 use s3sink_ledger::{Fault, LedgerId};
 
 use self::diagnosis::{Diagnosis, Symptom};
+use self::epochs::Epochs;
 use self::msk::MskSigner;
-use crate::stats::{FetchStats, Statistics};
+use crate::stats::FetchStats;
 use crate::thread::spawn;
 
 pub struct Connection {
@@ -34,6 +36,7 @@ pub struct Connection {
     /// The same for all workers of a sink and for nobody else, which is how foreign members of the group are told apart.
     pub(crate) client_id: String,
     pub(crate) stats: FetchStats,
+    pub(crate) epochs: Mutex<Epochs>,
     config: ClientConfig,
     msk: Option<MskSigner>,
     diagnosis: Mutex<Diagnosis>,
@@ -64,12 +67,31 @@ impl Connection {
             Some(sasl) if security::uses_msk(&spec) => Some(MskSigner::new(sink, sasl).await?),
             _ => None,
         };
-        let (stats, diagnosis, is_inspecting) = Default::default();
-        Ok(Arc::new(Self { spec, group_id: sink.group_id(), client_id, stats, config, msk, diagnosis, is_inspecting }))
+        let (stats, epochs, diagnosis, is_inspecting) = Default::default();
+        Ok(Arc::new(Self {
+            spec,
+            group_id: sink.group_id(),
+            client_id,
+            stats,
+            epochs,
+            config,
+            msk,
+            diagnosis,
+            is_inspecting,
+        }))
     }
 
     pub(crate) fn config(&self) -> ClientConfig {
         self.config.clone()
+    }
+
+    /// One of librdkafka's properties, which is where the Secrets' contents are kept.
+    pub(crate) fn setting(&self, property: &str) -> Option<&str> {
+        self.config.get(property)
+    }
+
+    pub(crate) fn bearer_token(&self) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.msk.as_ref().ok_or("this sink does not use AwsMskIam")?.token()
     }
 
     /// Offsets are committed by the engine alone, and never reset by the client.
@@ -98,7 +120,7 @@ impl Connection {
         config: &ClientConfig,
         on_rebalance: Option<OnRebalance>,
     ) -> Result<T, Fault> {
-        let context = KafkaContext { connection: self.clone(), on_rebalance, statistics: Mutex::default() };
+        let context = KafkaContext { connection: self.clone(), on_rebalance };
         config.create_with_context(context).map_err(faults::of_start)
     }
 
@@ -110,6 +132,11 @@ impl Connection {
         }
         let diagnosed = || self.diagnosis.lock().fault(&self.spec, Instant::now());
         self.msk.as_ref().and_then(MskSigner::fault).or_else(diagnosed).unwrap_or(fault)
+    }
+
+    /// For an error code of Kafka's protocol.
+    pub(crate) fn explain_code(&self, doing: &str, code: i16) -> Fault {
+        self.explain(doing, RDKafkaRespErr::try_from(i32::from(code)).map_or(RDKafkaErrorCode::Unknown, Into::into))
     }
 
     pub(crate) fn explain_error(&self, doing: &str, error: &KafkaError) -> Fault {
@@ -154,7 +181,6 @@ pub(crate) type OnRebalance =
 pub(crate) struct KafkaContext {
     connection: Arc<Connection>,
     on_rebalance: Option<OnRebalance>,
-    statistics: Mutex<Statistics>,
 }
 
 impl ClientContext for KafkaContext {
@@ -170,10 +196,6 @@ impl ClientContext for KafkaContext {
         }
     }
 
-    fn stats_raw(&self, json: &[u8]) {
-        self.connection.stats.note_statistics(json, &mut self.statistics.lock());
-    }
-
     fn error(&self, error: KafkaError, text: &str) {
         let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
         if code != RDKafkaErrorCode::AllBrokersDown {
@@ -182,7 +204,7 @@ impl ClientContext for KafkaContext {
     }
 
     fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        self.connection.msk.as_ref().ok_or("this sink does not use AwsMskIam")?.token()
+        self.connection.bearer_token()
     }
 }
 

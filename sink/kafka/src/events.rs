@@ -1,12 +1,11 @@
 //! What the Kafka clients' threads tell the engine's thread.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use s3sink_engine::{Event, Reply, Ticket};
-use s3sink_ledger::{Fault, Offset, PartitionId};
+use s3sink_ledger::{Fault, PartitionId};
 
 pub enum KafkaEvent {
     /// For the engine as it is.
@@ -18,9 +17,6 @@ pub enum KafkaEvent {
         grace: Duration,
         released: Sender<()>,
     },
-    Brokers(usize),
-    /// Where the logs of owned partitions end now.
-    Ends(BTreeMap<PartitionId, Offset>),
     /// A Kafka client cannot be used any more.
     Broken(String),
 }

@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 
 use rdkafka::error::RDKafkaErrorCode;
 
-pub use self::admin::{TopicDescription, describe_topics, group_client_ids};
+pub use self::admin::group_client_ids;
 pub use self::configs::topic_configs;
 pub use self::queue::{Message, MessageQueue};
 

@@ -37,8 +37,9 @@ fn unversioned(link: &Link) -> (&str, &[String]) {
     (&link.name, &link.path[..link.path.len() - 1])
 }
 
-/// Such as `10` or Apicurio's `2.1.0`. A word, such as `latest`, is above every number.
+/// Such as `10` or Apicurio's `v2.1.0`. One with no digits, such as `latest`, is above every number.
 fn version(link: &Link) -> Vec<u64> {
-    let parts = link.path.last().into_iter().flat_map(|version| version.split('.'));
-    parts.map(|part| part.parse().unwrap_or(u64::MAX)).collect()
+    let runs = link.path.last().into_iter().flat_map(|version| version.split(|c: char| !c.is_ascii_digit()));
+    let numbers: Vec<_> = runs.filter_map(|digits| digits.parse().ok()).collect();
+    if numbers.is_empty() { vec![u64::MAX] } else { numbers }
 }

@@ -20,14 +20,14 @@ fn send_backlog(topic: &Topic, depths: &[usize]) {
 fn slow_store(depths: &[usize], memory_mib: u64, store_rate: u64) {
     let total_bytes = depths.iter().sum::<usize>() as u64 * 10_000;
     let config = json!({"session.timeout.ms": "20000", "max.poll.interval.ms": "20000"});
-    // The smallest share of a round fills a batch.
+    // A partition's share of a fetch fills a batch.
     let spec = json!({"kafka": {"config": config}, "flush": {"records": 20}, "sizing": {"spool": "0"}});
     let (topic, sink) = fixture("backlog", depths.len() as i32, spec);
     send_backlog(&topic, depths);
     let proxy = Proxy::start(&sink.bucket);
     let stalled = proxy.inject(When::publishing(), Action::Throttle(MIB));
     let launch = Launch::new(&sink.through(&proxy)).flag("--memory", &format!("{memory_mib}Mi"));
-    let worker = launch.env("RUST_LOG", "info,s3sink_worker::source=debug").start();
+    let worker = launch.start();
     let group = sink.group();
     let members = group.wait_members(1);
 
@@ -51,7 +51,7 @@ fn slow_store(depths: &[usize], memory_mib: u64, store_rate: u64) {
     assert_eq!(group.stable_members(), Some(members));
 }
 
-/// A turn can overshoot its share by the client's queue, 3 MB here. An even backlog of this size would be gone by then,
+/// A partition's share of a fetch is at least 1 MiB. An even backlog of this size would soon be gone,
 /// so a few partitions are deep, and hold three quarters of it.
 #[test]
 fn a_backlog_behind_a_slow_store_pauses_fetching_and_starves_no_partition() {
@@ -65,7 +65,7 @@ fn full_size_backlog_behind_a_slow_store() {
     slow_store(&[1_080; 200], 256, 5 * MIB);
 }
 
-/// Alone on its broker, the live partition has a record in every reply, so the client never says that it has reached its end.
+/// Alone on its broker, the live partition has a record in every reply.
 #[test]
 fn a_live_partition_that_keeps_up_does_not_hold_back_the_backlog_of_the_others() {
     const LIVE: i32 = 12;
@@ -73,7 +73,6 @@ fn a_live_partition_that_keeps_up_does_not_hold_back_the_backlog_of_the_others()
     let kafka = Brokers::start(2, Place::Shared, &[]);
     let topic = Topic::create_placed(&kafka.bootstrap(), "live", &[vec![1; LIVE as usize], vec![2]].concat());
     let sink = Sink::new(&topic, &Bucket::create("live")).with(json!({"sizing": {"spool": "0"}}));
-    // Small records, so that a poll leaves some in the client's queue, and the live partition seems behind.
     let backlog = bulky(1_000).zip((0..LIVE).cycle()).map(|(record, partition)| record.partition(partition));
     topic.send(backlog.take(LIVE as usize * DEPTH));
     let proxy = Proxy::start(&sink.bucket);

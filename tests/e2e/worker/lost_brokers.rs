@@ -22,7 +22,7 @@ fn recovers_when_brokers_are_lost_to_the_client_that_sends(api: Api) {
 }
 
 #[test]
-fn the_reader_is_replaced() {
+fn the_reader_finds_its_broker_again() {
     recovers_when_brokers_are_lost_to_the_client_that_sends(Api::Fetch);
 }
 

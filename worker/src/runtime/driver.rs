@@ -26,8 +26,6 @@ const TICK: Duration = Duration::from_millis(50);
 const POST_EVERY: Duration = Duration::from_millis(200);
 /// The end of a shutdown's grace is kept for aborting uploads and leaving the group.
 const FAREWELL: Duration = Duration::from_secs(3);
-/// Replays come in runs after a crash, so their reader is kept for a moment.
-const REPLAY_READER_LINGERS: Duration = Duration::from_secs(5);
 /// Polls of a reader between two decisions.
 const MAX_POLLS: usize = 8;
 /// A decision looks at every partition. With many, events are left to gather for this many times as long as it took.
@@ -44,9 +42,8 @@ pub struct Driver {
     consumer: GroupConsumer,
     requests: Requests,
     reader: Reader,
-    reader_problem: Box<dyn ProblemSlot>,
+    reader_problems: Vec<Box<dyn ProblemSlot>>,
     replay_reader: Reader,
-    replayed_at: Instant,
     pool: Pool,
     store: Arc<Store>,
     tokio: Handle,
@@ -90,8 +87,7 @@ impl Driver {
             requests,
             reader: Reader::new(connection.clone(), limits.kafka_bytes, wake.clone()),
             replay_reader: Reader::new(connection, limits.kafka_bytes / 2, wake),
-            reader_problem: status.problem_slot(),
-            replayed_at: Instant::now(),
+            reader_problems: Vec::new(),
             store,
             tokio: Handle::current(),
             cleanups: JoinSet::new(),
@@ -124,27 +120,21 @@ impl Driver {
                 self.receive(next, now);
                 message = self.messages.try_recv().ok();
             }
-            let is_tick = instant >= next_tick;
-            if is_tick {
+            if instant >= next_tick {
                 next_tick = instant + TICK;
                 self.tick(now);
             }
             let unread = [Lane::Main, Lane::Replay].map(|lane| (lane, self.read(lane, now)));
-            let (mut has_new_streams, deciding) = (false, Instant::now());
+            let deciding = Instant::now();
             let commands = self.engine.decide(now);
             gather = (deciding.elapsed() * GATHER_FACTOR).min(*GATHER.end());
             for command in commands {
-                has_new_streams |= matches!(command, Command::Read(_));
                 self.carry_out(command);
-            }
-            if is_tick || has_new_streams {
-                for reader in [&mut self.reader, &mut self.replay_reader] {
-                    reader.serve(&mut |stream, input| self.engine.apply(Event::Input(stream, input), now));
-                }
             }
             is_busy = unread.iter().any(|&(lane, has_more)| has_more && self.engine.wants_input(lane));
             if instant >= next_post {
                 next_post = instant + POST_EVERY;
+                self.show_reader_faults();
                 self.post(Some(instant));
                 if let Some(sample) = self.busy_meter.end_sample_if_due() {
                     self.status.note_busy_sample(sample, self.engine.is_held());
@@ -182,19 +172,6 @@ impl Driver {
                 }
                 self.engine.apply(Event::Revoked { partitions, grace }, now);
             }
-            KafkaEvent::Brokers(brokers) => {
-                self.reader.set_brokers(brokers);
-                self.replay_reader.set_brokers(brokers);
-            }
-            KafkaEvent::Ends(ends) => {
-                self.reader.replace_if_lost(&ends);
-                self.replay_reader.replace_if_lost(&ends);
-                match self.reader.fault() {
-                    Some(fault) => self.reader_problem.raise(&fault),
-                    None => self.reader_problem.clear(),
-                }
-                self.engine.apply(Event::LogEnds(ends), now);
-            }
             KafkaEvent::Broken(cause) => {
                 tracing::warn!(cause, "connecting to Kafka again");
                 self.stop(2 * FAREWELL, now);
@@ -211,11 +188,6 @@ impl Driver {
     fn tick(&mut self, now: Time) {
         if let Some(bytes) = memory::resident_bytes() {
             self.engine.apply(Event::Resident(bytes), now);
-        }
-        if !self.replay_reader.is_idle() {
-            self.replayed_at = Instant::now();
-        } else if self.replayed_at.elapsed() > REPLAY_READER_LINGERS {
-            self.replay_reader.close();
         }
         while self.cleanups.try_join_next().is_some() {}
     }
@@ -259,6 +231,12 @@ impl Driver {
         }
     }
 
+    fn show_reader_faults(&mut self) {
+        let faults = [self.reader.faults(), self.replay_reader.faults()].concat();
+        self.reader_problems.resize_with(faults.len(), || self.status.problem_slot());
+        self.reader_problems.iter_mut().zip(&faults).for_each(|(slot, fault)| slot.raise(fault));
+    }
+
     fn post(&self, taken_at: Option<Instant>) {
         self.status.set_engine(EngineView {
             taken_at,
@@ -275,13 +253,12 @@ impl Driver {
         });
     }
 
-    fn finish(mut self) -> bool {
+    fn finish(self) -> bool {
         self.post(None);
         let deadline = self.stop_by.unwrap_or_else(Instant::now).min(Instant::now() + FAREWELL);
         // With nobody to answer it, a last rebalance does not wait.
         drop(self.messages);
-        self.reader.close();
-        self.replay_reader.close();
+        drop((self.reader, self.replay_reader));
         self.consumer.leave(deadline.saturating_duration_since(Instant::now()));
         let _ = self.tokio.block_on(async { tokio::time::timeout_at(deadline.into(), self.cleanups.join_all()).await });
         self.is_settled

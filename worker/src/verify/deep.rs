@@ -14,7 +14,7 @@ use s3sink_engine::buffer::{Buffer, DEAD_LETTER_SCHEMA, Halt, ReplayPlan, Spool,
 use s3sink_engine::limits::{Limits, MIB, MIN_MEMORY_BYTES};
 use s3sink_engine::{Input, Lane, LogState, Read, Settings, StreamId};
 use s3sink_format::side_files;
-use s3sink_kafka::{Connection, Reader};
+use s3sink_kafka::{Connection, CrossCheckReader};
 use s3sink_ledger::{DeclaredObject, Offset, PartitionId};
 use s3sink_registry::Schemas;
 use s3sink_s3::Store;
@@ -31,7 +31,7 @@ const DOWNLOADS_AT_ONCE: usize = 16;
 pub struct Comparer {
     settings: Settings,
     spill_above_bytes: usize,
-    reader: Reader,
+    reader: CrossCheckReader,
     woken: mpsc::Receiver<()>,
     /// What is being read; `from` is the next offset in `inbox`. One reading serves a run of entries.
     reading: Option<Read>,
@@ -50,7 +50,7 @@ impl Comparer {
     ) -> anyhow::Result<Self> {
         let limits = Limits::new(MIN_MEMORY_BYTES, 1, 5 * MIB);
         let (wake, woken) = mpsc::channel();
-        let reader = Reader::new(connection, limits.kafka_bytes, Arc::new(move || _ = wake.send(())));
+        let reader = CrossCheckReader::new(connection, Arc::new(move || _ = wake.send(())));
         let spool = Spool::new(Box::new(temporary_file()?), u64::MAX, Spool::PAGE_BYTES);
         let spill_above_bytes = limits.buffer_bytes;
         let settings = Settings::new(sink, limits, spool, schemas).map_err(|error| anyhow!(error))?;
@@ -128,9 +128,9 @@ impl Comparer {
     fn read(&mut self, mut read: Read, end: Offset, buffer: &mut Buffer, tally: &mut Tally) -> anyhow::Result<()> {
         let place = |read: &Read| (read.partition.clone(), read.topic_id.clone(), read.from, read.isolation);
         if self.reading.as_ref().is_none_or(|reading| place(reading) != place(&read)) {
-            self.reading.take().inspect(|reading| self.reader.stop(&reading.partition));
+            self.reading = None;
             self.inbox.clear();
-            self.reader.read(read.clone());
+            self.reader.read(read.clone())?;
         }
         let mut progressed_at = Instant::now();
         while read.from < end {
@@ -172,9 +172,7 @@ impl Comparer {
     }
 
     fn fetch(&mut self) {
-        let mut deliver = |_, input| self.inbox.push_back(input);
-        self.reader.serve(&mut deliver);
-        self.reader.poll(&mut deliver);
+        self.reader.poll(&mut |input| self.inbox.push_back(input));
         if self.inbox.is_empty() {
             let _ = self.woken.recv_timeout(Duration::from_millis(100));
         }

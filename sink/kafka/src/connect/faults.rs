@@ -3,7 +3,7 @@
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use s3sink_api::report::Reason;
 use s3sink_api::spec::Kafka;
-use s3sink_ledger::Fault;
+use s3sink_ledger::{Fault, PartitionId};
 
 use super::security;
 
@@ -55,6 +55,11 @@ pub fn of_request(spec: &Kafka, group_id: &str, doing: &str, code: Code) -> Faul
         ),
     };
     Fault::new(reason, message)
+}
+
+pub fn no_leader(partition: &PartitionId) -> Fault {
+    let message = format!("{partition} has no leader; bring back a broker that has one of its in-sync replicas");
+    Fault::new(Reason::BrokerUnreachable, message)
 }
 
 /// Why a client could not be made.

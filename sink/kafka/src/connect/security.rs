@@ -6,6 +6,9 @@ use s3sink_credentials::Secrets;
 use s3sink_ledger::Fault;
 
 pub const AUTHORITIES: &str = "ssl.ca.pem";
+pub const CERTIFICATE: &str = "ssl.certificate.pem";
+pub const KEY: &str = "ssl.key.pem";
+pub const PASSWORD: &str = "sasl.password";
 
 pub fn uses_msk(spec: &Kafka) -> bool {
     spec.sasl.as_ref().is_some_and(|sasl| sasl.mechanism == SaslMechanism::AwsMskIam)
@@ -13,6 +16,15 @@ pub fn uses_msk(spec: &Kafka) -> bool {
 
 pub fn uses_tls(spec: &Kafka) -> bool {
     spec.tls.is_some() || uses_msk(spec)
+}
+
+pub fn mechanism_name(mechanism: SaslMechanism) -> &'static str {
+    match mechanism {
+        SaslMechanism::Plain => "PLAIN",
+        SaslMechanism::ScramSha256 => "SCRAM-SHA-256",
+        SaslMechanism::ScramSha512 => "SCRAM-SHA-512",
+        SaslMechanism::AwsMskIam => "OAUTHBEARER",
+    }
 }
 
 pub fn configure(config: &mut ClientConfig, spec: &Kafka, secrets: &Secrets) -> Result<(), Fault> {
@@ -28,20 +40,14 @@ pub fn configure(config: &mut ClientConfig, spec: &Kafka, secrets: &Secrets) -> 
             config.set(AUTHORITIES, secrets.certificates(ca)?);
         }
         if let (Some(certificate), Some(key)) = (&tls.certificate, &tls.key) {
-            config.set("ssl.certificate.pem", secrets.certificates(certificate)?);
-            config.set("ssl.key.pem", secrets.private_key(key)?);
+            config.set(CERTIFICATE, secrets.certificates(certificate)?);
+            config.set(KEY, secrets.private_key(key)?);
         }
     }
     if let Some(sasl) = &spec.sasl {
-        let mechanism = match sasl.mechanism {
-            SaslMechanism::Plain => "PLAIN",
-            SaslMechanism::ScramSha256 => "SCRAM-SHA-256",
-            SaslMechanism::ScramSha512 => "SCRAM-SHA-512",
-            SaslMechanism::AwsMskIam => "OAUTHBEARER",
-        };
-        config.set("sasl.mechanism", mechanism);
+        config.set("sasl.mechanism", mechanism_name(sasl.mechanism));
         if let (Some(username), Some(password)) = (&sasl.username, &sasl.password) {
-            config.set("sasl.username", username).set("sasl.password", secrets.text(password)?);
+            config.set("sasl.username", username).set(PASSWORD, secrets.text(password)?);
         }
     }
     Ok(())

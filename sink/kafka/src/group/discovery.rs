@@ -10,15 +10,16 @@ use s3sink_engine::Event;
 use s3sink_ledger::Fault;
 
 use super::consumer::{GroupConsumer, Membership};
-use crate::admin::{Lookup, Topics};
+use crate::admin::{Lookup, TopicDescription, Topics};
 use crate::connect::faults;
 use crate::events::{EventSender, KafkaEvent};
-use crate::native::TopicDescription;
 use crate::observer::{KafkaObserver, ProblemSlot};
 use crate::thread::spawn;
 
 const PAUSE: Duration = Duration::from_secs(3);
 const PAUSE_UNSUBSCRIBED: Duration = Duration::from_secs(1);
+/// In one look of this many, a second broker is asked for the leaders.
+const SECOND_OPINION_LOOKS: usize = 4;
 /// Every broker may have moved, and new clients begin at the bootstrap servers again.
 const START_OVER_AFTER: Duration = Duration::from_secs(60);
 /// A broker that has just started may not know a topic yet.
@@ -34,7 +35,7 @@ pub struct Discovery {
     group_problem: Box<dyn ProblemSlot>,
     /// When a look last succeeded. Until one has, a list of brokers will do: it displaces the bootstrap servers.
     answered_at: Option<Instant>,
-    has_looked: bool,
+    looks: usize,
     /// The topics that have been seen, and for how many looks in a row each has been missing.
     known: BTreeMap<String, u32>,
 }
@@ -51,7 +52,7 @@ impl Discovery {
             group_problem: observer.clone().new_problem_slot(),
             observer,
             answered_at: None,
-            has_looked: false,
+            looks: 0,
             known: BTreeMap::new(),
         };
         spawn("kafka-discovery", move || {
@@ -61,12 +62,16 @@ impl Discovery {
                     Ok(()) => {
                         failures = 0;
                         discovery.answered_at = Some(Instant::now());
-                        discovery.has_looked = true;
+                        discovery.looks += 1;
                         discovery.connection_problem.clear();
                     }
                     // One failure is a coordinator that moved or a broker that restarts.
                     Err(fault) if failures == 0 && fault.reason == Reason::KafkaError => failures += 1,
-                    Err(fault) => discovery.connection_problem.raise(&fault),
+                    Err(fault) => {
+                        discovery.connection_problem.raise(&fault);
+                        // Ends that are out of date would show a lag of 0.
+                        discovery.observer.set_ranges(BTreeMap::new());
+                    }
                 }
                 if discovery.answered_at.is_some_and(|at| at.elapsed() > START_OVER_AFTER) {
                     discovery.answered_at = None;
@@ -101,10 +106,9 @@ impl Discovery {
 
     fn look(&mut self) -> Result<(), Fault> {
         let (brokers, topics) = self.lookup.brokers_and_topics()?;
-        if !self.has_looked {
+        if self.looks == 0 {
             self.answered_at = Some(Instant::now());
         }
-        self.events.send(KafkaEvent::Brokers(brokers.len()));
         let existing = || topics.iter().filter_map(|(name, topic)| Some((name, topic.as_ref().ok()?)));
         for (name, topic) in existing() {
             self.events.send(KafkaEvent::Engine(Event::TopicSeen(name.as_str().into(), topic.id.clone())));
@@ -113,8 +117,6 @@ impl Discovery {
         let reports = existing().map(|(name, &TopicDescription { partitions, replicas, fewest_in_sync, .. })| {
             (name.clone(), TopicReport { partitions, replicas, fewest_in_sync, ..TopicReport::default() })
         });
-        let partitions = existing().map(|(_, topic)| i64::from(topic.partitions)).sum();
-        self.lookup.connection.stats.set_size(topics.len(), partitions);
         self.observer.set_topics(reports.collect());
         match (topics.values().find_map(|topic| topic.as_ref().err()), &self.lookup.connection.spec.topic_pattern) {
             (Some(fault), _) => self.topic_problem.raise(fault),
@@ -143,11 +145,16 @@ impl Discovery {
         self.group_problem.clear();
         *self.membership.topics.lock() = existing().map(|(name, _)| name.clone()).collect();
 
-        // A partition without a leader need not hold up the rest.
-        if let Ok(ranges) = self.lookup.ranges(&self.observer.owned()) {
-            let ranges: BTreeMap<_, _> = ranges.into_iter().filter_map(|(id, range)| Some((id, range.ok()?))).collect();
-            self.events.send(KafkaEvent::Ends(ranges.iter().map(|(id, &(_, end))| (id.clone(), end)).collect()));
-            self.observer.set_ranges(ranges.into_iter().map(|(id, (start, end))| (id, (start.0, end.0))).collect());
+        // A partition whose leader does not answer is left out, so that its lag is unknown. The reader says why.
+        let ranges = self.lookup.ranges(&self.observer.owned())?;
+        let ranges: BTreeMap<_, _> = ranges.into_iter().filter_map(|(id, range)| Some((id, range.ok()?))).collect();
+        let ends = ranges.iter().map(|(id, &(_, end))| (id.clone(), end)).collect();
+        self.events.send(KafkaEvent::Engine(Event::LogEnds(ends)));
+        self.observer.set_ranges(ranges.into_iter().map(|(id, (start, end))| (id, (start.0, end.0))).collect());
+        if (self.looks + 1).is_multiple_of(SECOND_OPINION_LOOKS) {
+            let names: Vec<_> = topics.keys().map(String::as_str).collect();
+            let partitions = existing().map(|(_, topic)| topic.partitions as usize).sum();
+            self.lookup.cluster.hear_other_broker(&names, partitions, self.looks / SECOND_OPINION_LOOKS);
         }
         Ok(())
     }

@@ -1,70 +1,15 @@
-//! Topic ids and group members.
+//! Group members, and what every admin call needs.
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use rdkafka::ClientContext;
 use rdkafka::bindings::*;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
-use s3sink_ledger::TopicId;
 
 use super::{Owned, c_bytes, c_string, slice};
 
 pub(super) type Outcome<T> = Result<T, RDKafkaErrorCode>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct TopicDescription {
-    pub id: TopicId,
-    pub partitions: i32,
-    pub replicas: u32,
-    pub fewest_in_sync: Option<u32>,
-}
-
-/// Asks a broker, never the client's cache. Gives each topic's name with its description.
-pub fn describe_topics<C: ClientContext>(
-    client: &Client<C>,
-    topics: &[&str],
-    timeout: Duration,
-) -> Outcome<Vec<(String, Outcome<TopicDescription>)>> {
-    if topics.is_empty() {
-        return Ok(Vec::new());
-    }
-    let names = topics.iter().map(|topic| c_string(topic)).collect::<Outcome<Vec<_>>>()?;
-    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    // SAFETY: the names outlive the call that copies them, and all that is read below lives as long as `event`.
-    unsafe {
-        let collection = rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
-        let collection = Owned::new(collection, rd_kafka_TopicCollection_destroy).ok_or(RDKafkaErrorCode::Fail)?;
-        let event = call(client, None, timeout, |options, queue| {
-            rd_kafka_DescribeTopics(client.native_ptr(), collection.get(), options, queue);
-        })?;
-        let mut count = 0;
-        let list = rd_kafka_DescribeTopics_result_topics(rd_kafka_event_DescribeTopics_result(event.get()), &mut count);
-        let describe = |&topic: &*const rd_kafka_TopicDescription_t| {
-            let name = String::from_utf8_lossy(c_bytes(rd_kafka_TopicDescription_name(topic))).into_owned();
-            let description = check(rd_kafka_TopicDescription_error(topic)).map(|()| {
-                let uuid = rd_kafka_TopicDescription_topic_id(topic);
-                let halves = [rd_kafka_Uuid_most_significant_bits(uuid), rd_kafka_Uuid_least_significant_bits(uuid)];
-                let mut partitions = 0;
-                let infos = rd_kafka_TopicDescription_partitions(topic, &mut partitions);
-                let copies = slice(infos, partitions).unwrap_or_default().iter().map(|&info| {
-                    let (mut replicas, mut in_sync) = (0, 0);
-                    rd_kafka_TopicPartitionInfo_replicas(info, &mut replicas);
-                    rd_kafka_TopicPartitionInfo_isr(info, &mut in_sync);
-                    (replicas as u32, in_sync as u32)
-                });
-                let replicas = copies.clone().map(|(replicas, _)| replicas).max().unwrap_or(0);
-                let fewest_in_sync = copies.map(|(_, in_sync)| in_sync).min();
-                let id = TopicId(URL_SAFE_NO_PAD.encode(halves.map(i64::to_be_bytes).as_flattened()).into());
-                TopicDescription { id, partitions: partitions as i32, replicas, fewest_in_sync }
-            });
-            (name, description)
-        };
-        Ok(slice(list, count).unwrap_or_default().iter().map(describe).collect())
-    }
-}
 
 /// The client id of each member of a group, if `broker` is its coordinator.
 pub fn group_client_ids<C: ClientContext>(

@@ -57,15 +57,6 @@ impl<C: ConsumerContext> MessageQueue<C> {
         Ok(())
     }
 
-    /// The end of the partition's log as of the last fetch that asked for it.
-    pub fn last_seen_end(&self, topic: &str, partition: i32) -> Option<Offset> {
-        let (topic, client) = (c_string(topic).ok()?, self.consumer.client().native_ptr());
-        let (mut start, mut end) = (-1, -1);
-        // SAFETY: it reads the name and writes the two numbers, and keeps none of them.
-        unsafe { rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut start, &mut end) };
-        (end >= 0).then_some(Offset(end))
-    }
-
     /// Hands up to `most` waiting messages to `read`, and frees them.
     pub fn take<T>(&mut self, most: usize, read: impl FnOnce(&[Message]) -> T) -> T {
         self.messages.clear();
@@ -99,11 +90,6 @@ impl Message {
         unsafe { self.0.as_ref() }
     }
 
-    #[inline]
-    pub fn is_same_partition(&self, other: &Self) -> bool {
-        self.raw().rkt == other.raw().rkt && self.raw().partition == other.raw().partition
-    }
-
     pub fn topic(&self) -> Option<&str> {
         let topic = self.raw().rkt;
         // SAFETY: the message holds a reference to its topic, and so to the name.
@@ -128,12 +114,6 @@ impl Message {
         // SAFETY: the text lives as long as the message.
         let text = unsafe { c_bytes(rd_kafka_message_errstr(self.raw())) };
         (self.raw().err.into(), String::from_utf8_lossy(text).into_owned())
-    }
-
-    /// Of the key and the value.
-    #[inline]
-    pub fn size(&self) -> usize {
-        self.raw().key_len + self.raw().len
     }
 
     /// Without its headers.

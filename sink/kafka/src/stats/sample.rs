@@ -43,8 +43,6 @@ pub struct RecordSample {
     sampled: Vec<SampledRecord>,
     payload_bytes: usize,
     batches: usize,
-    /// Where the last record's value ended in the client's memory, and the size of its headers.
-    last_end: Option<(usize, usize)>,
     is_full: bool,
 }
 
@@ -57,7 +55,7 @@ struct SampledRecord {
 impl RecordSample {
     pub fn new(topic: String) -> Self {
         let bodies = Vec::with_capacity(MOST_BYTES);
-        Self { topic, bodies, sampled: Vec::new(), payload_bytes: 0, batches: 0, last_end: None, is_full: false }
+        Self { topic, bodies, sampled: Vec::new(), payload_bytes: 0, batches: 0, is_full: false }
     }
 
     pub fn is_full(&self) -> bool {
@@ -68,8 +66,7 @@ impl RecordSample {
         self.bodies.len()
     }
 
-    /// `record` must borrow its key and value from the Kafka client.
-    pub fn push(&mut self, partition: i32, record: &Record<'_>) {
+    pub fn push(&mut self, partition: i32, record: &Record<'_>, begins_batch: bool) {
         // A header's lengths take less in Kafka than they do in `size`.
         let room = MOST_BYTES.saturating_sub(self.bodies.len() + 16);
         self.is_full |= record.size() > room || self.sampled.len() == MOST_RECORDS;
@@ -83,30 +80,18 @@ impl RecordSample {
         let start = self.bodies.len();
         put_field(&mut self.bodies, record.key);
         put_field(&mut self.bodies, record.value);
-        let headers_start = self.bodies.len();
         put_varint(&mut self.bodies, record.headers.count() as i64);
         for (name, value) in record.headers {
             put_field(&mut self.bodies, Some(name));
             put_field(&mut self.bodies, value);
         }
-        self.count_batch(&record, self.bodies.len() - headers_start);
+        self.batches += usize::from(begins_batch);
         self.payload_bytes += record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
         self.sampled.push(SampledRecord {
             partition,
             timestamp_ms: record.timestamp_ms.unwrap_or(0),
             body: start..self.bodies.len(),
         });
-    }
-
-    /// librdkafka does not say where a producer's batch ends. But it leaves records where they lie, so those of one
-    /// batch follow each other in memory, with less than a batch's header between them.
-    fn count_batch(&mut self, record: &Record<'_>, headers_bytes: usize) {
-        let (Some(first), Some(last)) = (record.key.or(record.value), record.value.or(record.key)) else { return };
-        let follows = |(end, headers_bytes): (usize, usize)| {
-            (end..end + headers_bytes + BATCH_HEADER_BYTES).contains(&first.as_ptr().addr())
-        };
-        self.batches += usize::from(!self.last_end.is_some_and(follows));
-        self.last_end = Some((last.as_ptr_range().end.addr(), headers_bytes));
     }
 
     pub fn examine(mut self) -> Sample {
@@ -176,11 +161,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn batches_are_told_by_the_gaps_between_records() {
-        let (fetched, mut taken) = (vec![b'x'; 1 << 20], RecordSample::new("orders".into()));
+    fn batches_are_tried_as_they_were_sent() {
+        let mut taken = RecordSample::new("orders".into());
         for index in 0..100 {
-            let start = index * 107 + index / 10 * BATCH_HEADER_BYTES;
-            taken.push(0, &Record { value: Some(&fetched[start..start + 100]), ..Record::default() });
+            taken.push(0, &Record { value: Some(&[b'x'; 100]), ..Record::default() }, index % 10 == 0);
         }
         let sample = taken.examine();
         assert_eq!((sample.batches, sample.plain_bytes, sample.trials.len()), (10, 100 * 109 + 10 * 61, 16));
@@ -193,7 +177,7 @@ mod tests {
         for size in [0, 1, 1_000, MOST_BYTES - 16, large.len()] {
             let mut taken = RecordSample::new("orders".into());
             for _ in 0..=MOST_RECORDS {
-                taken.push(0, &Record { value: Some(&large[..size]), ..Record::default() });
+                taken.push(0, &Record { value: Some(&large[..size]), ..Record::default() }, true);
             }
             assert!(taken.is_full() && taken.bodies.capacity() == MOST_BYTES, "{size}");
             assert!((1..=MOST_RECORDS).contains(&taken.sampled.len()), "{size}");

@@ -1,0 +1,208 @@
+//! The thread that checks and inflates batches, and copies their records into chunks.
+//!
+//! Partitions take turns of about one chunk, so that a large response does not leave the CPU pool with one partition's work.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use s3sink_api::report::Reason;
+use s3sink_engine::limits::MIB;
+use s3sink_engine::{Input, Read};
+use s3sink_format::record::{Chunk, Record};
+use s3sink_ledger::Fault;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::outbox::Outbox;
+use super::room::Room;
+use crate::connect::Connection;
+use crate::log::{Aborted, Batch, Halt, Walker};
+use crate::thread::spawn;
+
+const CHUNK_BYTES: usize = MIB;
+/// A turn ends with the batch that takes it past this.
+const TURN_BYTES: usize = CHUNK_BYTES / 4 * 3;
+
+/// What was fetched for one reading of a partition.
+pub struct Backlog {
+    pub read: Read,
+    is_stopped: AtomicBool,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    pieces: VecDeque<Piece>,
+    /// The thread has the backlog among its turns.
+    has_turn: bool,
+}
+
+pub enum Piece {
+    Batches(Batches),
+    Notice(Input),
+}
+
+/// Whole batches of one response.
+pub struct Batches {
+    pub bytes: Bytes,
+    /// The first batch may begin before it.
+    pub from: i64,
+    pub aborted: Aborted,
+    /// The whole response stays in memory for as long as any part of it does.
+    pub _room: Arc<OwnedSemaphorePermit>,
+}
+
+impl Backlog {
+    pub fn new(read: Read) -> Arc<Self> {
+        Arc::new(Self { read, is_stopped: AtomicBool::new(false), queue: Mutex::default() })
+    }
+
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+        self.queue.lock().pieces.clear();
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+}
+
+/// The thread ends when this is dropped.
+pub struct Decoder(Sender<Arc<Backlog>>);
+
+impl Decoder {
+    pub fn start(connection: Arc<Connection>, room: Arc<Room>, outbox: Arc<Outbox>) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        spawn("kafka-decode", move || {
+            let most_records = connection.property("max.poll.records").unwrap_or(usize::MAX);
+            Turns { connection, room, outbox, most_records, walker: Walker::default() }.run(&receiver);
+        });
+        Self(sender)
+    }
+
+    pub fn push(&self, backlog: &Arc<Backlog>, piece: Piece) {
+        let mut queue = backlog.queue.lock();
+        queue.pieces.push_back(piece);
+        if !std::mem::replace(&mut queue.has_turn, true) {
+            _ = self.0.send(backlog.clone());
+        }
+    }
+}
+
+struct Turns {
+    connection: Arc<Connection>,
+    room: Arc<Room>,
+    outbox: Arc<Outbox>,
+    most_records: usize,
+    walker: Walker,
+}
+
+impl Turns {
+    fn run(mut self, incoming: &Receiver<Arc<Backlog>>) {
+        let mut waiting = VecDeque::new();
+        while let Some(backlog) = waiting.pop_front().or_else(|| incoming.recv().ok()) {
+            let piece = backlog.queue.lock().pieces.pop_front();
+            let rest = piece.and_then(|piece| self.take_turn(&backlog, piece));
+            waiting.extend(incoming.try_iter());
+            let mut queue = backlog.queue.lock();
+            if backlog.is_stopped() {
+                queue.pieces.clear();
+            } else if let Some(rest) = rest {
+                queue.pieces.push_front(rest);
+            }
+            queue.has_turn = !queue.pieces.is_empty();
+            waiting.extend(queue.has_turn.then(|| backlog.clone()));
+        }
+    }
+
+    /// Returns what is left of the piece.
+    fn take_turn(&mut self, backlog: &Backlog, piece: Piece) -> Option<Piece> {
+        let mut out =
+            ChunkWriter { backlog, outbox: &self.outbox, most_records: self.most_records, chunk: Chunk::default() };
+        let mut batches = match piece {
+            Piece::Batches(batches) => batches,
+            Piece::Notice(notice) => return out.send(notice).ok().and(None),
+        };
+        let Read { partition, with_headers, .. } = &backlog.read;
+        let stats = &self.connection.stats;
+        let (fetched_bytes, mut payload_bytes, mut inflated_bytes) = (batches.bytes.len(), 0, 0);
+        let mut outcome = Ok(());
+        while outcome.is_ok()
+            && inflated_bytes < TURN_BYTES
+            && let Ok(Some(batch)) = Batch::first_of(&batches.bytes)
+        {
+            let mut sampler = stats.sampler(partition);
+            outcome = self.walker.walk(batch, &mut batches.aborted, *with_headers || sampler.is_some(), |record| {
+                inflated_bytes += record.size() + Chunk::RECORD_OVERHEAD;
+                payload_bytes += record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
+                if record.offset < batches.from {
+                    return Ok(());
+                }
+                batches.from = record.offset.saturating_add(1);
+                if let Some(sampler) = &mut sampler {
+                    sampler(record);
+                }
+                out.push(&if *with_headers { *record } else { Record { headers: Default::default(), ..*record } })
+            });
+            if outcome.is_ok() {
+                batches.from = batches.from.max(batch.last_offset().saturating_add(1));
+                batches.bytes.advance(batch.size());
+            }
+        }
+        let stored_bytes = fetched_bytes - batches.bytes.len();
+        stats.note_batches(stored_bytes, payload_bytes);
+        self.room.note_inflation(stored_bytes.max(TURN_BYTES / 1_024), inflated_bytes);
+
+        _ = out.flush();
+        if let Err(Halt::Damaged(cause)) = outcome {
+            _ = out.send(damage(&backlog.read, batches.from, &cause));
+            // What follows the batch must never be delivered.
+            backlog.stop();
+        }
+        (!batches.bytes.is_empty()).then_some(Piece::Batches(batches))
+    }
+}
+
+pub fn damage(read: &Read, offset: i64, cause: &str) -> Input {
+    let message = format!(
+        "{} cannot be read at offset {offset}: a batch {cause}; if it is damaged on this broker, make another replica the leader",
+        read.partition
+    );
+    Input::Failed(Fault::new(Reason::KafkaError, message))
+}
+
+struct ChunkWriter<'a> {
+    backlog: &'a Backlog,
+    outbox: &'a Outbox,
+    most_records: usize,
+    chunk: Chunk,
+}
+
+impl ChunkWriter<'_> {
+    #[inline]
+    fn push(&mut self, record: &Record<'_>) -> Result<(), Halt> {
+        if !self.chunk.has_room_for(record) || self.chunk.pushed_records() >= self.most_records {
+            self.flush()?;
+            self.chunk = Chunk::with_capacity(CHUNK_BYTES.max(record.size() + Chunk::RECORD_OVERHEAD));
+        }
+        self.chunk.push(record);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), Halt> {
+        let mut chunk = std::mem::take(&mut self.chunk);
+        chunk.shrink_to_fit();
+        if chunk.is_empty() { Ok(()) } else { self.send(Input::Records(chunk)) }
+    }
+
+    fn send(&self, input: Input) -> Result<(), Halt> {
+        if !self.backlog.is_stopped() && self.outbox.push(self.backlog.read.stream, input) {
+            return Ok(());
+        }
+        self.backlog.stop();
+        Err(Halt::Stopped)
+    }
+}

@@ -1,0 +1,61 @@
+//! The chunks that wait for the engine.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+use s3sink_engine::limits::MIB;
+use s3sink_engine::{Input, StreamId};
+
+/// It goes past this by one chunk.
+const LIMIT_BYTES: usize = 2 * MIB;
+
+pub struct Outbox {
+    contents: Mutex<Contents>,
+    has_room: Condvar,
+    wake: Arc<dyn Fn() + Send + Sync>,
+}
+
+#[derive(Default)]
+struct Contents {
+    inputs: VecDeque<(StreamId, Input)>,
+    bytes: usize,
+    is_closed: bool,
+}
+
+impl Outbox {
+    pub fn new(wake: Arc<dyn Fn() + Send + Sync>) -> Self {
+        Self { contents: Mutex::default(), has_room: Condvar::new(), wake }
+    }
+
+    /// Blocks until there is room for the next one. Returns whether anybody still listens.
+    pub fn push(&self, stream: StreamId, input: Input) -> bool {
+        let mut contents = self.contents.lock();
+        if contents.inputs.is_empty() {
+            (self.wake)();
+        }
+        contents.bytes += input.memory_bytes();
+        contents.inputs.push_back((stream, input));
+        self.has_room.wait_while(&mut contents, |contents| contents.bytes >= LIMIT_BYTES && !contents.is_closed);
+        !contents.is_closed
+    }
+
+    /// Returns whether more is waiting.
+    pub fn take(&self, deliver: &mut impl FnMut(StreamId, Input)) -> bool {
+        let mut contents = self.contents.lock();
+        let least_bytes = contents.bytes.saturating_sub(MIB);
+        while contents.bytes > least_bytes
+            && let Some((stream, input)) = contents.inputs.pop_front()
+        {
+            contents.bytes -= input.memory_bytes();
+            deliver(stream, input);
+        }
+        self.has_room.notify_one();
+        !contents.inputs.is_empty()
+    }
+
+    pub fn close(&self) {
+        self.contents.lock().is_closed = true;
+        self.has_room.notify_one();
+    }
+}
