@@ -31,6 +31,7 @@ mod registry;
 mod route;
 mod scalar;
 mod schema;
+mod short;
 #[cfg(test)]
 mod testing;
 mod transform;

@@ -4,6 +4,10 @@ use std::fmt;
 
 use super::plain_run;
 use crate::error::{MAX_DEPTH, ValueError};
+use crate::short::same_bytes;
+
+/// With its closing quote.
+const SHORT_NAME_BYTES: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SyntaxError {
@@ -100,6 +104,10 @@ impl<'a> JsonReader<'a> {
     /// After an item or member, says whether another follows.
     #[inline(always)]
     pub fn next(&mut self, closer: u8) -> Result<bool, SyntaxError> {
+        if self.byte() == b',' {
+            self.at += 1;
+            return Ok(true);
+        }
         let byte = self.peek();
         if byte != b',' && byte != closer {
             return Err(self.error(Problem::Comma));
@@ -111,6 +119,22 @@ impl<'a> JsonReader<'a> {
     /// Reads a name and its colon.
     #[inline(always)]
     pub fn member_name(&mut self) -> Result<JsonString<'a>, SyntaxError> {
+        // Most names are short, and have no escape and no white space around them.
+        if let Some([b'"', rest @ ..]) =
+            self.bytes.get(self.at..).and_then(<[u8]>::first_chunk::<{ SHORT_NAME_BYTES + 2 }>)
+            && let Some(length) = rest.first_chunk::<SHORT_NAME_BYTES>().and_then(plain_run::end_of_name)
+            && rest[length..length + 2] == *b"\":"
+        {
+            self.at += length + 3;
+            return Ok(JsonString { raw: &rest[..length], escaped: false });
+        }
+        let name;
+        (name, self.at) = self.unusual_member_name()?;
+        Ok(name)
+    }
+
+    #[inline(never)]
+    fn unusual_member_name(mut self) -> Result<(JsonString<'a>, usize), SyntaxError> {
         if self.peek() != b'"' {
             return Err(self.error(Problem::Name));
         }
@@ -118,8 +142,7 @@ impl<'a> JsonReader<'a> {
         if self.peek() != b':' {
             return Err(self.error(Problem::Colon));
         }
-        self.at += 1;
-        Ok(name)
+        Ok((name, self.at + 1))
     }
 
     /// Reads the string that [`Self::peek`] saw.
@@ -132,7 +155,7 @@ impl<'a> JsonReader<'a> {
             self.at = self.closing_quote()?;
         }
         self.at += 1;
-        Ok(JsonString { raw: &self.bytes[start..self.at - 1], escaped })
+        Ok(JsonString { raw: self.bytes.get(start..self.at - 1).unwrap_or_default(), escaped })
     }
 
     #[inline(never)]
@@ -150,6 +173,9 @@ impl<'a> JsonReader<'a> {
     /// Passes one value, which lies inside `depth` arrays and objects.
     #[inline(always)]
     pub fn skip(&mut self, depth: usize) -> Result<(), SyntaxError> {
+        if self.byte() == b'"' {
+            return self.string().map(drop);
+        }
         match self.peek() {
             b'"' => return self.string().map(drop),
             b'-' | b'0'..=b'9' => return self.skip_number(),
@@ -165,7 +191,7 @@ impl<'a> JsonReader<'a> {
     }
 
     /// The same, giving the value's text.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, depth: usize) -> Result<&'a [u8], SyntaxError> {
         self.peek();
         let start = self.at;
@@ -253,7 +279,7 @@ pub struct JsonString<'a> {
 impl<'a> JsonString<'a> {
     #[inline(always)]
     pub fn is(self, text: &str) -> bool {
-        if self.escaped { self.is_when_unescaped(text) } else { self.raw == text.as_bytes() }
+        if self.escaped { self.is_when_unescaped(text) } else { same_bytes(self.raw, text.as_bytes()) }
     }
 
     /// The text as it is written, escapes and all.

@@ -48,12 +48,17 @@ impl JsonConverter<'_> {
         if let Kind::Union(branches) = &schema[node] {
             // Translators put null first.
             let has_null = matches!(schema[branches[0]], Kind::Null);
-            let index = usize::from(has_null && first != b'n');
-            if first != b'n' && branches.len() > index + 1 {
-                return self.first_that_fits(reader, branches, depth);
+            match (&branches[..], first != b'n') {
+                (&[_, present], true) if has_null => {
+                    self.out.push(PRESENT);
+                    node = present;
+                }
+                (&[_, _, ..], true) => return self.first_that_fits(reader, branches, depth),
+                _ => {
+                    push_long(0, self.out);
+                    node = branches[0];
+                }
             }
-            push_long(index as i64, self.out);
-            node = branches[index];
         }
         // Strings are the commonest values, so they skip the general path.
         match (&schema[node], first) {
@@ -175,7 +180,7 @@ impl JsonConverter<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(
         &mut self,
         mut reader: Option<&mut JsonReader<'_>>,
@@ -378,6 +383,10 @@ fn whole(token: &[u8]) -> Option<i64> {
 
 /// Says whether the number is finite.
 fn push_float(kind: &Kind, text: &[u8], out: &mut Vec<u8>) -> Result<bool, ValueError> {
+    if let (Kind::Double, Some(value)) = (kind, number::short_double(text)) {
+        out.extend(value.to_le_bytes());
+        return Ok(true);
+    }
     let text = str::from_utf8(text).unwrap_or_default();
     let finite = match kind {
         Kind::Float => text.parse::<f32>().inspect(|value| out.extend(value.to_le_bytes())).map(f32::is_finite),

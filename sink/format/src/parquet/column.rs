@@ -38,7 +38,7 @@ pub struct Column {
     descriptor: ColumnDescPtr,
     codec: Codec,
     has_lengths: bool,
-    /// While there is one, values go to `indexes`; afterwards to `plain`.
+    /// While there is one, values move on from `plain` to `indexes`. That is far quicker for many than for each alone.
     dictionary: Option<Dictionary>,
     indexes: Vec<u32>,
     plain: Vec<u8>,
@@ -56,10 +56,15 @@ pub struct Column {
 impl Column {
     pub fn new(descriptor: ColumnDescPtr, codec: Codec) -> Self {
         let has_lengths = descriptor.physical_type() == Type::BYTE_ARRAY;
+        let value_bytes = match descriptor.physical_type() {
+            Type::INT32 | Type::FLOAT => Some(4),
+            Type::INT64 | Type::DOUBLE => Some(8),
+            _ => (!has_lengths).then(|| descriptor.type_length() as usize),
+        };
         Self {
             codec,
             has_lengths,
-            dictionary: (descriptor.physical_type() != Type::BOOLEAN).then(|| Dictionary::new(has_lengths)),
+            dictionary: (descriptor.physical_type() != Type::BOOLEAN).then(|| Dictionary::new(value_bytes)),
             indexes: Vec::new(),
             plain: Vec::new(),
             repetitions: Rle::new(descriptor.max_rep_level() as u32),
@@ -74,18 +79,20 @@ impl Column {
         }
     }
 
-    /// Takes a number in little-endian order, a boolean as a byte, or bytes with no length.
+    /// Takes a boolean as a byte, or bytes with no length.
     #[inline]
     pub fn push(&mut self, value: &[u8], levels: Levels) -> io::Result<()> {
-        match &mut self.dictionary {
-            Some(dictionary) => self.indexes.push(dictionary.index_of(value)),
-            None => {
-                if self.has_lengths {
-                    self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
-                }
-                self.plain.extend_from_slice(value);
-            }
+        if self.has_lengths {
+            self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
         }
+        self.plain.extend_from_slice(value);
+        self.push_levels(levels)
+    }
+
+    /// Takes a number in little-endian order.
+    #[inline(always)]
+    pub fn push_number<const N: usize>(&mut self, bytes: [u8; N], levels: Levels) -> io::Result<()> {
+        self.plain.extend_from_slice(&bytes);
         self.push_levels(levels)
     }
 
@@ -110,6 +117,7 @@ impl Column {
     }
 
     pub fn end_full_page(&mut self) -> io::Result<()> {
+        self.look_up_values();
         if self.dictionary.as_ref().is_some_and(|dictionary| dictionary.page().len() >= PAGE_BYTES) {
             self.end_dictionary()
         } else if self.page_values >= PAGE_VALUES || self.plain.len() >= PAGE_BYTES - super::STRIDE_BYTES {
@@ -150,6 +158,15 @@ impl Column {
         Ok(chunk.build()?)
     }
 
+    fn look_up_values(&mut self) {
+        if let Some(dictionary) = &mut self.dictionary {
+            dictionary.look_up(&self.plain, &mut self.indexes);
+            self.plain.clear();
+            // A rare large value is not held on to.
+            self.plain.shrink_to(super::STRIDE_BYTES);
+        }
+    }
+
     /// Ends the open page, and goes on without a dictionary.
     fn end_dictionary(&mut self) -> io::Result<()> {
         self.end_page()?;
@@ -181,6 +198,7 @@ impl Column {
         if self.page_values == 0 {
             return Ok(());
         }
+        self.look_up_values();
         self.drop_useless_dictionary();
         let mut body = Vec::new();
         for levels in [&mut self.repetitions, &mut self.definitions] {
@@ -206,6 +224,7 @@ impl Column {
     }
 
     fn take_values(&mut self, body: &mut Vec<u8>) -> Encoding {
+        let plain = std::mem::take(&mut self.plain);
         if let Some(dictionary) = &self.dictionary {
             let mut indexes = Rle::new(dictionary.len().max(2) as u32 - 1);
             std::mem::take(&mut self.indexes).into_iter().for_each(|index| indexes.push(index));
@@ -213,7 +232,6 @@ impl Column {
             body.extend(indexes.take());
             return Encoding::RLE_DICTIONARY;
         }
-        let plain = std::mem::take(&mut self.plain);
         self.bounds.include(&self.descriptor, &plain);
         if self.descriptor.physical_type() == Type::BOOLEAN {
             body.extend(plain.chunks(8).map(|bits| bits.iter().rfold(0, |byte, bit| byte << 1 | bit)));

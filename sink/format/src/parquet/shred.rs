@@ -109,31 +109,34 @@ impl Shredder<'_> {
         self.columns[columns].iter_mut().try_for_each(|column| column.push_null(levels))
     }
 
-    #[inline]
+    #[inline(always)]
     fn leaf(&mut self, column: usize, leaf: Leaf, input: &mut DatumReader<'_>, levels: Levels) -> io::Result<()> {
+        match leaf {
+            Leaf::Bytes => self.columns[column].push(input.bytes()?, levels),
+            _ => self.other_leaf(column, leaf, input, levels),
+        }
+    }
+
+    fn other_leaf(&mut self, column: usize, leaf: Leaf, input: &mut DatumReader<'_>, levels: Levels) -> io::Result<()> {
         let column = &mut self.columns[column];
         let scratch = &mut self.scratch;
-        let mut small = [0; 16];
         let value: &[u8] = match leaf {
             Leaf::Null => return column.push_null(levels),
             Leaf::Bytes => input.bytes()?,
             Leaf::Fixed(size) => input.take(size)?,
-            Leaf::Int32 | Leaf::Int64 => {
-                small[..8].copy_from_slice(&input.long()?.to_le_bytes());
-                &small[..if matches!(leaf, Leaf::Int32) { 4 } else { 8 }]
-            }
+            Leaf::Int32 => return column.push_number((input.long()? as i32).to_le_bytes(), levels),
+            Leaf::Int64 => return column.push_number(input.long()?.to_le_bytes(), levels),
             Leaf::Float => {
-                column.bounds.nans += u64::from(f32::from_le_bytes({ *input }.array()?).is_nan());
-                input.take(4)?
+                let bytes = input.array()?;
+                column.bounds.nans += u64::from(f32::from_le_bytes(bytes).is_nan());
+                return column.push_number(bytes, levels);
             }
             Leaf::Double => {
-                column.bounds.nans += u64::from(f64::from_le_bytes({ *input }.array()?).is_nan());
-                input.take(8)?
+                let bytes = input.array()?;
+                column.bounds.nans += u64::from(f64::from_le_bytes(bytes).is_nan());
+                return column.push_number(bytes, levels);
             }
-            Leaf::UuidText => {
-                small = parse_uuid(input.bytes()?)?;
-                &small
-            }
+            Leaf::UuidText => &parse_uuid(input.bytes()?)?,
             Leaf::Enum(node) => match &self.schema[node] {
                 Kind::Enum(symbols) => input.choice(symbols)?.as_bytes(),
                 _ => return Err(io::Error::other("an enum column has another type")),

@@ -109,7 +109,7 @@ impl InputReader {
     }
 
     /// A cause is phrased to follow "the key" or "the value".
-    #[inline]
+    #[inline(always)]
     pub fn read<'r>(
         &self,
         bytes: Option<&'r [u8]>,
@@ -132,7 +132,7 @@ impl InputReader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_json<'r>(&self, bytes: &'r [u8], found: &'r mut [Span]) -> Result<DecodedValue<'r>, DecodeError> {
         let text = json::checked_text(bytes)?;
         // Converting to columns checks the syntax and finds the paths anyway.

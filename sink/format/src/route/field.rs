@@ -13,6 +13,7 @@ const NOT_SINGLE: &str = "is an object or an array; point the path at a single v
 const NOT_A_TIME: &str = "is neither a number nor an ISO 8601 time; for another form, set inputPattern";
 
 /// `None` is null.
+#[inline]
 pub fn text<'a>(value: Value<'a>, scratch: &'a mut Vec<u8>) -> Result<Option<&'a [u8]>, &'static str> {
     Ok(match value {
         Value::Null | Value::Json([b'n', ..]) => None,
@@ -27,6 +28,7 @@ pub fn text<'a>(value: Value<'a>, scratch: &'a mut Vec<u8>) -> Result<Option<&'a
             Some(scratch.strip_prefix(b"\"").and_then(|text| text.strip_suffix(b"\"")).unwrap_or(scratch))
         }
         Value::Json([b'{' | b'[', ..]) => return Err(NOT_SINGLE),
+        Value::Json([b'"', plain @ .., b'"']) if memchr::memchr(b'\\', plain).is_none() => Some(plain),
         Value::Json(json @ [b'"', ..]) => {
             Some(JsonReader::new(json).string().map_err(|_| "is not JSON")?.text(scratch))
         }
@@ -34,6 +36,7 @@ pub fn text<'a>(value: Value<'a>, scratch: &'a mut Vec<u8>) -> Result<Option<&'a
     })
 }
 
+#[inline]
 pub fn time(
     value: Value<'_>,
     unit: TimeUnit,

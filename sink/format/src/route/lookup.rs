@@ -18,6 +18,7 @@ pub struct FieldLookup<'a> {
 
 impl<'a> FieldLookup<'a> {
     /// What the path of this number leads to. A missing field is null.
+    #[inline]
     pub fn get(self, path: usize) -> Value<'a> {
         match self.of {
             Value::Json(text) => self.found[path].of(text).map_or(Value::Null, Value::Json),

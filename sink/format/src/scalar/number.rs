@@ -35,6 +35,24 @@ pub fn scaled(text: &[u8], scale: i32) -> Option<Scaled> {
     Some(Scaled { value: if negative { -value } else { value }, exact: digits.all(|digit| digit == 0) })
 }
 
+/// For a JSON number of up to 15 characters, with no sign or exponent. Its digits and its power of ten are then both exact
+/// as doubles, so one division rounds rightly.
+#[inline]
+pub fn short_double(text: &[u8]) -> Option<f64> {
+    if text.len() > 15 {
+        return None;
+    }
+    let (mut digits, mut divisor, mut step) = (0_i64, 1_i64, 1);
+    for &byte in text {
+        match byte {
+            b'0'..=b'9' => (digits, divisor) = (digits * 10 + i64::from(byte - b'0'), divisor * step),
+            b'.' => step = 10,
+            _ => return None,
+        }
+    }
+    Some(digits as f64 / divisor as f64)
+}
+
 fn exponent(text: &[u8]) -> Option<i64> {
     let (negative, text) = split_sign(text);
     let (digits, []) = split_digits(text)? else { return None };
@@ -60,6 +78,20 @@ mod tests {
     use s3sink_testkit::fuzz;
 
     use super::*;
+
+    #[test]
+    fn short_doubles_are_those_of_the_standard_library() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200_000 {
+            let mut text = (random.u64(..) >> random.u32(..64)).to_string();
+            if text.len() > 1 && random.bool() {
+                text.insert(random.usize(1..text.len()), '.');
+            }
+            let expected = (text.len() <= 15).then(|| text.parse().unwrap());
+            assert_eq!(short_double(text.as_bytes()), expected, "{text}");
+        }
+        assert_eq!([b"-1.5", b"1e10"].map(|text| short_double(text)), [None; 2]);
+    }
 
     #[test]
     fn every_digit_is_kept_or_reported() {

@@ -53,10 +53,23 @@ pub fn days_since_1970(date: Date) -> i64 {
     date.duration_since(Date::constant(1970, 1, 1)).as_secs() / DAY_SECONDS
 }
 
+/// Nearly every date and time has all its fields in full, and is read in one step.
+#[inline(always)]
+fn pairs_of_digits<const N: usize>(pairs: [[u8; 2]; N]) -> Option<[u8; N]> {
+    let are_digits = pairs.as_flattened().iter().all(u8::is_ascii_digit);
+    are_digits.then(|| pairs.map(|[tens, ones]| (tens - b'0') * 10 + (ones - b'0')))
+}
+
 struct Cursor<'a>(&'a [u8]);
 
 impl Cursor<'_> {
     fn date(&mut self) -> Option<Date> {
+        if let [a, b, c, d, b'-', e, f, b'-', g, h, ref rest @ ..] = *self.0
+            && let Some([century, year, month, day]) = pairs_of_digits([[a, b], [c, d], [e, f], [g, h]])
+        {
+            self.0 = rest;
+            return Date::new(i16::from(century) * 100 + i16::from(year), month as i8, day as i8).ok();
+        }
         let year = self.number(4, 4)?;
         if !self.eat(b"-") {
             return None;
@@ -76,6 +89,12 @@ impl Cursor<'_> {
     }
 
     fn time(&mut self) -> Option<(i64, u32)> {
+        if let [a, b, b':', c, d, b':', e, f, ref rest @ ..] = *self.0
+            && let Some([hour @ ..24, minute @ ..60, second @ ..60]) = pairs_of_digits([[a, b], [c, d], [e, f]])
+        {
+            self.0 = rest;
+            return Some((i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second), self.nanos()?));
+        }
         let mut seconds = i64::from(self.number(1, 2).filter(|&hour| hour < 24)?) * 3600;
         for unit in [60, 1] {
             if !self.eat(b":") {
@@ -83,14 +102,19 @@ impl Cursor<'_> {
             }
             seconds += i64::from(self.number(1, 2).filter(|&count| count < 60)?) * unit;
         }
+        Some((seconds, self.nanos()?))
+    }
+
+    #[inline(always)]
+    fn nanos(&mut self) -> Option<u32> {
         if !self.eat(b".,") {
-            return Some((seconds, 0));
+            return Some(0);
         }
         let (digits, rest) = split_digits(self.0)?;
         self.0 = rest;
         let digits = &digits[..digits.len().min(9)];
         let fraction = digits.iter().fold(0, |fraction, digit| fraction * 10 + u32::from(digit - b'0'));
-        Some((seconds, fraction * 10_u32.pow(9 - digits.len() as u32)))
+        Some(fraction * 10_u32.pow(9 - digits.len() as u32))
     }
 
     fn offset(&mut self) -> Option<i32> {
