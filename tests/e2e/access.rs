@@ -5,7 +5,6 @@ pub mod broker;
 mod kafka;
 mod kafka_refusals;
 mod msk;
-pub mod pki;
 mod store;
 mod token_service;
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use s3sink_tests::command::{run, try_run};
 use s3sink_tests::env::{lab_var, unique};
+use s3sink_tests::pki::{Authority, CURRENT};
 use s3sink_tests::proxy::Outcome;
 use s3sink_tests::servers::{Brokers, Place};
 use s3sink_tests::topic::client_config;
@@ -13,7 +14,6 @@ use s3sink_tests::{Action, Bucket, KafkaProxy, Launch, Proxy, Sink, Store, Topic
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::access::pki::{Authority, CURRENT};
 use crate::access::secret;
 
 /// A second lab, without a node.

@@ -26,6 +26,7 @@ mod layering;
 pub mod load;
 pub mod network;
 pub mod parquet;
+pub mod pki;
 pub mod procfs;
 pub mod producer;
 pub mod proxy;

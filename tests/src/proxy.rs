@@ -115,9 +115,10 @@ impl Proxy {
     }
 
     /// Lets each connection carry this many bytes of bodies a second, up or down. More connections carry more.
-    pub fn cap_connections(&self, bytes_per_second: u64) {
-        assert!(bytes_per_second > 0, "a cap must be above 0; to stop requests, inject Action::HoldRequest");
-        self.shared.state().connection_bytes_per_second = Some(bytes_per_second);
+    pub fn cap_connections(&self, bytes_per_second: impl Into<Option<u64>>) {
+        let bytes_per_second = bytes_per_second.into();
+        assert!(bytes_per_second != Some(0), "a cap must be above 0; to stop requests, inject Action::HoldRequest");
+        self.shared.state().connection_bytes_per_second = bytes_per_second;
     }
 
     /// Of the faults that match a request, the oldest applies.

@@ -9,11 +9,12 @@ pub mod s3sink;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use s3sink_tests::env::binary;
 
 use crate::load::Load;
 use crate::results::{Measurement, Run};
 use crate::stage::Stage;
-use crate::workload::{Contender, Workload};
+use crate::workload::{Contender, Way, Workload};
 
 pub struct Trial<'a> {
     pub stage: &'a Stage,
@@ -21,14 +22,22 @@ pub struct Trial<'a> {
     pub load: &'a Load,
     pub runs: usize,
     pub confluent_plugin: Option<&'a Path>,
+    pub baseline: Option<&'a Path>,
     /// At least one.
     pub heaps_mib: &'a [usize],
 }
 
 impl Trial<'_> {
     pub fn run(&self, contender: Contender) -> Result<Measurement> {
+        if let Some(network) = &self.stage.network {
+            network.set_delays(self.workload.way == Way::TlsWithDelays);
+        }
         let (runs, remark) = match contender {
-            Contender::S3sink => (self.repeat(|| s3sink::run(self))?, String::new()),
+            Contender::S3sink => (self.repeat(|| s3sink::run(self, &binary("s3sink-worker")))?, String::new()),
+            Contender::Baseline => {
+                let program = self.baseline.context("it needs --baseline")?;
+                (self.repeat(|| s3sink::run(self, program))?, String::new())
+            }
             Contender::Pipe => (self.repeat(|| pipe::run(self.load))?, String::new()),
             Contender::Iceberg => (iceberg::runs(self)?, String::new()),
             Contender::Confluent(variant) => {

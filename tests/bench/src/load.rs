@@ -7,12 +7,13 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use s3sink_tests::topic::client_config;
 use s3sink_tests::{Registry, Topic, wait};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::check::Expected;
 use crate::event::avro_schema;
 use crate::http;
 use crate::shop::Shop;
+use crate::stage::Stage;
 
 const SEED: u64 = 2026;
 /// Events go to a partition in runs, so that producer batches have one size however many partitions there are.
@@ -40,9 +41,10 @@ pub struct Load {
 }
 
 impl Load {
-    pub fn fill(shape: Shape, registry: &Registry) -> Result<Self> {
-        let topic = Topic::create("bench", shape.partitions as i32);
-        let schema_id = shape.is_avro.then(|| register_schema(registry, &topic)).transpose()?;
+    pub fn fill(shape: Shape, stage: &Stage) -> Result<Self> {
+        let topic = stage.topic("bench", shape.partitions as i32);
+        let schema_id =
+            shape.is_avro.then(|| register_schema(&stage.registry, &topic.name, &avro_schema())).transpose()?;
         let producer: BaseProducer = client_config(&topic.bootstrap)
             .set("enable.idempotence", "true")
             .set("compression.type", "lz4")
@@ -84,8 +86,8 @@ fn send(producer: &BaseProducer, mut record: BaseRecord<'_, (), Vec<u8>>) -> Res
     }
 }
 
-fn register_schema(registry: &Registry, topic: &Topic) -> Result<u32> {
-    let url = format!("{}/subjects/{}-value/versions", registry.url, topic.name);
-    let mut answer = http::post(&url, &json!({"schema": avro_schema().to_string()}))?;
+pub fn register_schema(registry: &Registry, topic: &str, schema: &Value) -> Result<u32> {
+    let url = format!("{}/subjects/{topic}-value/versions", registry.url);
+    let mut answer = http::post(&url, &json!({"schema": schema.to_string()}))?;
     Ok(serde_json::from_value(answer["id"].take())?)
 }

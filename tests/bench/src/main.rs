@@ -5,6 +5,7 @@ mod contender;
 mod event;
 mod http;
 mod load;
+mod probe;
 mod process;
 mod report;
 mod results;
@@ -26,7 +27,7 @@ use self::load::Load;
 use self::results::Results;
 use self::schedule::{Slot, schedule};
 use self::stage::Stage;
-use self::workload::{Contender, EVENTS_UNIT};
+use self::workload::{Contender, EVENTS_UNIT, Way, Workload};
 
 /// The name under which the figures of a worker with next to nothing to do are asked for.
 const SMALL: &str = "small";
@@ -37,6 +38,9 @@ struct Arguments {
     /// The plugin folder of Confluent's S3 connector, with its Avro converter; without it, that peer is left out
     #[arg(long, value_name = "DIR")]
     confluent: Option<PathBuf>,
+    /// Another build of s3sink-worker, such as the last release, to run beside this one
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// The heaps, in MiB, with which that connector tries the 1,000 folders until it finishes
     #[arg(long, value_name = "MIB", value_delimiter = ',', default_value = "512,1024,2048,4096,8192")]
     heaps: Vec<usize>,
@@ -61,7 +65,8 @@ struct Arguments {
 }
 
 fn workload_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(workload::all(EVENTS_UNIT).into_iter().map(|workload| workload.name).chain([SMALL]))
+    let workloads = workload::all(EVENTS_UNIT).into_iter().map(|workload| workload.name);
+    PossibleValuesParser::new(workloads.chain([SMALL]).chain(probe::ALL.map(|(name, _)| name)))
 }
 
 fn main() -> Result<()> {
@@ -75,12 +80,10 @@ fn main() -> Result<()> {
         }
         None => {}
     }
+    if let Some(program) = &arguments.baseline {
+        ensure!(program.is_file(), "{} is not a file; --baseline takes a worker's binary", program.display());
+    }
     let is_wanted = |name: &str| arguments.only.is_empty() || arguments.only.iter().any(|wanted| wanted == name);
-    let takes_part = |contender: Contender| match contender {
-        Contender::S3sink => true,
-        Contender::Confluent(_) if arguments.confluent.is_none() => false,
-        _ => !arguments.no_peers,
-    };
     let mut results =
         if arguments.keep { Results::read(&arguments.out.join("results.json"))? } else { Results::default() };
     let machine = describe_machine()?;
@@ -92,35 +95,58 @@ fn main() -> Result<()> {
     );
     results.machine = machine;
 
-    let (stage, runs) = (Stage::start(), usize::from(arguments.runs));
+    let mut stage = Stage::start();
     let mut workloads = workload::all((arguments.events as usize).next_multiple_of(EVENTS_UNIT));
     workloads.retain(|workload| is_wanted(workload.name));
+    let (direct, over_tls): (Vec<_>, Vec<_>) = workloads.iter().partition(|workload| workload.way == Way::Direct);
+    measure(&direct, &stage, &arguments, &mut results)?;
+    if is_wanted(SMALL) {
+        println!("A worker with next to nothing to do");
+        results.small = Some(contender::s3sink::run_small(&stage, arguments.runs.into())?);
+        save(&results, &arguments.out)?;
+    }
+    for (name, probe) in probe::ALL.into_iter().filter(|(name, _)| is_wanted(name)) {
+        let finding = probe(&stage).context(name)?;
+        println!("{finding}");
+        results.probes.insert(name.to_owned(), finding);
+        save(&results, &arguments.out)?;
+    }
+    // Last, so that three more brokers do not run beside the others.
+    if !over_tls.is_empty() {
+        stage.add_network()?;
+        measure(&over_tls, &stage, &arguments, &mut results)?;
+    }
+    println!("\n{}\nThis and a chart are in {}", report::markdown(&results), arguments.out.display());
+    Ok(())
+}
+
+fn measure(workloads: &[Workload], stage: &Stage, arguments: &Arguments, results: &mut Results) -> Result<()> {
+    let (confluent_plugin, baseline) = (arguments.confluent.as_deref(), arguments.baseline.as_deref());
+    let takes_part = |contender: Contender| match contender {
+        Contender::S3sink => true,
+        Contender::Baseline => baseline.is_some(),
+        Contender::Confluent(_) if confluent_plugin.is_none() => false,
+        _ => !arguments.no_peers,
+    };
     let mut loads = HashMap::new();
-    for workload in &workloads {
+    for workload in workloads {
         if let hash_map::Entry::Vacant(slot) = loads.entry(workload.shape) {
             println!("Filling a topic for: {}", workload.title);
-            slot.insert(Load::fill(workload.shape, &stage.registry)?);
+            slot.insert(Load::fill(workload.shape, stage)?);
         }
     }
-    for Slot { workload, contender, runs, adds } in schedule(&workloads, runs, takes_part) {
-        let (load, confluent_plugin) = (&loads[&workload.shape], arguments.confluent.as_deref());
+    for Slot { workload, contender, runs, adds } in schedule(workloads, arguments.runs.into(), takes_part) {
+        let load = &loads[&workload.shape];
         let name = format!("{}, {} MB: {}", workload.title, load.json_bytes / 1_000_000, contender.name());
         let earlier = results.finished(workload.name, contender).filter(|entry| entry.json_bytes == load.json_bytes);
-        if contender != Contender::S3sink && earlier.is_some() {
+        if contender.is_peer() && earlier.is_some() {
             continue;
         }
         println!("{name}");
-        let trial = Trial { stage: &stage, workload, load, runs, confluent_plugin, heaps_mib: &arguments.heaps };
+        let trial = Trial { stage, workload, load, runs, confluent_plugin, baseline, heaps_mib: &arguments.heaps };
         results.put(trial.run(contender).context(name)?, adds);
-        save(&results, &arguments.out)?;
+        save(results, &arguments.out)?;
     }
-    drop(loads);
-    if is_wanted(SMALL) {
-        println!("A worker with next to nothing to do");
-        results.small = Some(contender::s3sink::run_small(&stage, runs)?);
-        save(&results, &arguments.out)?;
-    }
-    println!("\n{}\nThis and a chart are in {}", report::markdown(&results), arguments.out.display());
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use crate::results::{Measurement, Results};
 use crate::workload::{self, Contender, ELASTIC, FIXED, LEVEL_1, Workload};
 
 /// One of our workloads, and that of Confluent's connector with which it is compared.
-const COMPARISONS: [(&str, &str); 7] = [
+const COMPARISONS: [(&str, &str); 8] = [
     ("gzip", "gzip"),
     ("zstd", "gzip"),
     ("json", "json"),
@@ -14,6 +14,7 @@ const COMPARISONS: [(&str, &str); 7] = [
     ("json-parquet", "avro-parquet"),
     ("bytes", "bytes"),
     ("folders", "folders"),
+    ("distant-gzip", "distant-gzip"),
 ];
 
 pub fn markdown(results: &Results) -> String {
@@ -45,6 +46,7 @@ pub fn markdown(results: &Results) -> String {
             format!("- A small batch takes {} S3 requests.", small.requests_per_batch),
         ]);
     }
+    remarks.extend(results.probes.values().map(|finding| format!("- {finding}")));
     format!("{}\n\n{}\n", lines.join("\n"), remarks.join("\n"))
 }
 

@@ -1,5 +1,6 @@
 //! The measurements, as they are kept in `results.json`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,9 @@ pub struct Results {
     pub machine: String,
     pub entries: Vec<Measurement>,
     pub small: Option<Small>,
+    /// What each probe found, by its name.
+    #[serde(default)]
+    pub probes: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize, Serialize)]

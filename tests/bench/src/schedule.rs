@@ -16,14 +16,17 @@ pub struct Slot<'a> {
 pub fn schedule(workloads: &[Workload], runs: usize, takes_part: impl Fn(Contender) -> bool) -> Vec<Slot<'_>> {
     let mut peers = Vec::new();
     for workload in workloads {
-        let contenders = workload.contenders.iter().filter(|&&peer| peer != Contender::S3sink && takes_part(peer));
+        let contenders = workload.contenders.iter().filter(|&&peer| peer.is_peer() && takes_part(peer));
         peers.extend(contenders.map(|&contender| Slot { workload, contender, runs, adds: false }));
     }
     let peers_per_gap = peers.len().div_ceil((runs - 1).max(1));
     let (mut peers, mut slots) = (peers.into_iter(), Vec::new());
     for round in 0..runs {
-        let ours = |workload| Slot { workload, contender: Contender::S3sink, runs: 1, adds: round > 0 };
-        slots.extend(workloads.iter().map(ours).chain(peers.by_ref().take(peers_per_gap)));
+        for workload in workloads {
+            let builds = workload.contenders.iter().filter(|&&build| !build.is_peer() && takes_part(build));
+            slots.extend(builds.map(|&contender| Slot { workload, contender, runs: 1, adds: round > 0 }));
+        }
+        slots.extend(peers.by_ref().take(peers_per_gap));
     }
     slots
 }

@@ -1,13 +1,16 @@
 //! The servers that every contender meets, and what is read from them after a run.
 
+pub mod network;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use s3sink_tests::env::{http_get, unique};
+use s3sink_tests::env::{http_get, kafka_bootstrap, unique};
 use s3sink_tests::servers::{Place, Server};
 use s3sink_tests::status::Metrics;
-use s3sink_tests::{Bucket, Group, Registry, Store};
+use s3sink_tests::{Bucket, Group, Registry, Store, Topic};
 
+use self::network::Network;
 use crate::check::{Check, Folders};
 use crate::load::Load;
 use crate::results::Run;
@@ -29,6 +32,8 @@ pub enum Unfinished {
 
 pub struct Stage {
     pub registry: Registry,
+    /// Without it, contenders meet the lab's broker and the store directly, in plaintext.
+    pub network: Option<Network>,
     minio: Server,
 }
 
@@ -38,11 +43,40 @@ impl Stage {
         minio.environment.push(("MINIO_PROMETHEUS_AUTH_TYPE".to_owned(), "public".to_owned()));
         minio.start();
         minio.wait_ready();
-        Self { registry: Registry::start(&[]), minio }
+        Self { registry: Registry::start(&[]), network: None, minio }
     }
 
+    pub fn add_network(&mut self) -> Result<()> {
+        self.network = Some(Network::start(self.minio.store())?);
+        Ok(())
+    }
+
+    /// Where the contenders find Kafka.
+    pub fn bootstrap(&self) -> String {
+        self.network.as_ref().map_or_else(kafka_bootstrap, |network| network.kafka.address.clone())
+    }
+
+    pub fn security_protocol(&self) -> &'static str {
+        if self.network.is_some() { "SSL" } else { "PLAINTEXT" }
+    }
+
+    /// It is on every broker there is.
+    pub fn topic(&self, label: &str, partitions: i32) -> Topic {
+        match &self.network {
+            Some(it) => {
+                Topic::create_on(&it.brokers.bootstrap(), &unique(label), partitions, network::BROKERS as i32, &[])
+            }
+            None => Topic::create(label, partitions),
+        }
+    }
+
+    /// Its endpoint is the contenders'. Its own client goes straight to the store.
     pub fn bucket(&self) -> Bucket {
-        Bucket::create_on(Store { versioned: false, ..self.minio.store() }, &unique("bench"))
+        let mut bucket = Bucket::create_on(Store { versioned: false, ..self.minio.store() }, &unique("bench"));
+        if let Some(network) = &self.network {
+            bucket.store.endpoint.clone_from(&network.store_endpoint);
+        }
+        bucket
     }
 
     /// Runs `drain`, which gives the time and memory, and adds what the store saw. Fails unless the output is exact.

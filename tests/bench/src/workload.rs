@@ -28,6 +28,8 @@ impl Output {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     S3sink,
+    /// Another build of the worker.
+    Baseline,
     Confluent(Confluent),
     Iceberg,
     Pipe,
@@ -46,9 +48,14 @@ pub const ELASTIC: Contender = Contender::Confluent(Confluent::ElasticBuffer);
 pub const LEVEL_1: Contender = Contender::Confluent(Confluent::GzipLevel1);
 
 impl Contender {
+    pub fn is_peer(self) -> bool {
+        !matches!(self, Self::S3sink | Self::Baseline)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::S3sink => "s3sink",
+            Self::Baseline => "s3sink, baseline",
             FIXED => "Confluent",
             ELASTIC => "Confluent, elastic buffer",
             LEVEL_1 => "Confluent, gzip level 1",
@@ -58,11 +65,20 @@ impl Contender {
     }
 }
 
+/// How a contender reaches Kafka and the store.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Direct,
+    Tls,
+    TlsWithDelays,
+}
+
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
     pub title: &'static str,
     pub shape: Shape,
+    pub way: Way,
     pub output: Output,
     pub folders: Folders,
     /// Batches for each partition. They hold all of its events, so that no contender waits for a timer.
@@ -88,12 +104,13 @@ impl Workload {
 pub const EVENTS_UNIT: usize = 2_000;
 
 pub fn all(events: usize) -> Vec<Workload> {
-    use Contender::{Iceberg, Pipe, S3sink};
+    use Contender::{Baseline, Iceberg, Pipe, S3sink};
     let shape = Shape { is_avro: false, partitions: 4, events };
     let new = |name, title, output, contenders| Workload {
         name,
         title,
         shape,
+        way: Way::Direct,
         output,
         folders: Folders::HourOfTime,
         batches: 4,
@@ -104,11 +121,12 @@ pub fn all(events: usize) -> Vec<Workload> {
         batches: 1,
         ..new(name, title, Output::Zstd, &[S3sink])
     };
+    let over = |way, workload| Workload { way, ..workload };
     vec![
-        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, FIXED, ELASTIC, LEVEL_1]),
-        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, Pipe]),
+        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, Baseline, FIXED, ELASTIC, LEVEL_1]),
+        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, Baseline, Pipe]),
         new("json", "JSON, uncompressed", Output::Json, &[S3sink, FIXED, ELASTIC]),
-        new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, Iceberg]),
+        new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, Baseline, Iceberg]),
         Workload {
             folders: Folders::KafkaPartition,
             ..new("bytes", "Raw bytes", Output::Bytes, &[S3sink, FIXED, ELASTIC])
@@ -126,5 +144,12 @@ pub fn all(events: usize) -> Vec<Workload> {
         scaled("10-partitions", "zstd, 10 partitions", 10, events),
         Workload { batches: 100, ..scaled("small-batches", "zstd, 10 partitions, 1,000 batches", 10, events) },
         scaled("1000-partitions", "zstd, 1,000 partitions, 1,000 batches", 1_000, events),
+        over(Way::Tls, new("tls-gzip", "gzip, TLS", Output::Gzip, &[S3sink])),
+        over(Way::TlsWithDelays, new("distant-gzip", "gzip, TLS and delays", Output::Gzip, &[S3sink, Baseline, FIXED])),
+        over(Way::Tls, new("tls-parquet", "Parquet, TLS", Output::Parquet, &[S3sink])),
+        over(
+            Way::TlsWithDelays,
+            new("distant-parquet", "Parquet, TLS and delays", Output::Parquet, &[S3sink, Iceberg]),
+        ),
     ]
 }

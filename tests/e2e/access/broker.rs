@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 
 use s3sink_tests::command::run;
 use s3sink_tests::env::{lab_var, unique};
+use s3sink_tests::pki::{Authority, CURRENT, EXPIRED, Leaf};
 use s3sink_tests::servers::{Brokers, Place, free_port};
 use s3sink_tests::{Launch, Sink, Topic};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::pki::{Authority, CURRENT, EXPIRED, Leaf};
 use super::secret;
 
 /// The Secrets are named and laid out as Strimzi's are.

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use s3sink_tests::env::unique;
 use s3sink_tests::load::under_load;
+use s3sink_tests::pki::{Authority, CURRENT};
 use s3sink_tests::{Bucket, Launch, Record, Sink, Worker, wait};
 use serde_json::json;
 
 use super::broker::*;
-use super::pki::{Authority, CURRENT};
 use super::{assert_keeps_secret, wait_told};
 
 /// Uses all of a worker's clients: the member, the reader, the dead-letter producer and those of `verify`.

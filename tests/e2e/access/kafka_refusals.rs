@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use s3sink_tests::env::unique;
+use s3sink_tests::pki::{Authority, CURRENT, EXPIRED};
 use s3sink_tests::{Bucket, Launch, Sink, Topic, Worker, wait};
 use serde_json::{Value, json};
 
 use super::broker::*;
-use super::pki::{Authority, CURRENT, EXPIRED};
 use super::{assert_keeps_secret, wait_told};
 
 const TLS: &str = "KafkaTlsFailed";
@@ -72,7 +72,7 @@ fn each_fault_of_a_client_certificate_has_its_sentence() {
     let none = broker.launch(&sink(tls())).start();
     let expired = start(broker.clients_ca.issue_client(EXPIRED));
     let foreign = start(Authority::create().issue_client(CURRENT));
-    let unpaired = start(super::pki::Leaf { key: good.key.clone(), ..broker.clients_ca.issue_client(CURRENT) });
+    let unpaired = start(s3sink_tests::pki::Leaf { key: good.key.clone(), ..broker.clients_ca.issue_client(CURRENT) });
     assert_told(&[
         (&none, TLS, &["asks for a client certificate", "set spec.kafka.tls.certificate"]),
         (&expired, TLS, &["refused the client certificate", "has not expired"]),

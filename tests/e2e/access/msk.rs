@@ -13,9 +13,9 @@ use percent_encoding::percent_decode_str;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use s3sink_tests::pki::CURRENT;
 
 use super::broker::{Broker, Listener};
-use super::pki::CURRENT;
 use super::token_service::{Books, TokenService};
 
 pub const REGION: &str = "eu-west-1";

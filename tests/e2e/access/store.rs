@@ -4,11 +4,11 @@ use aws_sdk_s3::Client;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use s3sink_tests::env::{block_on, lab_var, unique};
+use s3sink_tests::pki::{Authority, CURRENT};
 use s3sink_tests::servers::{Place, Server};
 use s3sink_tests::{Action, Bucket, Launch, Operation, Proxy, Record, Sink, Store, Topic, When, Worker, wait};
 use serde_json::json;
 
-use super::pki::{Authority, CURRENT};
 use super::{assert_keeps_secret, secret, wait_told};
 
 /// A MinIO with HTTPS and the KMS key `lake`, and a bucket on it.

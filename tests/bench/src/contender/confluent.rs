@@ -18,7 +18,7 @@ pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec
     let config = |bucket: &Bucket| config(trial, variant, bucket);
     let run = |connect: &Connect| connect.run(trial, trial.workload.folders, config);
     let timed = |trial: &Trial<'_>, heap_mib| {
-        let connect = Connect::start(plugin, heap_mib)?;
+        let connect = Connect::start(trial.stage, plugin, heap_mib)?;
         connect.warm_up(trial, config)?;
         trial.repeat(|| run(&connect))
     };
@@ -30,7 +30,7 @@ pub fn runs(trial: &Trial<'_>, variant: Confluent, plugin: &Path) -> Result<(Vec
     let mut outcomes = Vec::new();
     for &heap_mib in &trial.heaps_mib[skipped..] {
         println!("    with a heap of {heap_mib} MiB");
-        let outcome = run(&Connect::start(plugin, heap_mib)?);
+        let outcome = run(&Connect::start(trial.stage, plugin, heap_mib)?);
         match outcome {
             Ok(least) => {
                 // In its smallest heap it spends much of its time collecting garbage. A run takes minutes, so one must do.

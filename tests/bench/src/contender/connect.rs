@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use s3sink_tests::command::try_run;
-use s3sink_tests::env::{kafka_bootstrap, lab_var, unique};
+use s3sink_tests::env::{lab_var, unique};
 use s3sink_tests::procfs::peak_bytes;
 use s3sink_tests::servers::free_port;
 use s3sink_tests::{Bucket, Group, wait};
@@ -20,7 +20,8 @@ use crate::http;
 use crate::load::Load;
 use crate::process::{Process, jvm_cpu_seconds};
 use crate::results::Run;
-use crate::stage::{Unfinished, is_drained, wait_drained};
+use crate::stage::network::TRUST_STORE_PASSWORD;
+use crate::stage::{Stage, Unfinished, is_drained, wait_drained};
 
 /// What Connect's start script gives it.
 pub const USUAL_HEAP_MIB: usize = 2048;
@@ -42,14 +43,16 @@ pub fn lab_jars(name: &str) -> Result<PathBuf> {
 }
 
 impl Connect {
-    pub fn start(plugin: &Path, heap_mib: usize) -> Result<Self> {
+    pub fn start(stage: &Stage, plugin: &Path, heap_mib: usize) -> Result<Self> {
         let (home, url) = (TempDir::with_prefix("connect-")?, format!("http://127.0.0.1:{}", free_port()));
         let (plugins, properties) = (home.path().join("plugins"), home.path().join("worker.properties"));
         std::fs::create_dir(&plugins)?;
         std::os::unix::fs::symlink(plugin.canonicalize()?, plugins.join("plugin"))?;
         let bytes_converter = "org.apache.kafka.connect.converters.ByteArrayConverter";
         let settings = [
-            format!("bootstrap.servers={}", kafka_bootstrap()),
+            format!("bootstrap.servers={}", stage.bootstrap()),
+            format!("security.protocol={}", stage.security_protocol()),
+            format!("consumer.security.protocol={}", stage.security_protocol()),
             format!("listeners={url}"),
             format!("plugin.path={}", plugins.display()),
             "plugin.discovery=only_scan".to_owned(),
@@ -71,6 +74,10 @@ impl Connect {
         java.args(["--pdeathsig", "KILL", "java", "-XX:-UseDynamicNumberOfCompilerThreads"]);
         // The parallel collector takes less CPU time than G1, which the start script chooses for its short pauses.
         java.args(["-XX:+UseParallelGC", "-XX:+ExitOnOutOfMemoryError", &format!("-Xmx{heap_mib}m")]);
+        if let Some(network) = &stage.network {
+            java.arg(format!("-Djavax.net.ssl.trustStore={}", network.trust_store().display()));
+            java.arg(format!("-Djavax.net.ssl.trustStorePassword={TRUST_STORE_PASSWORD}"));
+        }
         java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn").arg("-cp").arg(lab_jars("connect")?.join("*"));
         java.arg("org.apache.kafka.connect.cli.ConnectStandalone").arg(properties);
         let process = Process::start(java.stdout(log.try_clone()?).stderr(log))?;

@@ -3,7 +3,7 @@
 //! Its table has no partitions. That spares it the transform that it would need to read the time.
 
 use anyhow::Result;
-use s3sink_tests::{Bucket, Topic};
+use s3sink_tests::Bucket;
 use serde_json::json;
 
 use super::Trial;
@@ -13,8 +13,8 @@ use crate::results::Run;
 use crate::stage::DATA_PREFIX;
 
 pub fn runs(trial: &Trial<'_>) -> Result<Vec<Run>> {
-    let control = Topic::create("control", 1);
-    let connect = Connect::start(&lab_jars("iceberg")?, USUAL_HEAP_MIB)?;
+    let control = trial.stage.topic("control", 1);
+    let connect = Connect::start(trial.stage, &lab_jars("iceberg")?, USUAL_HEAP_MIB)?;
     let config = |bucket: &Bucket| {
         let catalog = connect.home.path().join(&bucket.name);
         let sink = json!({
@@ -24,7 +24,8 @@ pub fn runs(trial: &Trial<'_>) -> Result<Vec<Run>> {
             "iceberg.tables.auto-create-props.write.parquet.compression-codec": "snappy",
             "iceberg.control.topic": control.name,
             "iceberg.control.commit.interval-ms": 5_000,
-            "iceberg.kafka.bootstrap.servers": control.bootstrap,
+            "iceberg.kafka.bootstrap.servers": trial.stage.bootstrap(),
+            "iceberg.kafka.security.protocol": trial.stage.security_protocol(),
             "iceberg.catalog.catalog-impl": "org.apache.iceberg.jdbc.JdbcCatalog",
             "iceberg.catalog.uri": format!("jdbc:sqlite:{}?busy_timeout=30000", catalog.display()),
             "iceberg.catalog.warehouse": format!("s3://{}/{DATA_PREFIX}", bucket.name),

@@ -1,5 +1,6 @@
 //! One worker process with 256Mi. Its start is part of every measurement.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -17,7 +18,7 @@ use crate::workload::Output;
 const IDLE_TIME: Duration = Duration::from_secs(20);
 const SMALL_BATCHES: usize = 5;
 
-pub fn run(trial: &Trial<'_>) -> Result<Run> {
+pub fn run(trial: &Trial<'_>, program: &Path) -> Result<Run> {
     let Trial { stage, workload, load, .. } = trial;
     let mut spec = json!({
         "kafka": {"config": null},
@@ -40,10 +41,19 @@ pub fn run(trial: &Trial<'_>) -> Result<Run> {
         spec["partitionBy"] =
             json!([{"time": {"pattern": "'dt'=yyyy-MM-dd/'hour'=HH", "source": "Field", "path": path}}]);
     }
+    if stage.network.is_some() {
+        let tls = json!({"ca": {"name": "ca", "key": "ca.crt"}});
+        spec["kafka"]["bootstrapServers"] = stage.bootstrap().split(',').collect();
+        (spec["kafka"]["tls"], spec["s3"]["tls"]) = (tls.clone(), tls);
+    }
     stage.measure(load, workload.output, workload.folders, |bucket| {
         let sink = Sink::new(&load.topic, bucket).with(spec);
         let (group, started) = (sink.group(), Instant::now());
-        let worker = Launch::new(&sink).flag("--memory", "256Mi").start();
+        let mut launch = Launch::new(&sink).program(program.into()).flag("--memory", "256Mi");
+        if let Some(network) = &stage.network {
+            launch = launch.secret("ca", "ca.crt", &network.authority.certificate);
+        }
+        let worker = launch.start();
         wait_drained(&group, load, || {
             worker.assert_running();
             Ok(())

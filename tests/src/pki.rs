@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
-use s3sink_tests::command::run;
-use s3sink_tests::env::unique;
 use tempfile::TempDir;
+
+use crate::command::run;
+use crate::env::unique;
 
 const NEW_KEY: [&str; 5] = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"];
 const DAY_SECONDS: i64 = 86_400;
