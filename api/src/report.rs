@@ -179,6 +179,7 @@ pub enum Reason {
     SecretUnreadable,
     EncodingFailed,
     SpoolFailed,
+    MemoryTooSmall,
     NoProgress,
 }
 

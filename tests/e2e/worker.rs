@@ -13,7 +13,6 @@ mod folders;
 mod foreign;
 mod formats;
 mod group;
-mod inflation;
 mod lifecycle;
 mod logs;
 mod losses;

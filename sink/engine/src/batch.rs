@@ -36,6 +36,8 @@ pub(crate) struct Batch {
     pub start: Offset,
     /// Final once the batch is closed.
     pub end: Offset,
+    /// The leader epoch at `end`, if it was read up to there.
+    pub end_epoch: Option<i32>,
     pub opened: Time,
     /// The batch's one reading of the wall clock, for its folders.
     pub clock_ms: i64,
@@ -100,6 +102,7 @@ impl Batch {
             token: context.new_token(),
             start,
             end,
+            end_epoch: None,
             opened: context.now,
             clock_ms: context.now.wall_ms,
             stage: Stage::Closed,

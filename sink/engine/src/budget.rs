@@ -44,6 +44,8 @@ pub(crate) struct Budget {
     pub allowed_bytes: usize,
     /// Records that are read but not yet in a batch, for each lane.
     inbox_bytes: [usize; 2],
+    /// More than one while records pile up for fewer partitions than there are threads.
+    pub threads_per_job: usize,
     /// Of the batches that have a permit to publish.
     pub backlog: Backlog,
     pace: Pace,
@@ -94,6 +96,7 @@ impl Budget {
             batch_bytes: 0,
             allowed_bytes: limits.buffer_bytes,
             inbox_bytes: [0; 2],
+            threads_per_job: 1,
             backlog: Backlog::default(),
             pace: Pace::new(limits.store_requests),
             is_waiting_for_store: false,
@@ -159,7 +162,13 @@ impl Budget {
 
     pub fn recount_inboxes(&mut self, inboxes: impl Iterator<Item = (Lane, usize)>) {
         self.inbox_bytes = [0; 2];
-        inboxes.for_each(|(lane, bytes)| self.add_to_inbox(lane, bytes));
+        let mut busy_partitions = 0;
+        for (lane, bytes) in inboxes {
+            self.add_to_inbox(lane, bytes);
+            busy_partitions += usize::from(bytes > 0);
+        }
+        let is_piling_up = self.inbox_bytes(Lane::Main) >= self.limits.inbox_bytes / 2;
+        self.threads_per_job = if is_piling_up { (self.limits.threads / busy_partitions.max(1)).max(1) } else { 1 };
     }
 
     pub fn permit_for_entry(&self, bytes: usize) -> Option<Permit> {

@@ -260,8 +260,8 @@ pub struct Job {
 }
 
 pub enum Task {
-    /// Decode, route and buffer the records from offset `from` on.
-    Collect { chunks: VecDeque<Chunk>, from: Offset },
+    /// Decode, route and buffer the records from offset `from` on. It may compress on so many `threads`.
+    Collect { chunks: VecDeque<Chunk>, from: Offset, threads: usize },
     /// Move what can be moved to the spool.
     Spill,
     /// Cut off whole parts; or, if `publish`, end the objects and hand them over. Gives at least one upload.
@@ -289,7 +289,7 @@ impl Job {
     pub fn run(self) -> Result<JobOutput, Fault> {
         let Self { mut buffer, task } = self;
         let outcome = match task {
-            Task::Collect { chunks, from } => Outcome::Collected(buffer.collect(chunks, from)?),
+            Task::Collect { chunks, from, threads } => Outcome::Collected(buffer.collect(chunks, from, threads)?),
             Task::Spill => Outcome::Spilled(buffer.spill()),
             Task::Upload { publish, most_bytes, most_requests } => {
                 Outcome::Uploads(buffer.uploads(publish, most_bytes, most_requests)?)

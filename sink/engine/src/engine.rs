@@ -75,8 +75,8 @@ impl Engine {
                 (Some(_), Ok(Reply(answer))) => self.on_answer(answer),
                 (Some(requester), Err(fault)) => self.on_fault(requester, fault),
             },
-            Event::TopicSeen(topic, id) => self.on_topic(&topic, Some(&id)),
-            Event::TopicGone(topic) => self.on_topic(&topic, None),
+            Event::TopicsSeen(ids) => self.on_topics(|topic| ids.get(topic).map(Some)),
+            Event::TopicGone(gone) => self.on_topics(|topic| (*topic == *gone).then_some(None)),
             Event::LogEnds(ends) => {
                 for partition in &mut self.partitions {
                     if let Some(&end) = ends.get(&partition.id) {
@@ -88,7 +88,7 @@ impl Engine {
         }
     }
 
-    /// Call it after any events, and at least ten times a second for the timers.
+    /// Call it after any events, and at least twice a second for the timers.
     pub fn decide(&mut self, now: Time) -> Vec<Command> {
         let context = &mut self.context;
         context.now = now;
@@ -123,7 +123,12 @@ impl Engine {
         !self.context.budget.is_inbox_full(lane)
     }
 
-    pub fn owned(&self) -> impl Iterator<Item = &PartitionId> {
+    /// Whether records wait to go into a batch, perhaps for a pause that is shorter than the other timers.
+    pub fn has_input(&self) -> bool {
+        [Lane::Main, Lane::Replay].into_iter().any(|lane| self.context.budget.inbox_bytes(lane) > 0)
+    }
+
+    pub fn owned(&self) -> impl ExactSizeIterator<Item = &PartitionId> {
         self.partitions.iter().map(|partition| &partition.id)
     }
 
@@ -233,11 +238,14 @@ impl Engine {
         }
     }
 
-    fn on_topic(&mut self, topic: &str, id: Option<&TopicId>) {
+    /// `news` gives `None` if there is no word of a topic, and else what its name stands for now, if anything.
+    fn on_topics<'a>(&mut self, news: impl Fn(&str) -> Option<Option<&'a TopicId>>) {
         let context = &mut self.context;
-        context.deletions.on_topic(topic, id, context.now, &mut context.totals);
-        for partition in self.partitions.iter_mut().filter(|partition| *partition.id.topic == *topic) {
-            partition.on_topic(id, context);
+        context.deletions.on_topics(&news, context.now, &mut context.totals);
+        for partition in &mut self.partitions {
+            if let Some(id) = news(&partition.id.topic) {
+                partition.on_topic(id, context);
+            }
         }
     }
 }

@@ -151,8 +151,8 @@ impl Ingest {
     }
 
     pub fn on_answer(&mut self, id: BatchId, answer: BatchAnswer, context: &mut Context) -> Result<(), Restart> {
-        if let Some(stop) = self.pipeline.on_answer(id, answer, context)? {
-            self.end_with(stop.into(), FlushReason::Stop, context);
+        if let Some(restart) = self.pipeline.on_answer(id, answer, context)? {
+            self.end_with(restart, FlushReason::Stop, context);
         }
         Ok(())
     }
@@ -173,13 +173,13 @@ impl Ingest {
         while let Some(notice) = self.pipeline.reader.feed.take_notice() {
             let reader = &mut self.pipeline.reader;
             match notice {
-                Notice::Position(offset) => {
-                    reader.feed.skip_to(offset);
+                Notice::Position(offset, leader_epoch) => {
+                    reader.feed.advance_to(offset, leader_epoch);
                     self.has_seen_end = true;
                 }
                 Notice::Failed(fault) => self.end_with(fault.into(), FlushReason::Stop, context),
                 Notice::OutOfRange { cut } => {
-                    reader.on_out_of_range(cut, context);
+                    reader.on_out_of_range(cut);
                     let restart = if cut { Stop::log_cut(reader.position()).into() } else { Restart::Afresh };
                     self.end_with(restart, FlushReason::Stop, context);
                 }
@@ -206,6 +206,7 @@ impl Ingest {
 
         self.is_rereading = false;
         batch.close(reader.feed.position());
+        batch.end_epoch = reader.feed.last_epoch();
         if let Some(batch) = reader.open.take().filter(|batch| batch.end > batch.start) {
             *context.totals.flushes.entry(reason.label().to_owned()).or_default() += 1;
             writer.queue.push_back(batch);
@@ -229,7 +230,8 @@ impl Ingest {
     }
 
     fn queue_marker(&mut self, kind: Kind, start: Offset, end: Offset, context: &mut Context) {
-        let marker = Batch::marker(kind, start, end, self.pipeline.attempt, context);
+        let mut marker = Batch::marker(kind, start, end, self.pipeline.attempt, context);
+        marker.end_epoch = self.pipeline.reader.feed.last_epoch().filter(|_| kind == Kind::Records);
         self.pipeline.writer.queue.push_back(marker);
     }
 }

@@ -1,6 +1,10 @@
 //! How one memory limit is shared out.
 
+mod indivisible;
+
 use s3sink_api::spec::S3SinkSpec;
+
+pub use self::indivisible::Indivisible;
 
 pub const MIB: usize = 1 << 20;
 /// The least memory in which a worker runs.
@@ -14,6 +18,8 @@ const PARTS_IN_FLIGHT: usize = 8;
 const PARTS_PER_OBJECT: u64 = 9_000;
 /// A compressor, a block going in and coming out, and what one job may add to its batch.
 const THREAD_BYTES: usize = 12 * MIB;
+/// Beyond the first. A codec may need as much as 128 MiB.
+const MEMORY_PER_INFLATING_THREAD: usize = 1_024 * MIB;
 /// A request and its connection take about a twentieth of this, out of the process's own share.
 const MEMORY_PER_REQUEST: usize = 2 * MIB;
 /// Well below the usual limit of 1,024 open files.
@@ -38,7 +44,11 @@ pub struct Limits {
     pub block_bytes: usize,
     /// The records given to one job, and the size of one run of raw rows.
     pub piece_bytes: usize,
+    /// The largest row that is taken.
+    pub row_bytes: usize,
     pub threads: usize,
+    /// One inflates about as fast as two of the pool's threads encode.
+    pub inflating_threads: usize,
     /// Requests to the store in flight, and batches that are being published.
     pub store_requests: usize,
     /// Replays that run side by side.
@@ -77,7 +87,9 @@ impl Limits {
             part_bytes: part_bytes.min(upload_bytes).min(share).max(MIN_PART_BYTES),
             block_bytes: share,
             piece_bytes: MIB,
+            row_bytes: Indivisible::Row.most_bytes(memory_bytes),
             threads,
+            inflating_threads: threads.div_ceil(2).min(1 + memory_bytes / MEMORY_PER_INFLATING_THREAD),
             store_requests,
             replays: store_requests / 4,
             entry_bytes: 8 * MIB,

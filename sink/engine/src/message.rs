@@ -28,8 +28,8 @@ pub enum Event {
     },
     Input(StreamId, Input),
     Reply(Ticket, Result<Reply, Fault>),
-    /// The id that a topic has now.
-    TopicSeen(Arc<str>, TopicId),
+    /// The ids that these topics have now.
+    TopicsSeen(BTreeMap<Arc<str>, TopicId>),
     /// A topic that was seen before does not exist any more.
     TopicGone(Arc<str>),
     /// Where the logs of owned partitions end now.
@@ -60,6 +60,8 @@ pub struct Read {
     pub partition: PartitionId,
     pub topic_id: TopicId,
     pub from: Offset,
+    /// The leader epoch of what was last read before `from`. If the log has diverged from that, the reading ends at once.
+    pub last_epoch: Option<i32>,
     pub isolation: Isolation,
     pub with_headers: bool,
 }
@@ -83,8 +85,8 @@ pub enum Lane {
 #[derive(Debug)]
 pub enum Input {
     Records(Chunk),
-    /// The log ends at this offset for now, and everything before it has been delivered.
-    Position(Offset),
+    /// The log ends at this offset for now, and everything before it has been delivered. With the leader epoch there.
+    Position(Offset, Option<i32>),
     /// The next offset is not in the log. `cut`: the client saw the log diverge.
     OutOfRange {
         cut: bool,

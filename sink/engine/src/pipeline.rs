@@ -9,7 +9,6 @@ use crate::message::{Attempt, BatchAnswer, BatchId, Lane, Read, StreamId};
 use crate::reader::PartitionReader;
 use crate::restart::Restart;
 use crate::stall::PendingWork;
-use crate::stop::Stop;
 use crate::time::Instant;
 use crate::writer::{Ledger, LedgerWriter};
 
@@ -27,6 +26,7 @@ impl Pipeline {
             partition: ledger.partition.clone(),
             topic_id: ledger.live_topic_id.clone(),
             from,
+            last_epoch: ledger.epoch_at(from).filter(|_| lane == Lane::Main),
             isolation: config.layout.isolation,
             with_headers: lane == Lane::Replay || config.needs_headers(),
         };
@@ -68,13 +68,13 @@ impl Pipeline {
         self.batches_mut().for_each(|batch| batch.unload(context));
     }
 
-    /// Returns the stop if the reader has come to a record that calls for one.
+    /// Returns the restart if the reader has come to a record that it cannot take.
     pub fn on_answer(
         &mut self,
         id: BatchId,
         answer: BatchAnswer,
         context: &mut Context,
-    ) -> Result<Option<Stop>, Restart> {
+    ) -> Result<Option<Restart>, Restart> {
         let Some(batch) = self.batches_mut().find(|batch| batch.id == id) else { return Ok(None) };
         if !matches!(answer, BatchAnswer::Worked(JobOutput { outcome: Outcome::Spilled(_), .. })) {
             batch.heard_at = context.now.steady;

@@ -12,6 +12,7 @@ use crate::buffer::{Collected, Halt, Task};
 use crate::context::Context;
 use crate::incident::Incident;
 use crate::message::Read;
+use crate::restart::Restart;
 use crate::stop::Stop;
 use crate::time::Instant;
 
@@ -81,13 +82,13 @@ impl PartitionReader {
     /// Hands records to a job, if the open batch can take them.
     pub fn collect(&mut self, context: &mut Context) {
         if let Some(batch) = self.open.as_mut().filter(|batch| !batch.is_in_job && batch.closing.is_none()) {
-            let chunks = self.feed.lend(context.budget.limits.piece_bytes);
-            batch.start_job(Task::Collect { chunks, from: self.feed.position() }, context);
+            let (chunks, threads) = (self.feed.lend(context.budget.limits.piece_bytes), context.budget.threads_per_job);
+            batch.start_job(Task::Collect { chunks, from: self.feed.position(), threads }, context);
         }
     }
 
-    /// Returns the stop if the next record calls for one.
-    pub fn on_collected(&mut self, collected: Collected, context: &mut Context) -> Option<Stop> {
+    /// Returns the restart if the next record cannot be taken.
+    pub fn on_collected(&mut self, collected: Collected, context: &mut Context) -> Option<Restart> {
         let Collected { position, rest, halt, forward } = collected;
         self.feed.take_back(position, rest);
         let batch = self.open.as_mut()?;
@@ -102,16 +103,15 @@ impl PartitionReader {
             Halt::End => {}
             Halt::Full(reason) => batch.closing = Some(reason),
             Halt::NeedsSchema(fault) => self.wait_for_schema(fault, context),
-            Halt::Stop(rejection) => return Some(Stop::rejected(position, rejection)),
+            Halt::Stop(rejection) => return Some(Stop::rejected(position, rejection).into()),
+            Halt::TooLarge(fault) => return Some(fault.into()),
         }
         None
     }
 
-    pub fn on_out_of_range(&mut self, cut: bool, context: &Context) {
-        // A follower may have deleted records that the leader still has.
-        let is_from_leader = !context.settings.kafka.config.contains_key("client.rack");
+    pub fn on_out_of_range(&mut self, cut: bool) {
         self.is_cut |= cut;
-        self.missed = (!cut && is_from_leader).then_some(self.position());
+        self.missed = (!cut).then_some(self.position());
     }
 
     /// Drops the open batch, and reads into `batch` instead.

@@ -69,7 +69,7 @@ impl Replay {
 
     /// Ends with [`Restart::Replayed`] if all goes well.
     pub fn advance(&mut self, context: &mut Context) -> Result<(), Restart> {
-        self.take_notices(context)?;
+        self.take_notices()?;
         self.permit.try_to_lead(&context.budget);
         self.close_pass(context)?;
         if self.pipeline.writer.advance_replay(context) {
@@ -96,19 +96,19 @@ impl Replay {
         self.pipeline.on_answer(id, answer, context).map(drop)
     }
 
-    fn take_notices(&mut self, context: &Context) -> Result<(), Restart> {
+    fn take_notices(&mut self) -> Result<(), Restart> {
         let (reader, end) = (&mut self.pipeline.reader, self.passes.entry().end);
         while let Some(notice) = reader.feed.take_notice() {
             let has_read_all = reader.position() >= end;
             match notice {
                 // The log ends inside the entry. Whatever it gains now may not be what was declared.
-                Notice::Position(offset) if offset < end => return Err(Restart::Afresh),
-                Notice::Position(offset) => reader.feed.skip_to(offset),
+                Notice::Position(offset, _) if offset < end => return Err(Restart::Afresh),
+                Notice::Position(offset, leader_epoch) => reader.feed.advance_to(offset, leader_epoch),
                 Notice::Failed(_) if has_read_all => {}
                 Notice::Failed(fault) => return Err(fault.into()),
                 Notice::OutOfRange { cut } if has_read_all => reader.is_cut |= cut,
                 Notice::OutOfRange { cut } => {
-                    reader.on_out_of_range(cut, context);
+                    reader.on_out_of_range(cut);
                     return Err(Restart::Afresh);
                 }
             }

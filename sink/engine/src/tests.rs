@@ -35,6 +35,10 @@ struct World {
     now: Time,
     /// For each partition that is read: its stream and next offset.
     streams: BTreeMap<i32, (StreamId, i64)>,
+    /// Of the records that are fed.
+    leader_epoch: Option<i32>,
+    /// That with which the latest reading began.
+    asked_epoch: Option<i32>,
     /// The same for every partition.
     log: LogState,
     is_settled: bool,
@@ -66,6 +70,8 @@ impl World {
             spool,
             now: Time::default(),
             streams: BTreeMap::new(),
+            leader_epoch: None,
+            asked_epoch: None,
             log: LogState { topic_id: TopicId("id".into()), start: Offset(0), end: Offset(10_000), committed: None },
             is_settled: true,
             files: BTreeMap::new(),
@@ -115,6 +121,7 @@ impl World {
             let value = format!(r#"{{"tenant":{},"padding":"{padding}"}}"#, *offset % folders);
             let mut chunk = Chunk::default();
             chunk.push(&Record { offset: *offset, value: Some(value.as_bytes()), ..Record::default() });
+            chunk.leader_epoch = self.leader_epoch;
             *offset += 1;
             self.engine.apply(Event::Input(*stream, Input::Records(chunk)), self.now);
         }
@@ -158,7 +165,10 @@ impl World {
                         let reply = (self.mishap)(&request).unwrap_or_else(|| Ok(self.answer(request)));
                         self.engine.apply(Event::Reply(ticket, reply), self.now);
                     }
-                    Command::Read(read) => _ = self.streams.insert(read.partition.index, (read.stream, read.from.0)),
+                    Command::Read(read) => {
+                        self.streams.insert(read.partition.index, (read.stream, read.from.0));
+                        self.asked_epoch = read.last_epoch;
+                    }
                     Command::Released { is_settled, .. } => self.is_settled &= is_settled,
                     _ => {}
                 }

@@ -40,6 +40,10 @@ pub trait FileType: Send + Sync {
 pub trait Encoder: Send {
     /// Takes about 1 MiB of whole rows. A block is one or more calls.
     fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()>;
+    /// Gives the same bytes as a `write` of each piece, but may take a thread for each.
+    fn write_together(&mut self, pieces: Vec<(Vec<u8>, u64)>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        pieces.into_iter().try_for_each(|(rows, count)| self.write(rows, count, out))
+    }
     /// Ends the block, which may be empty, and with `last` the file.
     fn end_block(&mut self, last: bool, out: &mut Vec<Bytes>) -> io::Result<()>;
     /// What is held between blocks.

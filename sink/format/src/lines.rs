@@ -7,7 +7,7 @@ use bytes::Bytes;
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::OutputFormat;
 
-use crate::compression::{self, Codec, GZIP_HEADER, exact_bytes};
+use crate::compression::{self, Codec, GZIP_HEADER, exact_bytes, in_parallel};
 use crate::file_type::{BLOCK_BYTES, Encoder, FileType};
 
 /// Uncompressed JSON lines, for dead letters.
@@ -51,7 +51,7 @@ impl FileType for Lines {
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(LinesEncoder { codec: self.codec, begun: false, crc: 0, raw_bytes: 0 })
+        Box::new(LinesEncoder { codec: self.codec, begun: false, crc: crc32fast::Hasher::new(), raw_bytes: 0 })
     }
 }
 
@@ -59,46 +59,59 @@ impl FileType for Lines {
 struct LinesEncoder {
     codec: Codec,
     begun: bool,
-    crc: u32,
+    crc: crc32fast::Hasher,
     raw_bytes: u64,
 }
 
 impl LinesEncoder {
-    fn begin_gzip(&mut self, out: &mut Vec<u8>) {
+    fn begin_gzip(&mut self, out: &mut Vec<Bytes>) {
         if !std::mem::replace(&mut self.begun, true) {
-            out.extend_from_slice(&GZIP_HEADER);
+            out.push(Bytes::from_static(&GZIP_HEADER));
         }
     }
 }
 
 impl Encoder for LinesEncoder {
-    fn write(&mut self, mut rows: Vec<u8>, _count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
-        out.push(match self.codec {
-            Codec::Zstd { level } => exact_bytes(|block| compression::zstd(level, &rows, block))?,
-            Codec::Deflate { level } => exact_bytes(|block| {
-                self.begin_gzip(block);
-                let mut crc = crc32fast::Hasher::new_with_initial(self.crc);
-                crc.update(&rows);
-                self.crc = crc.finalize();
-                self.raw_bytes += rows.len() as u64;
-                compression::deflate(level, &rows, block)
-            })?,
-            Codec::None | Codec::Snappy => {
-                // Blocks are charged by their length.
-                if rows.capacity() - rows.len() > rows.len() / 32 {
-                    rows.shrink_to_fit();
-                }
-                rows.into()
+    fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
+        self.write_together(vec![(rows, count)], out)
+    }
+
+    fn write_together(&mut self, pieces: Vec<(Vec<u8>, u64)>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        match self.codec {
+            Codec::Zstd { level } => {
+                out.extend(in_parallel(&pieces, |rows| exact_bytes(|block| compression::zstd(level, rows, block)))?);
             }
-        });
+            Codec::Deflate { level } => {
+                let deflate = |rows: &[u8]| {
+                    let mut crc = crc32fast::Hasher::new();
+                    crc.update(rows);
+                    Ok((exact_bytes(|block| compression::deflate(level, rows, block))?, crc, rows.len() as u64))
+                };
+                for (block, crc, raw_bytes) in in_parallel(&pieces, deflate)? {
+                    self.begin_gzip(out);
+                    self.crc.combine(&crc);
+                    self.raw_bytes += raw_bytes;
+                    out.push(block);
+                }
+            }
+            Codec::None | Codec::Snappy => {
+                for (mut rows, _) in pieces {
+                    // Blocks are charged by their length.
+                    if rows.capacity() - rows.len() > rows.len() / 32 {
+                        rows.shrink_to_fit();
+                    }
+                    out.push(rows.into());
+                }
+            }
+        }
         Ok(())
     }
 
     fn end_block(&mut self, last: bool, out: &mut Vec<Bytes>) -> io::Result<()> {
         if last && matches!(self.codec, Codec::Deflate { .. }) {
             let mut end = Vec::new();
-            self.begin_gzip(&mut end);
-            compression::push_gzip_end(self.crc, self.raw_bytes, &mut end);
+            self.begin_gzip(out);
+            compression::push_gzip_end(self.crc.clone().finalize(), self.raw_bytes, &mut end);
             out.push(end.into());
         }
         Ok(())
@@ -142,6 +155,11 @@ mod tests {
             encoder.end_block(true, &mut out).unwrap();
 
             let object = out.concat();
+            let (mut encoder, mut out) = (Lines::new(".bin", codec).encoder(), Vec::new());
+            encoder.write_together(blocks.iter().map(|block| (block.clone(), 1)).collect(), &mut out).unwrap();
+            encoder.end_block(true, &mut out).unwrap();
+            assert!(out.concat() == object, "{codec:?}, seed {seed}: threads change the bytes");
+
             let (mut rest, mut content) = (&object[..], Vec::new());
             match codec {
                 // This decoder reads only the first member.

@@ -73,6 +73,8 @@ pub struct Chunk {
     /// Where the first record that has not been consumed begins.
     cursor: usize,
     pushed_records: usize,
+    /// That of the Kafka leader that wrote all of its records, if it is known.
+    pub leader_epoch: Option<i32>,
 }
 
 const NULL_LENGTH: u32 = u32::MAX;

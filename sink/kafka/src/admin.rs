@@ -39,6 +39,8 @@ pub struct Lookup {
     pub(crate) cluster: Arc<Cluster>,
     pub(crate) connection: Arc<Connection>,
     pub(crate) consumer: Arc<BaseConsumer<KafkaContext>>,
+    /// Each topic asks, and the answer takes a look at all of them.
+    has_seen_commit: bool,
 }
 
 impl Lookup {
@@ -59,7 +61,7 @@ impl Lookup {
             .set("session.timeout.ms", session_ms.to_string())
             .set("heartbeat.interval.ms", (session_ms / 4).clamp(1, 1_000).to_string());
         let consumer = Arc::new(connection.create(&config, on_rebalance)?);
-        Ok(Self { cluster: Arc::new(Cluster::new(connection.clone())), consumer, connection })
+        Ok(Self { cluster: Arc::new(Cluster::new(connection.clone())), consumer, connection, has_seen_commit: false })
     }
 
     /// For an outsider, which has no thread to serve its client. `None`: the partition does not exist.
@@ -97,7 +99,7 @@ impl Lookup {
             return Ok(Topics::new());
         }
         let describe = |topic: &MetadataResponseTopic| {
-            let name = topic.name.as_ref().map_or("", |name| name.as_str()).to_owned();
+            let name = wire::name_of(topic).to_owned();
             let description = match topic.error_code {
                 0 => Ok(TopicDescription {
                     id: wire::topic_id(topic.topic_id),
@@ -142,7 +144,7 @@ impl Lookup {
     }
 
     /// Where `kafka.start` puts each partition of a topic. One that is left out begins at its first record.
-    pub fn start(&self, topic: &str, at: StartAt) -> Result<BTreeMap<i32, Offset>, Fault> {
+    pub fn start(&mut self, topic: &str, at: StartAt) -> Result<BTreeMap<i32, Offset>, Fault> {
         let StartAt::Time(ms) = at else { return self.require_commits().map(|()| BTreeMap::new()) };
         let partitions = all_partitions(topic, &self.topic(&self.describe(vec![topic])?, topic)?);
         // The ends first: a record that arrives in between must not be skipped.
@@ -198,9 +200,13 @@ impl Lookup {
         Ok((topics, partitions))
     }
 
-    fn require_commits(&self) -> Result<(), Fault> {
+    fn require_commits(&mut self) -> Result<(), Fault> {
+        if self.has_seen_commit {
+            return Ok(());
+        }
         for commit in self.committed(&self.all_partitions()?.1)?.into_values() {
             if commit?.is_some() {
+                self.has_seen_commit = true;
                 return Ok(());
             }
         }

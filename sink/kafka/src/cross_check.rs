@@ -135,7 +135,7 @@ fn notice(message: &Message, read: &Read, connection: &Connection) -> Input {
     let (code, text) = message.notice();
     let partition = &read.partition;
     match code {
-        RDKafkaErrorCode::PartitionEOF => Input::Position(message.offset()),
+        RDKafkaErrorCode::PartitionEOF => Input::Position(message.offset(), None),
         RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation => Input::OutOfRange { cut: false },
         // After these the client would go on with the next batch.
         RDKafkaErrorCode::BadMessage | RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented => {
@@ -187,6 +187,7 @@ mod tests {
                 partition: PartitionId { topic: "orders".into(), index: 0 },
                 topic_id: TopicId("id".into()),
                 from: Offset::ZERO,
+                last_epoch: None,
                 isolation: Isolation::ReadUncommitted,
                 with_headers: true,
             };

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! `leaders` finds each partition's broker, and notes it in `streams`
-//! `broker`, a task for each, fetches ──batches──▶ `decode`, one thread, inflates ──chunks──▶ `outbox` ──▶ `Reader::poll`
+//! `broker`, a task for each, fetches ──batches──▶ `decode`, in threads, inflates ──chunks──▶ `outbox` ──▶ `Reader::poll`
 //! ```
 //!
 //! Each stage waits while the next is full, so a worker that takes no records soon asks for none.
@@ -18,7 +18,8 @@ mod streams;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use s3sink_engine::{Input, Read, StreamId};
+use s3sink_engine::limits::Limits;
+use s3sink_engine::{Input, Lane, Read, StreamId};
 use s3sink_ledger::{Fault, PartitionId};
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
@@ -28,6 +29,7 @@ use self::outbox::Outbox;
 use self::room::Room;
 use self::streams::Streams;
 use crate::connect::Connection;
+use crate::log::MemoryLimit;
 use crate::wire::Dialer;
 
 pub struct Reader {
@@ -41,19 +43,25 @@ struct Shared {
     dialer: Dialer,
     streams: Mutex<Streams>,
     room: Arc<Room>,
+    memory_bytes: usize,
     /// Makes `leaders` ask Kafka now.
     wants_leaders: Notify,
 }
 
 impl Reader {
     /// `wake` is called when there is something new to poll. Requests will run on the current Tokio runtime.
-    pub fn new(connection: Arc<Connection>, memory_bytes: usize, wake: Arc<dyn Fn() + Send + Sync>) -> Self {
-        let (outbox, room) = (Arc::new(Outbox::new(wake)), Arc::new(Room::new(memory_bytes)));
-        let decoder = Decoder::start(connection.clone(), room.clone(), outbox.clone());
+    pub fn new(connection: Arc<Connection>, lane: Lane, limits: &Limits, wake: Arc<dyn Fn() + Send + Sync>) -> Self {
+        let (share_bytes, threads) = match lane {
+            Lane::Main => (limits.kafka_bytes, limits.inflating_threads),
+            Lane::Replay => (limits.kafka_bytes / 2, 1),
+        };
+        let (outbox, room) = (Arc::new(Outbox::new(wake)), Arc::new(Room::new(share_bytes)));
+        let decoder = Decoder::start(&connection, &room, &outbox, MemoryLimit(limits.memory_bytes), threads);
         let shared = Arc::new(Shared {
             streams: Mutex::new(Streams::new(connection.clone(), decoder)),
             dialer: Dialer::new(connection),
             room,
+            memory_bytes: limits.memory_bytes,
             wants_leaders: Notify::new(),
         });
         let task = tokio::spawn(leaders::follow(shared.clone()));

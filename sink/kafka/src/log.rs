@@ -9,13 +9,15 @@ mod tests;
 mod transactions;
 mod walk;
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
+
+use s3sink_engine::limits::Indivisible;
 
 pub use self::transactions::Aborted;
 pub use self::walk::Walker;
 
-/// For one record, one block of Snappy and one response. It is librdkafka's limit too.
-pub const MAX_BYTES: usize = 100_000_000;
+/// Whatever the memory limit. It is librdkafka's limit too.
+const MAX_RECORD_BYTES: usize = 100_000_000;
 
 /// The offset and the length, which every format begins with.
 const PREFIX_BYTES: usize = 12;
@@ -32,8 +34,29 @@ const CONTROL: u8 = 0x20;
 pub enum Halt {
     /// The cause continues "a batch …".
     Damaged(String),
+    /// It has so many bytes, which the worker's memory limit has no room for.
+    TooLarge(Indivisible, usize),
     /// The visitor has had enough.
     Stopped,
+}
+
+// So that a codec can give it as its error.
+impl std::error::Error for Halt {}
+
+impl Display for Halt {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+/// The worker's memory limit, in bytes.
+#[derive(Clone, Copy)]
+pub struct MemoryLimit(pub usize);
+
+impl MemoryLimit {
+    fn check(self, what: Indivisible, bytes: usize) -> Result<(), Halt> {
+        if bytes <= what.most_bytes(self.0) { Ok(()) } else { Err(Halt::TooLarge(what, bytes)) }
+    }
 }
 
 fn damaged(cause: impl Display) -> Halt {

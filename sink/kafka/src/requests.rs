@@ -83,7 +83,13 @@ impl Requests {
         });
         let starts =
             serve("kafka-starts", lookup.clone(), patient, events, |lookup, starts: &[(Arc<str>, StartAt)]| {
-                Ok(starts.iter().map(|(topic, at)| lookup.start(topic, *at)).collect())
+                // This answer is the same for every topic.
+                let mut committed = None;
+                let start = |(topic, at): &(Arc<str>, StartAt)| match at {
+                    StartAt::Committed => committed.get_or_insert_with(|| lookup.start(topic, *at)).clone(),
+                    StartAt::Time(_) => lookup.start(topic, *at),
+                };
+                Ok(starts.iter().map(start).collect())
             });
         let first_ends = serve("kafka-ends", lookup.clone(), patient, events, |lookup, questions: &[()]| {
             Ok(questions.iter().map(|()| lookup.first_ends()).collect())

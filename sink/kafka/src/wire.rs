@@ -13,7 +13,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
+use kafka_protocol::messages::metadata_response::{MetadataResponseBroker, MetadataResponseTopic};
 use kafka_protocol::messages::{
     ApiKey, ApiVersionsRequest, MetadataRequest, MetadataResponse, RequestHeader, ResponseHeader, TopicName,
 };
@@ -26,7 +26,6 @@ use tokio::net::TcpStream;
 use uuid::Uuid;
 
 use crate::connect::{Connection, security};
-use crate::log::MAX_BYTES;
 
 /// For connecting, with TLS and the login.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
@@ -34,6 +33,10 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 const ADDRESS_HEAD_START: Duration = Duration::from_millis(250);
 /// How long a broker may be silent, beyond the time that a request allows it to wait.
 const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+const MAX_ANSWER_BYTES: usize = 100_000_000;
+const MAX_FETCH_BYTES: usize = 1 << 30;
+/// Room for all that stands before the one batch of a large response, and again for what follows it.
+pub const OUTLINE_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub enum WireError {
@@ -206,10 +209,10 @@ impl Wire {
             self.transport.read_u32().await
         };
         let length = within(wait + SILENCE_LIMIT, async { exchange.await.map_err(lost) }).await? as usize;
-        if length > MAX_BYTES {
-            let limit = MAX_BYTES / 1_000_000;
+        let limit = if R::KEY == ApiKey::Fetch as i16 { MAX_FETCH_BYTES } else { MAX_ANSWER_BYTES };
+        if length > limit {
             return Err(WireError::protocol(format_args!(
-                "it sends a response of {length} bytes, and the limit is {limit} MB"
+                "it sends a response of {length} bytes, and the limit is {limit}"
             )));
         }
         Ok(length)
@@ -217,13 +220,35 @@ impl Wire {
 
     pub async fn receive<R: Request>(&mut self, version: i16, length: usize) -> Result<R::Response, WireError> {
         let mut frame = Vec::with_capacity(length).limit(length);
-        while frame.has_remaining_mut() {
-            let read = async { self.transport.read_buf(&mut frame).await.map_err(lost) };
+        self.fill(&mut frame).await?;
+        self.decode::<R>(version, frame.into_inner().into())
+    }
+
+    /// For a response of over twice [`OUTLINE_BYTES`], and too large to hold. All but its two ends comes out as zeroes,
+    /// which take no memory as long as nobody writes to them.
+    pub async fn receive_outline<R: Request>(&mut self, version: i16, length: usize) -> Result<R::Response, WireError> {
+        let mut frame = vec![0; length];
+        let (front, tail) = frame.split_at_mut(length - OUTLINE_BYTES);
+        let (mut head, middle) = front.split_at_mut(OUTLINE_BYTES);
+        self.fill(&mut head).await?;
+        for skipped in middle.chunks(OUTLINE_BYTES) {
+            self.fill(&mut &mut tail[..skipped.len()]).await?;
+        }
+        self.fill(&mut &mut *tail).await?;
+        self.decode::<R>(version, frame.into())
+    }
+
+    async fn fill(&mut self, buffer: &mut impl BufMut) -> Result<(), WireError> {
+        while buffer.has_remaining_mut() {
+            let read = async { self.transport.read_buf(buffer).await.map_err(lost) };
             if within(SILENCE_LIMIT, read).await? == 0 {
                 return Err(lost(std::io::ErrorKind::UnexpectedEof.into()));
             }
         }
-        let mut frame = Bytes::from(frame.into_inner());
+        Ok(())
+    }
+
+    fn decode<R: Request>(&self, version: i16, mut frame: Bytes) -> Result<R::Response, WireError> {
         let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version));
         if header.map_err(WireError::protocol)?.correlation_id != self.correlation_id {
             return Err(WireError::protocol("it answers another request"));
@@ -234,6 +259,11 @@ impl Wire {
 
 pub fn topic_name(name: &str) -> TopicName {
     TopicName(StrBytes::from_string(name.into()))
+}
+
+/// A response leaves the name out only for a topic that was asked for by its id.
+pub fn name_of(topic: &MetadataResponseTopic) -> &str {
+    topic.name.as_ref().map_or("", |name| name.as_str())
 }
 
 /// As Kafka's tools spell it. The nil id is [`TopicId::UNKNOWN`].

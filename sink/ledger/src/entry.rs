@@ -49,6 +49,9 @@ pub struct Entry<Objects = Vec<DeclaredObject>> {
     pub kind: Kind,
     pub start: Offset,
     pub end: Offset,
+    /// That of the last producer batch that was read up to `end`. With it Kafka can tell whether its log was cut since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leader_epoch: Option<i32>,
     pub clock_ms: i64,
     /// Parsed only for a replay, so that a settled entry of a newer release does not block a rollback.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -229,3 +229,33 @@ fn a_cut_log_stops_the_partition_even_after_it_has_grown_again() {
     topic.expect_left_out(20..30);
     assert_eq!(drain(&sink, &topic).records, 25);
 }
+
+#[test]
+fn a_cut_is_seen_although_the_log_grew_past_it_while_no_worker_ran() {
+    let mut kafka = Brokers::start(1, Place::Shared, &[]);
+    let topic = Topic::create_on(&kafka.bootstrap(), "cut", 2, 1, &[]);
+    let sink = Sink::new(&topic, &Bucket::create("cut"));
+    let broker = &mut kafka.servers[0];
+    let segment = broker.folder().join("logs/cut-0/00000000000000000000.log");
+    topic.send_numbered(20);
+    let kept_bytes = segment.metadata().unwrap().len();
+    topic.send_numbered(20);
+    drain(&sink, &topic);
+
+    broker.kill();
+    std::fs::File::options().write(true).open(&segment).unwrap().set_len(kept_bytes).unwrap();
+    broker.start();
+    broker.wait_ready();
+    topic.send_numbered(30);
+    assert_eq!(topic.end_offsets(), [25, 35]);
+
+    // The other partition has a new leader epoch too, and goes on.
+    let worker = Worker::start(&sink);
+    assert_eq!(worker.wait_stop("LogTruncated").offset, Some(20));
+    sink.group().wait_committed(&topic, &[20, 35]);
+    worker.stop();
+
+    sink.group().reset(&topic, 0, 20);
+    (40..60).step_by(2).for_each(|number| topic.expect_left_out(number..number + 1));
+    assert_eq!(drain(&sink, &topic).records, 60);
+}

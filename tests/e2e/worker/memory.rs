@@ -3,10 +3,10 @@
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use s3sink_tests::{Action, Events, Launch, Proxy, Record, Sink, Topic, When, Worker, wait};
+use s3sink_tests::{Action, Events, Launch, Producer, Proxy, Record, Sink, Topic, When, Worker, wait};
 use serde_json::json;
 
-use super::{MIB, bulky, by_tenant, crash_while_publishing, every, fixture};
+use super::{MIB, assert_mentions, bulky, by_tenant, crash_while_publishing, every, fixture};
 
 #[track_caller]
 pub fn assert_peak_under(worker: &Worker, limit_mib: u64) {
@@ -40,6 +40,25 @@ fn the_largest_records_fit_while_the_store_is_silent() {
     held.lift();
     sink.wait_exact(&topic);
     assert_peak_under(&worker, 256);
+}
+
+#[test]
+fn a_producer_batch_that_is_too_large_to_fetch_holds_up_only_its_own_partition() {
+    let (topic, sink) = fixture("huge-batch", 3, json!({}));
+    topic.send_numbered(3);
+    let settings = [("compression.type", "none"), ("batch.size", "33000000"), ("linger.ms", "60000")];
+    Producer::new(&topic, &settings).send_all(bulky(MIB as usize).take(30).map(|record| record.partition(1)));
+    topic.send_numbered(3);
+
+    let worker = small_worker(&sink).start();
+    let message = worker.wait_problem("MemoryTooSmall").message;
+    assert_mentions(&message, &[&format!("{}-1 has a producer batch", topic.name), "at offset 1,", "it needs 151Mi"]);
+    sink.group().wait_committed(&topic, &[2, 1, 2]);
+    worker.stop();
+
+    let worker = Launch::new(&sink).flag("--memory", "151Mi").start();
+    sink.wait_exact(&topic);
+    assert_peak_under(&worker, 151);
 }
 
 #[test]

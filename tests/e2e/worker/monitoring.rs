@@ -56,3 +56,17 @@ fn status_metrics_and_logs_agree_with_the_bucket() {
         assert_eq!(entry["level"], "INFO", "a healthy run logged: {line}");
     }
 }
+
+/// Each start has a write refused on purpose, after which MinIO hangs up.
+#[test]
+fn a_healthy_new_worker_counts_no_errors() {
+    let (topic, sink) = fixture("healthy", 1, json!({}));
+    for _ in 0..8 {
+        topic.send_numbered(1);
+        let worker = Worker::start(&sink);
+        sink.wait_exact(&topic);
+        let metrics = worker.metrics();
+        assert_eq!(metrics.sum("s3sink_s3_errors_total", &[]).unwrap_or(0.0), 0.0, "{}", metrics.0);
+        worker.stop();
+    }
+}

@@ -24,6 +24,9 @@ use crate::status::{EngineView, StatusRegistry};
 
 const TICK: Duration = Duration::from_millis(50);
 const POST_EVERY: Duration = Duration::from_millis(200);
+/// A tick and a post each look at every partition, so with many they are rarer: they slow by one for each so many.
+const PARTITIONS_PER_SLOWDOWN: usize = 300;
+const MOST_SLOWDOWN: usize = 10;
 /// The end of a shutdown's grace is kept for aborting uploads and leaving the group.
 const FAREWELL: Duration = Duration::from_secs(3);
 /// Polls of a reader between two decisions.
@@ -85,8 +88,8 @@ impl Driver {
             messages,
             consumer,
             requests,
-            reader: Reader::new(connection.clone(), limits.kafka_bytes, wake.clone()),
-            replay_reader: Reader::new(connection, limits.kafka_bytes / 2, wake),
+            reader: Reader::new(connection.clone(), Lane::Main, limits, wake.clone()),
+            replay_reader: Reader::new(connection, Lane::Replay, limits, wake),
             reader_problems: Vec::new(),
             store,
             tokio: Handle::current(),
@@ -108,11 +111,13 @@ impl Driver {
         let (mut next_tick, mut next_post) = (self.started, self.started);
         let (mut is_busy, mut gather) = (false, Duration::ZERO);
         while self.stop_by.is_none() || self.engine.owned().next().is_some() {
+            let slowdown = (self.engine.owned().len() / PARTITIONS_PER_SLOWDOWN).clamp(1, MOST_SLOWDOWN) as u32;
+            let tick = if self.engine.has_input() { TICK } else { TICK * slowdown };
             let wait = || {
                 if !is_busy && gather >= *GATHER.start() {
                     std::thread::sleep(gather);
                 }
-                self.messages.recv_timeout(if is_busy { Duration::ZERO } else { TICK }).ok()
+                self.messages.recv_timeout(if is_busy { Duration::ZERO } else { tick }).ok()
             };
             let mut message = self.busy_meter.rest(self.engine.utilisation(), wait);
             let (instant, now) = (Instant::now(), self.now());
@@ -133,7 +138,7 @@ impl Driver {
             }
             is_busy = unread.iter().any(|&(lane, has_more)| has_more && self.engine.wants_input(lane));
             if instant >= next_post {
-                next_post = instant + POST_EVERY;
+                next_post = instant + POST_EVERY * slowdown;
                 self.show_reader_faults();
                 self.post(Some(instant));
                 if let Some(sample) = self.busy_meter.end_sample_if_due() {

@@ -83,6 +83,7 @@ impl Comparer {
                 partition: partition.clone(),
                 topic_id: log.topic_id.clone(),
                 from: entry.start,
+                last_epoch: None,
                 isolation: layout.isolation,
                 with_headers: true,
             },
@@ -137,7 +138,7 @@ impl Comparer {
             let before = read.from;
             match self.inbox.pop_front() {
                 Some(Input::Records(chunk)) => {
-                    let collected = buffer.collect([chunk].into(), read.from)?;
+                    let collected = buffer.collect([chunk].into(), read.from, 1)?;
                     read.from = collected.position;
                     collected.rest.into_iter().for_each(|rest| self.inbox.push_front(Input::Records(rest)));
                     if let Some(Halt::NeedsSchema(fault)) = collected.halt {
@@ -145,7 +146,7 @@ impl Comparer {
                         std::thread::sleep(Duration::from_millis(20));
                     }
                 }
-                Some(Input::Position(offset)) => read.from = read.from.max(offset),
+                Some(Input::Position(offset, _)) => read.from = read.from.max(offset),
                 Some(Input::OutOfRange { .. }) => bail!(
                     "retention removed records of {} while they were being read; run verify again",
                     read.partition

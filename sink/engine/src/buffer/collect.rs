@@ -17,7 +17,7 @@ use super::replay_plan::Place;
 use super::rows::Rows;
 use super::{Buffer, DEAD_LETTER_TYPE};
 use crate::flush::FlushReason;
-use crate::limits::{MAX_RECORD_BYTES, MIB};
+use crate::limits::{Indivisible, MAX_RECORD_BYTES, MIB};
 
 /// A power of two, so that the list of objects is full when the batch closes.
 const MAX_OBJECTS: usize = 1 << 17;
@@ -29,6 +29,8 @@ const MAX_PARTS: u64 = 9_900;
 const DECLARED_OBJECT_BYTES: usize = 122;
 /// An object closes once it is within this fraction of `flush.objectSize`, so that its last blocks are not tiny.
 const SIZE_MARGIN: u64 = 50;
+/// With more objects, larger blocks would mostly hold memory.
+const MOST_OBJECTS_FOR_THREADS: usize = 8;
 const LISTED: &str = "it is listed in errors.skip";
 
 pub struct Collected {
@@ -46,6 +48,8 @@ pub enum Halt {
     Stop(Rejection),
     /// The record at the position needs a schema that has not arrived.
     NeedsSchema(Option<Fault>),
+    /// The row of the record at the position needs more memory than the worker has.
+    TooLarge(Fault),
     /// A replay has passed the end of its entry.
     End,
 }
@@ -61,15 +65,18 @@ struct Cursor {
     /// The records that are not to be decoded.
     listed: Vec<Offset>,
     forward: Option<DeadLetters>,
+    /// How many pieces of a block may be compressed at once.
+    threads: usize,
 }
 
 impl Buffer {
-    pub fn collect(&mut self, mut chunks: VecDeque<Chunk>, from: Offset) -> Result<Collected, Fault> {
+    pub fn collect(&mut self, mut chunks: VecDeque<Chunk>, from: Offset, threads: usize) -> Result<Collected, Fault> {
         let listed = match &self.plan {
             Some(plan) => plan.entry.listed.clone(),
             None => self.config.listed(&self.partition).collect(),
         };
-        let mut cursor = Cursor { last_object: 0, full: None, position: from, listed, forward: None };
+        let threads = if self.objects.len() <= MOST_OBJECTS_FOR_THREADS { threads } else { 1 };
+        let mut cursor = Cursor { last_object: 0, full: None, position: from, listed, forward: None, threads };
         let halt = catch_unwind(AssertUnwindSafe(|| self.take_all(&mut chunks, &mut cursor))).unwrap_or_else(|_| {
             let message = format!(
                 "the record at offset {} of {} set off a bug; please report it with the worker's log, \
@@ -94,16 +101,19 @@ impl Buffer {
             while let Some(record) = records.next() {
                 if Offset(record.offset) >= cursor.position {
                     cursor.position = Offset(record.offset);
-                    halt = self.take(&record, &mut decoder, cursor)?;
-                    if halt.is_some() {
+                    if let Some(refusal) = self.take(&record, &mut decoder, cursor)? {
+                        halt = Some(refusal);
                         break;
                     }
                     cursor.position = cursor.position.next();
                 }
                 unread_bytes = records.remaining_bytes();
-                halt = cursor.full.filter(|_| self.plan.is_none()).map(Halt::Full);
+                if let Some(reason) = cursor.full.filter(|_| self.plan.is_none()) {
+                    halt = Some(Halt::Full(reason));
+                    break;
+                }
                 has_room = self.footprint.total() < most_bytes;
-                if halt.is_some() || !has_room {
+                if !has_room {
                     break;
                 }
             }
@@ -146,10 +156,12 @@ impl Buffer {
             decoder.decode(record)
         };
         let (reason, cause) = match verdict {
-            Verdict::Store { folder, time_ms, rows } if !is_listed => {
-                let halt = self.store(record, folder, time_ms, &rows, cursor)?;
-                self.counts.with_undeclared_fields += u64::from(halt.is_none() && decoder.left_out_fields());
-                return Ok(halt);
+            Verdict::Store { folder, time_ms, ref rows } if !is_listed => {
+                if let Some(halt) = self.store(record, folder, time_ms, rows, cursor)? {
+                    return Ok(Some(halt));
+                }
+                self.counts.with_undeclared_fields += u64::from(decoder.left_out_fields());
+                return Ok(None);
             }
             Verdict::Wait(fault) if !is_listed => return Ok(Some(Halt::NeedsSchema(fault))),
             Verdict::Bad(cause) => (Reason::BadRecord, cause),
@@ -176,6 +188,10 @@ impl Buffer {
         {
             return Ok(Some(Halt::Full(FlushReason::TimeSpan)));
         }
+        let row_bytes = rows.iter().flatten().map(|row| row.parts[0].len()).sum();
+        if let Some(halt) = self.refuse_row(row_bytes, cursor) {
+            return Ok(Some(halt));
+        }
         let (hash, mut is_stored) = (OffsetsHash::of(self.partition.index, record.offset, record.timestamp_ms), false);
         for row in rows.iter().flatten() {
             if self.plan.is_none() || self.admits(folder, row.shape.id(), hash) {
@@ -191,6 +207,13 @@ impl Buffer {
         Ok(None)
     }
 
+    /// A replay has to finish what was declared, whatever memory the worker that declared it had.
+    #[inline]
+    fn refuse_row(&self, bytes: usize, cursor: &Cursor) -> Option<Halt> {
+        (bytes > self.config.limits.row_bytes && self.plan.is_none())
+            .then(|| Halt::TooLarge(Indivisible::Row.refusal(bytes, &self.partition, cursor.position)))
+    }
+
     #[cold]
     fn reject(
         &mut self,
@@ -204,25 +227,33 @@ impl Buffer {
         // Skipping would drop every record of the schema. A replay can only repeat what its entry did.
         let may_skip = rejection.reason != Reason::UnusableSchema || self.plan.is_some();
         match (is_tombstone, layout.on_bad_record) {
-            _ if is_listed => self.dead_letter(record, rejection, cursor)?,
+            _ if is_listed => return self.dead_letter(record, rejection, cursor),
             (true, _) if layout.on_tombstone == OnTombstone::Skip => self.counts.tombstones += 1,
             (false, OnBadRecord::Skip) if may_skip => self.counts.skipped += 1,
             _ if self.plan.is_some() => self.counts.strays += 1,
-            (false, OnBadRecord::DeadLetter) => self.dead_letter(record, rejection, cursor)?,
+            (false, OnBadRecord::DeadLetter) => return self.dead_letter(record, rejection, cursor),
             _ => return Ok(Some(Halt::Stop(rejection))),
         }
         Ok(None)
     }
 
-    fn dead_letter(&mut self, record: &Record<'_>, rejection: Rejection, cursor: &mut Cursor) -> Result<(), Fault> {
+    fn dead_letter(
+        &mut self,
+        record: &Record<'_>,
+        rejection: Rejection,
+        cursor: &mut Cursor,
+    ) -> Result<Option<Halt>, Fault> {
         let hash = OffsetsHash::of(self.partition.index, record.offset, record.timestamp_ms);
         if self.admits("", DEAD_LETTER_SCHEMA, hash) {
             let line = dead_letter::line(&self.partition, record, &rejection);
+            if let Some(halt) = self.refuse_row(line.len(), cursor) {
+                return Ok(Some(halt));
+            }
             self.append(hash, "", DEAD_LETTER_TYPE, [&line, b"\n"], cursor)?;
             self.counts.dead_letters += 1;
         }
         if self.plan.is_some() {
-            return Ok(());
+            return Ok(None);
         }
         self.dead_letters.push(Offset(record.offset));
         self.entry_bytes += 21;
@@ -240,7 +271,7 @@ impl Buffer {
             forward.records.push(if record.size() > MAX_RECORD_BYTES { &position_only } else { record });
             forward.rejections.push(rejection);
         }
-        Ok(())
+        Ok(None)
     }
 
     #[inline]
@@ -309,7 +340,7 @@ impl Buffer {
             encode_at: 0,
             encoded: None,
         };
-        object.encode_at = self.next_block_bytes(&object);
+        object.encode_at = self.next_block_bytes(&object, 1);
         self.config.format.note_object(
             &self.partition.topic,
             folder,
@@ -340,9 +371,9 @@ impl Buffer {
         let (part_bytes, piece_bytes) = (self.config.limits.part_bytes, self.config.limits.piece_bytes);
         let had_full_part = self.objects[index].waiting_bytes() >= part_bytes;
         let stored_bytes = self.change(index, |object, file_type, segment| {
-            object.encode(file_type, segment, piece_bytes, false).map(|encoded| encoded.stored_bytes)
+            object.encode(file_type, segment, piece_bytes, cursor.threads, false).map(|encoded| encoded.stored_bytes)
         })?;
-        self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
+        self.objects[index].encode_at = self.next_block_bytes(&self.objects[index], cursor.threads);
         if !had_full_part && self.objects[index].waiting_bytes() >= part_bytes {
             self.full_parts.push_back(index as u32);
         }
@@ -356,8 +387,9 @@ impl Buffer {
     }
 
     /// A whole block, or the raw bytes that should bring the object to `flush.objectSize` at its ratio so far.
-    fn next_block_bytes(&self, object: &Object) -> usize {
-        let block_bytes = self.file_types[object.file_type as usize].block_bytes().min(self.config.limits.block_bytes);
+    fn next_block_bytes(&self, object: &Object, threads: usize) -> usize {
+        let (file_type, limits) = (&self.file_types[object.file_type as usize], &self.config.limits);
+        let block_bytes = file_type.block_bytes().max(threads * limits.piece_bytes).min(limits.block_bytes);
         let (raw_bytes, stored_bytes) =
             object.encoded.as_ref().map_or((0, 0), |encoded| (encoded.raw_bytes, encoded.stored_bytes));
         let ratio = if stored_bytes == 0 { 1.0 } else { raw_bytes as f64 / stored_bytes as f64 };

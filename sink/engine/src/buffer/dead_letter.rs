@@ -4,7 +4,7 @@ use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use s3sink_api::layout::Layout;
 use s3sink_api::report::Reason;
-use s3sink_format::record::{Chunk, Record};
+use s3sink_format::record::{Chunk, Headers, Record};
 use s3sink_ledger::{Offset, PartitionId};
 use serde::{Serialize, Serializer};
 
@@ -51,12 +51,16 @@ pub fn line(partition: &PartitionId, record: &Record<'_>, rejection: &Rejection)
         cause: &'a str,
         key: Option<Base64<'a>>,
         value: Option<Base64<'a>>,
-        headers: Vec<Header<'a>>,
+        #[serde(serialize_with = "each_header")]
+        headers: Headers<'a>,
     }
     #[derive(Serialize)]
     struct Header<'a> {
         key: Base64<'a>,
         value: Option<Base64<'a>>,
+    }
+    fn each_header<S: Serializer>(headers: &Headers<'_>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(headers.map(|(key, value)| Header { key: Base64(key), value: value.map(Base64) }))
     }
     let line = Line {
         topic: &partition.topic,
@@ -67,7 +71,7 @@ pub fn line(partition: &PartitionId, record: &Record<'_>, rejection: &Rejection)
         cause: &rejection.cause,
         key: record.key.map(Base64),
         value: record.value.map(Base64),
-        headers: record.headers.map(|(key, value)| Header { key: Base64(key), value: value.map(Base64) }).collect(),
+        headers: record.headers,
     };
     let mut bytes = Vec::with_capacity(record.size() / 3 * 4 + rejection.cause.len() + 512);
     serde_json::to_writer(&mut bytes, &line).expect("text and numbers can be written to memory");

@@ -75,6 +75,7 @@ impl Object {
         file_type: &dyn FileType,
         segment: &mut SpoolSegment,
         piece_bytes: usize,
+        threads: usize,
         last: bool,
     ) -> Result<&mut Encoded, Fault> {
         let encoded = self.encoded.get_or_insert_with(|| {
@@ -83,13 +84,16 @@ impl Object {
         });
         let Some(encoder) = &mut encoded.encoder else { return Ok(encoded) };
         encoded.raw_bytes += self.rows.total_bytes() as u64;
-        let mut out = Vec::new();
-        self.rows.drain(segment, piece_bytes, |rows, count| encoder.write(rows, count, &mut out)).map_err(|error| {
-            match error {
-                DrainError::Spool(error) => spool_fault(&error),
-                DrainError::Consumer(error) => encoding_fault(&error),
-            }
+        let (mut out, mut pieces) = (Vec::new(), Vec::new());
+        let gather = |rows, count| {
+            pieces.push((rows, count));
+            if pieces.len() < threads { Ok(()) } else { encoder.write_together(std::mem::take(&mut pieces), &mut out) }
+        };
+        self.rows.drain(segment, piece_bytes, gather).map_err(|error| match error {
+            DrainError::Spool(error) => spool_fault(&error),
+            DrainError::Consumer(error) => encoding_fault(&error),
         })?;
+        encoder.write_together(pieces, &mut out).map_err(|error| encoding_fault(&error))?;
         encoder.end_block(last, &mut out).map_err(|error| encoding_fault(&error))?;
         for bytes in out {
             encoded.stored_bytes += bytes.len() as u64;

@@ -18,6 +18,8 @@ pub struct Rows {
     pieces: Option<Box<Vec<Piece>>>,
     last_run: u64,
     total_bytes: usize,
+    /// It has filled a piece since it was last spilled. So the next gets its whole room at once, and is not copied as it grows.
+    is_busy: bool,
 }
 
 struct Piece {
@@ -33,7 +35,7 @@ struct Run {
 
 impl Default for Rows {
     fn default() -> Self {
-        Self { tail: Vec::new(), tail_count: 0, pieces: None, last_run: NO_RUN, total_bytes: 0 }
+        Self { tail: Vec::new(), tail_count: 0, pieces: None, last_run: NO_RUN, total_bytes: 0, is_busy: false }
     }
 }
 
@@ -64,9 +66,11 @@ impl Rows {
         if self.tail.len() + length > piece_bytes && self.tail_count > 0 {
             let piece = self.take_tail();
             self.pieces.get_or_insert_default().push(piece);
+            self.is_busy = true;
         }
         let before = self.tail.capacity();
-        let capacity = (2 * before).min(piece_bytes).max(self.tail.len() + length);
+        let capacity =
+            if self.is_busy { piece_bytes } else { (2 * before).min(piece_bytes) }.max(self.tail.len() + length);
         self.tail.reserve_exact(capacity - self.tail.len());
         self.tail.capacity() - before
     }
@@ -95,7 +99,7 @@ impl Rows {
     /// Returns the memory freed.
     pub fn confirm_spill(&mut self, staged: Staged) -> usize {
         let before = self.memory_bytes();
-        self.last_run = staged.last_run;
+        (self.last_run, self.is_busy) = (staged.last_run, false);
         match &mut self.pieces {
             Some(pieces) if staged.pieces <= pieces.len() => drop(pieces.drain(..staged.pieces)),
             _ => {
@@ -114,6 +118,7 @@ impl Rows {
         mut consume: impl FnMut(Vec<u8>, u64) -> io::Result<()>,
     ) -> Result<(), DrainError> {
         let mut rows = std::mem::take(self);
+        self.is_busy = rows.last_run == NO_RUN && rows.total_bytes > piece_bytes / 2;
         let mut left_bytes = rows.total_bytes;
         let mut joined = Piece { bytes: Vec::new(), count: 0 };
         let mut emit = |piece: Piece| consume(piece.bytes, piece.count.into()).map_err(DrainError::Consumer);

@@ -29,7 +29,7 @@ fn collect(plan: Option<ReplayPlan>) -> Buffer {
         chunk.push(&Record { offset, value: Some(value.as_bytes()), ..Record::default() });
     }
     let mut buffer = Buffer::new(config.into(), PartitionId { topic: "t".into(), index: 0 }, "".into(), 0, plan);
-    assert_eq!(buffer.collect([chunk].into(), Offset::ZERO).unwrap().position.0, SCHEMAS as i64);
+    assert_eq!(buffer.collect([chunk].into(), Offset::ZERO, 1).unwrap().position.0, SCHEMAS as i64);
     buffer
 }
 

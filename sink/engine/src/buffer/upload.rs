@@ -49,7 +49,7 @@ impl Buffer {
             let Some(index) = next else { break };
             if publish {
                 self.change(index, |object, file_type, segment| {
-                    object.encode(file_type, segment, piece_bytes, true).map(drop)
+                    object.encode(file_type, segment, piece_bytes, 1, true).map(drop)
                 })?;
             }
             let length = self.objects[index].waiting_bytes().min(part_bytes);

@@ -48,11 +48,16 @@ impl Deletions {
         (now < released_at + REMEMBERED_FOR).then_some(unstored)
     }
 
-    /// Judges the partitions of a topic that were released a moment ago.
-    pub fn on_topic(&mut self, topic: &str, id: Option<&TopicId>, now: Time, totals: &mut Totals) {
+    /// Judges the partitions that were released a moment ago, by the `news` of their topics.
+    pub fn on_topics<'a>(
+        &mut self,
+        news: impl Fn(&str) -> Option<Option<&'a TopicId>>,
+        now: Time,
+        totals: &mut Totals,
+    ) {
         self.released.retain(|_, (_, released_at)| now.steady < *released_at + REMEMBERED_FOR);
         let is_deleted = |partition: &PartitionId, (unstored, _): &mut (Unstored, Instant)| {
-            *partition.topic == *topic && unstored.is_deleted(id)
+            news(&partition.topic).is_some_and(|id| unstored.is_deleted(id))
         };
         for (partition, (unstored, _)) in self.released.extract_if(.., is_deleted).collect::<Vec<_>>() {
             self.count_as_lost(&partition, unstored.offsets, now, totals);

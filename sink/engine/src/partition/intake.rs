@@ -24,7 +24,7 @@ pub(super) struct Intake {
 
 impl Intake {
     pub fn note(&mut self, input: &Input, stored: Option<Offset>) {
-        self.is_at_end = matches!(input, Input::Position(_));
+        self.is_at_end = matches!(input, Input::Position(..));
         let Input::Records(chunk) = input else { return };
         let Some(first) = chunk.records().next() else { return };
         let gap = self.expected.map_or(0, |expected| first.offset - expected.0).max(0) as f64;

@@ -16,13 +16,19 @@ pub(crate) struct Feed {
     /// With the time at which each arrived.
     inbox: VecDeque<(Input, Instant)>,
     inbox_bytes: usize,
-    /// The memory of the chunks that a job has, and when the first of them arrived.
-    lent: Option<(usize, Instant)>,
+    lent: Option<Loan>,
+}
+
+/// The chunks that a job has.
+struct Loan {
+    bytes: usize,
+    arrived_at: Instant,
+    leader_epoch: Option<i32>,
 }
 
 /// An [`Input`] other than records.
 pub(crate) enum Notice {
-    Position(Offset),
+    Position(Offset, Option<i32>),
     OutOfRange { cut: bool },
     Failed(Fault),
 }
@@ -40,12 +46,18 @@ impl Feed {
         self.read.from
     }
 
-    pub fn skip_to(&mut self, offset: Offset) {
-        self.read.from = self.read.from.max(offset);
+    pub fn last_epoch(&self) -> Option<i32> {
+        self.read.last_epoch
+    }
+
+    pub fn advance_to(&mut self, offset: Offset, leader_epoch: Option<i32>) {
+        if offset > self.read.from {
+            (self.read.from, self.read.last_epoch) = (offset, leader_epoch);
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.inbox_bytes + self.lent.map_or(0, |(bytes, _)| bytes)
+        self.inbox_bytes + self.lent.as_ref().map_or(0, |loan| loan.bytes)
     }
 
     pub fn is_lent(&self) -> bool {
@@ -77,7 +89,7 @@ impl Feed {
     /// Stops, and forgets all that it has read.
     pub fn reset(&mut self, from: Offset, context: &mut Context) {
         self.stop(context);
-        *self = Self::new(Read { from, ..self.read.clone() });
+        *self = Self::new(Read { from, last_epoch: None, ..self.read.clone() });
     }
 
     /// Whether word of a cut waits behind the records.
@@ -95,7 +107,7 @@ impl Feed {
     }
 
     pub fn has_records(&self) -> bool {
-        matches!(self.inbox.front(), Some((Input::Records(_), _)))
+        self.next_chunk().is_some()
     }
 
     /// The next input if it is not records, and all records before it are collected.
@@ -105,7 +117,7 @@ impl Feed {
         }
         let notice = match &self.inbox.front()?.0 {
             Input::Records(_) => return None,
-            &Input::Position(offset) => Notice::Position(offset),
+            &Input::Position(offset, leader_epoch) => Notice::Position(offset, leader_epoch),
             &Input::OutOfRange { cut } => Notice::OutOfRange { cut },
             Input::Failed(fault) => Notice::Failed(fault.clone()),
         };
@@ -113,27 +125,32 @@ impl Feed {
         Some(notice)
     }
 
-    /// Lends about `most_bytes` of records to a job.
+    /// Lends about `most_bytes` of records to a job. They have one leader epoch, which so holds wherever the job ends.
     pub fn lend(&mut self, most_bytes: usize) -> VecDeque<Chunk> {
         let arrived_at = self.oldest_arrival().unwrap_or_default();
         let (mut chunks, mut bytes) = (VecDeque::new(), 0);
-        while bytes < most_bytes && self.has_records() {
+        let leader_epoch = self.next_chunk().and_then(|chunk| chunk.leader_epoch);
+        while bytes < most_bytes && self.next_chunk().is_some_and(|chunk| chunk.leader_epoch == leader_epoch) {
             if let Some(Input::Records(chunk)) = self.pop() {
                 bytes += chunk.memory_bytes();
                 chunks.push_back(chunk);
             }
         }
-        self.lent = Some((bytes, arrived_at));
+        self.lent = Some(Loan { bytes, arrived_at, leader_epoch });
         chunks
     }
 
     pub fn take_back(&mut self, position: Offset, rest: VecDeque<Chunk>) {
-        self.read.from = position;
-        let arrived_at = self.lent.take().map_or(Instant::START, |(_, arrived_at)| arrived_at);
+        let Some(Loan { arrived_at, leader_epoch, .. }) = self.lent.take() else { return };
+        self.advance_to(position, leader_epoch);
         for input in rest.into_iter().rev().map(Input::Records).filter(|_| self.is_reading) {
             self.inbox_bytes += input.memory_bytes();
             self.inbox.push_front((input, arrived_at));
         }
+    }
+
+    fn next_chunk(&self) -> Option<&Chunk> {
+        if let Some((Input::Records(chunk), _)) = self.inbox.front() { Some(chunk) } else { None }
     }
 
     fn pop(&mut self) -> Option<Input> {

@@ -47,7 +47,8 @@ impl RecoveredState {
     }
 
     pub fn set_head(&mut self, entry: &Entry, replayed: Option<&ReplayOutcome>, settings: &Settings) {
-        self.ledger.head = Some(Head { number: entry.number, end: entry.end, has_objects: !entry.objects.is_empty() });
+        let Entry { number, end, leader_epoch, .. } = *entry;
+        self.ledger.head = Some(Head { number, end, leader_epoch, has_objects: !entry.objects.is_empty() });
         self.ledger.jumps = entry.jumps.as_slice().into();
         self.head = Some(HeadState {
             kind: entry.kind,

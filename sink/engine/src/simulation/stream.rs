@@ -15,8 +15,8 @@ pub struct Stream {
     sees_compacted: bool,
     /// Its broker is out of reach until then.
     pub silent_until_ms: u64,
-    /// The log that it last got records from, and how many cuts that had by then. A leader epoch tells the client as much.
-    epoch: Option<(usize, usize)>,
+    /// The log that it reads. How many cuts that had when it was last read stands for the leader epoch.
+    log: Option<usize>,
     /// Kafka says only once that it is at the end.
     said_position: Option<i64>,
     is_over: bool,
@@ -24,7 +24,7 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(read: Read, sees_compacted: bool) -> Self {
-        Self { read, sees_compacted, silent_until_ms: 0, epoch: None, said_position: None, is_over: false }
+        Self { read, sees_compacted, silent_until_ms: 0, log: None, said_position: None, is_over: false }
     }
 
     /// It moves to a replica that is within reach and up to date.
@@ -32,10 +32,10 @@ impl Stream {
         (self.sees_compacted, self.silent_until_ms) = (false, 0);
     }
 
-    /// The log, and the lowest offset at which it was cut since this got records from it.
+    /// The log, and the lowest offset at which it was cut since it was read up to here.
     pub fn cut(&self, kafka: &Kafka) -> Option<(usize, i64)> {
-        let (log, cuts) = self.epoch.filter(|&(log, _)| !kafka.logs[log].is_deleted)?;
-        Some((log, *kafka.logs[log].cuts[cuts..].iter().min()?))
+        let log = self.log.filter(|&log| !kafka.logs[log].is_deleted)?;
+        Some((log, *kafka.logs[log].cuts.get(self.read.last_epoch? as usize..)?.iter().min()?))
     }
 
     pub fn fail(&mut self) -> Option<Input> {
@@ -48,6 +48,7 @@ impl Stream {
             return None;
         }
         let index = kafka.log_of(&self.read.partition)?;
+        self.log.get_or_insert(index);
         let (log, from) = (&kafka.logs[index], self.read.from.0);
         let cut = self.cut(kafka).is_some_and(|(_, at)| at < from);
         if cut || !(log.start..=log.end()).contains(&from) {
@@ -61,11 +62,12 @@ impl Stream {
         }
         let log = &mut kafka.logs[index];
         log.read_to = log.read_to.max(self.read.from.0);
+        (self.log, self.read.last_epoch) = (Some(index), Some(log.cuts.len() as i32));
         if chunk.is_empty() {
             let is_news = self.said_position.replace(log.end()) != Some(log.end());
-            return is_news.then(|| Input::Position(Offset(log.end())));
+            return is_news.then(|| Input::Position(Offset(log.end()), self.read.last_epoch));
         }
-        self.epoch = Some((index, log.cuts.len()));
+        chunk.leader_epoch = self.read.last_epoch;
         Some(Input::Records(chunk))
     }
 

@@ -75,7 +75,9 @@ fn draw_limits(random: &mut Rng) -> Limits {
         part_bytes: random.usize(300..800),
         block_bytes: random.usize(200..1_000),
         piece_bytes: random.usize(150..500),
+        row_bytes: usize::MAX,
         threads: random.usize(1..=2),
+        inflating_threads: 1,
         store_requests: pick(random, &[2, 3, 8, 32]),
         replays: pick(random, &[1, 2, 2, 8]),
         entry_bytes: pick(random, &[1_000, 4_000, 1 << 20]),
@@ -174,7 +176,7 @@ impl World {
         for topic in kafka.topics.iter().filter(|topic| topic.lives > 0) {
             let event = match topic.logs.is_empty() {
                 true => Event::TopicGone(topic.name.clone()),
-                false => Event::TopicSeen(topic.name.clone(), topic.id.clone()),
+                false => Event::TopicsSeen([(topic.name.clone(), topic.id.clone())].into()),
             };
             engine.apply(event, self.now);
         }

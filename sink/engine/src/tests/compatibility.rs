@@ -11,6 +11,7 @@ fn written() -> BTreeMap<String, Bytes> {
         "errors": {"skip": [{"topic": "t", "partition": 0, "offset": 6}]},
     });
     let mut world = World::new(spec, 1, |_| false);
+    world.leader_epoch = Some(4);
     world.feed(0, 9, 1);
     world.sink.spec.s3.adopt = Some(world.sink.group_id());
     world.sink.spec.kafka.group_id = Some("heir".into());
@@ -24,7 +25,7 @@ fn written() -> BTreeMap<String, Bytes> {
 /// The fixtures never change: every later release must read them. A new member gets a new folder.
 /// Of two files with one name, the later is what is written now.
 fn fixtures() -> Vec<(String, Bytes)> {
-    let folders = ["owned", "portable"]
+    let folders = ["owned", "portable", "epochs"]
         .map(|name| format!("{}/../../tests/fixtures/ledger-v1-{name}", env!("CARGO_MANIFEST_DIR")));
     let read =
         |file: std::fs::DirEntry| (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap().into());

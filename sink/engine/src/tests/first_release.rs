@@ -39,7 +39,7 @@ fn replay(entry: Entry) -> Result<Vec<(String, String)>, String> {
     let (clock_ms, all) = (entry.clock_ms, (0..entry.objects.len()).collect::<Vec<_>>());
     let partition = PartitionId { topic: "orders".into(), index: 0 };
     let mut buffer = Buffer::new(config, partition, "".into(), clock_ms, Some(ReplayPlan::new(Arc::new(entry), &all)));
-    buffer.collect([chunk].into(), Offset(120)).map_err(|fault| fault.message)?;
+    buffer.collect([chunk].into(), Offset(120), 1).map_err(|fault| fault.message)?;
     let uploads = buffer.uploads(true, usize::MAX, usize::MAX).map_err(|fault| fault.message)?;
     Ok(uploads.into_iter().map(|upload| (upload.key, String::from_utf8_lossy(&upload.body.concat()).into())).collect())
 }

@@ -1,5 +1,7 @@
 //! What the engine does with its memory while some requests go unanswered.
 
+use s3sink_format::record::HeaderList;
+
 use super::*;
 
 #[test]
@@ -52,4 +54,22 @@ fn compiled_schemas_are_taken_from_the_memory_for_batches() {
     world.notify(Input::Records(chunk));
     let taken_bytes = at_first - allowed_bytes(&mut world);
     assert!((7 * MIB..=8 * MIB).contains(&taken_bytes), "{taken_bytes}");
+}
+
+#[test]
+fn a_row_that_is_too_large_for_the_limit_is_reported_after_the_records_before_it_are_stored() {
+    for spec in [json!({"output": {"envelope": {}}}), json!({"errors": {"onBadRecord": "DeadLetter"}})] {
+        let mut world = World::new(spec.clone(), 1, |_| false);
+        world.feed(0, 2, 1);
+        // Each of these headers takes more as JSON than it does in Kafka.
+        let (mut headers, mut chunk) = (HeaderList::default(), Chunk::default());
+        (0..900_000).for_each(|_| headers.push(b"h", None));
+        let value: &[u8] = if spec["errors"].is_null() { b"{}" } else { b"{" };
+        chunk.push(&Record { offset: 2, value: Some(value), headers: headers.headers(), ..Record::default() });
+        world.notify(Input::Records(chunk));
+
+        let problem = world.engine.problems().next().expect("a problem");
+        assert!(problem.reason == "MemoryTooSmall" && problem.message.contains("at offset 2"), "{problem:?}");
+        assert_eq!((world.engine.totals().records_stored, world.engine.totals().dead_letters), (2, 0), "{spec}");
+    }
 }

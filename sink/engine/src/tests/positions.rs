@@ -12,7 +12,7 @@ fn without_id() -> World {
 
 fn rename(world: &mut World, id: &str) {
     world.log.topic_id = TopicId(id.into());
-    world.tell(Event::TopicSeen("t".into(), world.log.topic_id.clone()));
+    world.tell(Event::TopicsSeen([("t".into(), world.log.topic_id.clone())].into()));
     world.wait(15_000);
 }
 
@@ -78,10 +78,30 @@ fn an_offset_that_retention_took_is_no_cut() {
 }
 
 #[test]
-fn an_offset_that_only_a_follower_lacks_is_no_cut() {
-    let mut world = World::new(json!({"kafka": {"config": {"client.rack": "a"}}}), 1, |_| false);
-    world.notify(Input::OutOfRange { cut: false });
-    assert_eq!((world.kinds(), world.stop()), (vec![Kind::Start], None));
+fn the_leader_epoch_at_the_ledgers_end_outlasts_the_worker_until_a_cut_is_recorded() {
+    let mut world = World::new(every(3), 1, |_| false);
+    for (leader_epoch, end) in [(4, 2), (5, 3), (6, 4)] {
+        world.leader_epoch = Some(leader_epoch);
+        world.feed(0, end, 1);
+    }
+    world.restart();
+    assert_eq!((world.streams[&0].1, world.asked_epoch), (3, Some(5)));
+
+    // A transaction's marker moves the position, and a clean handover does not.
+    world.notify(Input::Position(Offset(4), Some(6)));
+    world.wait(15_000);
+    world.streams.get_mut(&0).unwrap().1 = 4;
+    world.leader_epoch = Some(7);
+    world.feed(0, 5, 1);
+    world.tell(Event::Revoked { partitions: world.ids(), grace: Duration::from_secs(30) });
+    world.restart();
+    world.notify(Input::OutOfRange { cut: true });
+    world.log.committed = Some((Offset(5), String::new()));
+    world.wait(MINUTE_MS);
+    let epochs: Vec<_> = world.entries().iter().map(|entry| (entry.kind, entry.leader_epoch)).collect();
+    let read = [5, 6, 7].map(|epoch| (Kind::Records, Some(epoch)));
+    let later = [(Kind::Release, Some(7)), (Kind::LogCut, None), (Kind::Moved, None)];
+    assert_eq!((&epochs[1..4], &epochs[4..], world.asked_epoch), (&read[..], &later[..], None));
 }
 
 #[test]
@@ -92,7 +112,7 @@ fn a_replay_whose_log_ends_inside_its_entry_records_the_cut_and_what_is_missing(
     world.restart();
     world.log.end = Offset(2);
     world.feed(0, 2, 1);
-    world.notify(Input::Position(Offset(2)));
+    world.notify(Input::Position(Offset(2), None));
     assert_eq!(world.kinds(), [Kind::Start, Kind::Records, Kind::LogCut]);
     assert_eq!((world.tokens.len(), world.engine.totals().records_lost["Shortfall"]), (0, 3));
 }

@@ -30,6 +30,7 @@ pub(crate) struct Ledger {
 pub(crate) struct Head {
     pub number: u64,
     pub end: Offset,
+    pub leader_epoch: Option<i32>,
     pub has_objects: bool,
 }
 
@@ -44,6 +45,11 @@ impl Ledger {
 
     pub fn end(&self) -> Option<Offset> {
         self.head.map(|head| head.end)
+    }
+
+    /// The leader epoch at this offset, if the ledger ends there.
+    pub fn epoch_at(&self, offset: Offset) -> Option<i32> {
+        self.head.filter(|head| head.end == offset)?.leader_epoch
     }
 
     /// The commit that settles the head.
@@ -87,6 +93,7 @@ impl Ledger {
             kind: batch.kind,
             start: batch.start,
             end: batch.end,
+            leader_epoch: self.epoch_after(batch),
             clock_ms: batch.clock_ms,
             layout: is_records.then(|| layout_json.clone()),
             layout_version: Some(config.layout.version).filter(|&version| is_records && version > 1),
@@ -102,10 +109,16 @@ impl Ledger {
 
     /// The batch of the next entry is wholly published.
     pub(super) fn append(&mut self, batch: &Batch) {
-        self.head = Some(Head { number: self.next_number(), end: batch.end, has_objects: batch.summary.objects > 0 });
+        let (leader_epoch, has_objects) = (self.epoch_after(batch), batch.summary.objects > 0);
+        self.head = Some(Head { number: self.next_number(), end: batch.end, leader_epoch, has_objects });
         if let Some((jump, _)) = &batch.jump {
             self.add_jump(jump);
         }
+    }
+
+    /// A cut that is in the ledger must not be found again once the user has chosen to go on.
+    fn epoch_after(&self, batch: &Batch) -> Option<i32> {
+        batch.end_epoch.or(self.epoch_at(batch.end)).filter(|_| batch.kind != Kind::LogCut)
     }
 
     /// The latest jump of each reason.

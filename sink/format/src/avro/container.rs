@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::schema_writer;
-use crate::compression::{self, Codec, DEFLATE_END, exact_bytes};
+use crate::compression::{self, Codec, DEFLATE_END, exact_bytes, in_parallel};
 use crate::datum::{push_bytes, push_long};
 use crate::file_type::{BLOCK_BYTES, Encoder, FileType};
 use crate::schema::{ColumnTypes, Schema, fingerprint};
@@ -82,28 +82,39 @@ struct AvroEncoder {
     codec: Codec,
 }
 
-impl Encoder for AvroEncoder {
-    fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
-        let block = exact_bytes(|block| {
+impl AvroEncoder {
+    fn block(&self, rows: &[u8]) -> io::Result<Bytes> {
+        exact_bytes(|block| {
             match self.codec {
-                Codec::None => block.extend_from_slice(&rows),
-                Codec::Zstd { level } => compression::zstd(level, &rows, block)?,
+                Codec::None => block.extend_from_slice(rows),
+                Codec::Zstd { level } => compression::zstd(level, rows, block)?,
                 Codec::Deflate { level } => {
-                    compression::deflate(level, &rows, block)?;
+                    compression::deflate(level, rows, block)?;
                     block.extend(DEFLATE_END);
                 }
                 Codec::Snappy => {
-                    compression::snappy(&rows, block)?;
-                    block.extend(crc32fast::hash(&rows).to_be_bytes());
+                    compression::snappy(rows, block)?;
+                    block.extend(crc32fast::hash(rows).to_be_bytes());
                 }
             }
             block.extend(self.sync_marker);
             Ok(())
-        })?;
-        let mut frame = Vec::new();
-        push_long(count as i64, &mut frame);
-        push_long((block.len() - self.sync_marker.len()) as i64, &mut frame);
-        out.extend(self.header.take().into_iter().chain([frame.into(), block]));
+        })
+    }
+}
+
+impl Encoder for AvroEncoder {
+    fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
+        self.write_together(vec![(rows, count)], out)
+    }
+
+    fn write_together(&mut self, pieces: Vec<(Vec<u8>, u64)>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        for (block, &(_, count)) in in_parallel(&pieces, |rows| self.block(rows))?.into_iter().zip(&pieces) {
+            let mut frame = Vec::new();
+            push_long(count as i64, &mut frame);
+            push_long((block.len() - self.sync_marker.len()) as i64, &mut frame);
+            out.extend(self.header.take().into_iter().chain([frame.into(), block]));
+        }
         Ok(())
     }
 

@@ -93,7 +93,7 @@ impl Cluster {
             metadata.brokers.iter().map(|it| (it.node_id.0, wire::address_of(it))).collect();
         let (mut answers, mut by_leader) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for topic in &metadata.topics {
-            let name: Arc<str> = topic.name.as_ref().map_or("", |name| name.as_str()).into();
+            let name: Arc<str> = wire::name_of(topic).into();
             if topic.error_code != 0 {
                 let fault = self.dialer.connection.explain_code(&format!("describing {name}"), topic.error_code);
                 answers.extend(wanted.iter().filter(|id| id.topic == name).map(|&id| (id.clone(), Err(fault.clone()))));

@@ -1,20 +1,18 @@
 //! The task that fetches from one broker. It fails alone: the other brokers' partitions go on.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use s3sink_api::spec::Isolation;
-use s3sink_engine::limits::MIB;
-use s3sink_ledger::PartitionId;
+use s3sink_engine::limits::{Indivisible, MIB};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::session::{Session, TOPIC_IDS_SINCE};
+use super::session::{Asked, Session, TOPIC_IDS_SINCE};
 use super::streams::Wanted;
 use super::{Shared, leaders};
-use crate::wire::{Wire, WireError};
+use crate::wire::{OUTLINE_BYTES, Wire, WireError};
 
 /// The first with transactions, of Kafka 0.11.
 const OLDEST_VERSION: i16 = 4;
@@ -54,6 +52,9 @@ impl Fetcher {
         loop {
             let (has_work, paused_until) = {
                 let mut streams = self.shared.streams.lock();
+                if streams.has_work_for(self.id) {
+                    return;
+                }
                 let Wanted { partitions, paused_until, .. } = streams.wanted(self.id);
                 if !partitions.is_empty() {
                     return;
@@ -89,7 +90,7 @@ impl Fetcher {
             self.wire = Some(wire);
             return Ok(());
         }
-        let has_ids = partitions.values().all(|ask| !ask.topic_id.is_nil());
+        let has_ids = partitions.iter().all(|(_, ask)| !ask.topic_id.is_nil());
         let version = wire.version::<FetchRequest>(OLDEST_VERSION..=TOPIC_IDS_SINCE - i16::from(!has_ids))?;
         let share_bytes = (fetch_bytes / behind.max(1)).max(LEAST_PARTITION_BYTES);
         let partition_bytes = connection.property("max.partition.fetch.bytes").unwrap_or(usize::MAX).min(share_bytes);
@@ -107,12 +108,17 @@ impl Fetcher {
         // The time that the broker was allowed to wait is no part of a failure.
         self.attempted_at = Instant::now().min(sent_at + wait);
         let length = length?;
+        if length > Indivisible::ProducerBatch.most_bytes(shared.memory_bytes) + 2 * OUTLINE_BYTES {
+            self.refuse(wire.receive_outline::<FetchRequest>(version, length).await?);
+            self.wire = Some(wire);
+            return Ok(());
+        }
         let room = Arc::new(shared.room.take(length).await);
         self.attempted_at = Instant::now();
         let response = wire.receive::<FetchRequest>(version, length).await?;
         connection.stats.note_fetch(self.id);
         let throttle = Duration::from_millis(response.throttle_time_ms.clamp(0, 300_000) as u64);
-        let has_records = self.apply(response, version, isolation, &room)?;
+        let has_records = self.apply(response, isolation, &room)?;
         drop(room);
 
         // A throttled connection is not read meanwhile. And a broker answers at once for an offset in an open transaction.
@@ -139,11 +145,24 @@ impl Fetcher {
         is_due
     }
 
+    /// For a response that is too large to hold, which only one batch can make it. The other partitions are asked again.
+    fn refuse(&mut self, outline: FetchResponse) {
+        let sizes = self
+            .session
+            .answers(outline)
+            .into_iter()
+            .map(|(place, data)| (data.records.map_or(0, |it| it.len()), place));
+        if let Some((bytes, place)) = sizes.max() {
+            let Asked { partition, ask, .. } = &self.session.asked[place];
+            self.shared.streams.lock().on_too_large(self.id, partition, *ask, bytes);
+        }
+        self.session.reset();
+    }
+
     /// Returns whether it had records.
     fn apply(
         &mut self,
         response: FetchResponse,
-        version: i16,
         isolation: Isolation,
         room: &Arc<OwnedSemaphorePermit>,
     ) -> Result<bool, WireError> {
@@ -157,47 +176,34 @@ impl Fetcher {
             Some(error) => return Err(WireError::Protocol(format!("it answers a fetch with {error}"))),
         }
         let (session, mut streams) = (&mut self.session, self.shared.streams.lock());
-        let names = session.topic_names();
         let (mut has_records, mut has_errors, mut is_first) = (false, false, true);
-        let mut answered = BTreeSet::new();
         // A response that is throttled leaves out every partition, whatever its log holds.
         let is_withheld = response.throttle_time_ms > 0 && response.responses.is_empty();
-        for topic in response.responses {
-            let name = if version >= TOPIC_IDS_SINCE {
-                names.get(&topic.topic_id).cloned()
-            } else {
-                Some(topic.topic.as_str().into())
-            };
-            let Some(name) = name else { continue };
-            for data in topic.partitions {
-                let partition = PartitionId { topic: name.clone(), index: data.partition_index };
-                let Some(ask) = session.asked(&partition) else { continue };
-                let is_committed = isolation == Isolation::ReadCommitted && data.last_stable_offset >= 0;
-                let end = if is_committed { data.last_stable_offset } else { data.high_watermark };
-                session.ends.insert(partition.clone(), end);
-                let has_bytes = data.records.as_ref().is_some_and(|bytes| !bytes.is_empty());
-                has_errors |= data.error_code != 0;
-                streams.on_fetched(self.id, &partition, ask, Some((data, room)), Some(end));
-                if has_bytes && streams.has_advanced(&partition, ask) {
-                    has_records = true;
-                } else if has_bytes && is_first {
-                    // The first partition that gets any bytes is owed a whole batch.
-                    streams.on_passed_over(self.id, &partition, ask);
-                }
-                is_first &= !has_bytes;
-                answered.insert(partition);
+        let session_id = response.session_id;
+        for (place, data) in session.answers(response) {
+            let Asked { partition, ask, end, is_new } = &mut session.asked[place];
+            let is_committed = isolation == Isolation::ReadCommitted && data.last_stable_offset >= 0;
+            (*end, *is_new) = (Some(if is_committed { data.last_stable_offset } else { data.high_watermark }), false);
+            let has_bytes = data.records.as_ref().is_some_and(|bytes| !bytes.is_empty());
+            has_errors |= data.error_code != 0;
+            streams.on_fetched(self.id, partition, *ask, Some((data, room)), *end);
+            if has_bytes && streams.has_advanced(partition, *ask) {
+                has_records = true;
+            } else if has_bytes && is_first {
+                // The first partition that gets any bytes is owed a whole batch.
+                streams.on_passed_over(self.id, partition, *ask);
+            }
+            is_first &= !has_bytes;
+        }
+        for Asked { partition, ask, end, is_new } in session.asked.iter_mut().filter(|_| !is_withheld) {
+            if std::mem::take(is_new) {
+                streams.on_fetched(self.id, partition, *ask, None, *end);
+            }
+            if is_first && *end > Some(ask.offset) {
+                streams.on_passed_over(self.id, partition, *ask);
             }
         }
-        for (partition, &ask) in
-            session.all_asked().filter(|(partition, _)| !is_withheld && !answered.contains(partition))
-        {
-            streams.on_fetched(self.id, partition, ask, None, session.ends.get(partition).copied());
-        }
-        if is_first && !is_withheld {
-            let behind = session.all_asked().filter(|(partition, ask)| session.ends.get(partition) > Some(&ask.offset));
-            behind.for_each(|(partition, &ask)| streams.on_passed_over(self.id, partition, ask));
-        }
-        session.advance(response.session_id);
+        session.advance(session_id);
         let broker = streams.broker(self.id);
         (broker.is_busy, broker.trouble) = (has_records, None);
         if has_errors {

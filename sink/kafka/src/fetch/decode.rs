@@ -1,11 +1,11 @@
-//! The thread that checks and inflates batches, and copies their records into chunks.
+//! The threads that check and inflate batches, and copy their records into chunks.
 //!
 //! Partitions take turns of about one chunk, so that a large response does not leave the CPU pool with one partition's work.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Weak};
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
@@ -13,13 +13,13 @@ use s3sink_api::report::Reason;
 use s3sink_engine::limits::MIB;
 use s3sink_engine::{Input, Read};
 use s3sink_format::record::{Chunk, Record};
-use s3sink_ledger::Fault;
+use s3sink_ledger::{Fault, Offset};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::outbox::Outbox;
 use super::room::Room;
 use crate::connect::Connection;
-use crate::log::{Aborted, Batch, Halt, Walker};
+use crate::log::{Aborted, Batch, Halt, MemoryLimit, Walker};
 use crate::thread::spawn;
 
 const CHUNK_BYTES: usize = MIB;
@@ -36,7 +36,7 @@ pub struct Backlog {
 #[derive(Default)]
 struct Queue {
     pieces: VecDeque<Piece>,
-    /// The thread has the backlog among its turns.
+    /// It waits for a thread or has one, so that no two work on it at once.
     has_turn: bool,
 }
 
@@ -70,17 +70,27 @@ impl Backlog {
     }
 }
 
-/// The thread ends when this is dropped.
-pub struct Decoder(Sender<Arc<Backlog>>);
+/// The threads end when this is dropped.
+pub struct Decoder(Arc<Sender<Arc<Backlog>>>);
 
 impl Decoder {
-    pub fn start(connection: Arc<Connection>, room: Arc<Room>, outbox: Arc<Outbox>) -> Self {
-        let (sender, receiver) = mpsc::channel();
-        spawn("kafka-decode", move || {
-            let most_records = connection.property("max.poll.records").unwrap_or(usize::MAX);
-            Turns { connection, room, outbox, most_records, walker: Walker::default() }.run(&receiver);
-        });
-        Self(sender)
+    pub fn start(
+        connection: &Arc<Connection>,
+        room: &Arc<Room>,
+        outbox: &Arc<Outbox>,
+        limit: MemoryLimit,
+        threads: usize,
+    ) -> Self {
+        let (line, waiting) = mpsc::channel();
+        let (line, waiting) = (Arc::new(line), Arc::new(Mutex::new(waiting)));
+        let most_records = connection.property("max.poll.records").unwrap_or(usize::MAX);
+        for _ in 0..threads {
+            let (connection, room, outbox) = (connection.clone(), room.clone(), outbox.clone());
+            let turns = Turns { connection, room, outbox, most_records, walker: Walker::new(limit) };
+            let (waiting, line) = (waiting.clone(), Arc::downgrade(&line));
+            spawn("kafka-decode", move || turns.run(&waiting, &line));
+        }
+        Self(line)
     }
 
     pub fn push(&self, backlog: &Arc<Backlog>, piece: Piece) {
@@ -101,12 +111,11 @@ struct Turns {
 }
 
 impl Turns {
-    fn run(mut self, incoming: &Receiver<Arc<Backlog>>) {
-        let mut waiting = VecDeque::new();
-        while let Some(backlog) = waiting.pop_front().or_else(|| incoming.recv().ok()) {
+    fn run(mut self, waiting: &Mutex<Receiver<Arc<Backlog>>>, line: &Weak<Sender<Arc<Backlog>>>) {
+        let next = || waiting.lock().recv().ok();
+        while let Some(backlog) = next() {
             let piece = backlog.queue.lock().pieces.pop_front();
             let rest = piece.and_then(|piece| self.take_turn(&backlog, piece));
-            waiting.extend(incoming.try_iter());
             let mut queue = backlog.queue.lock();
             if backlog.is_stopped() {
                 queue.pieces.clear();
@@ -114,14 +123,16 @@ impl Turns {
                 queue.pieces.push_front(rest);
             }
             queue.has_turn = !queue.pieces.is_empty();
-            waiting.extend(queue.has_turn.then(|| backlog.clone()));
+            if let Some(line) = line.upgrade().filter(|_| queue.has_turn) {
+                _ = line.send(backlog.clone());
+            }
         }
     }
 
     /// Returns what is left of the piece.
     fn take_turn(&mut self, backlog: &Backlog, piece: Piece) -> Option<Piece> {
-        let mut out =
-            ChunkWriter { backlog, outbox: &self.outbox, most_records: self.most_records, chunk: Chunk::default() };
+        let (outbox, most_records) = (&*self.outbox, self.most_records);
+        let mut out = ChunkWriter { backlog, outbox, most_records, leader_epoch: None, chunk: Chunk::default() };
         let mut batches = match piece {
             Piece::Batches(batches) => batches,
             Piece::Notice(notice) => return out.send(notice).ok().and(None),
@@ -134,6 +145,10 @@ impl Turns {
             && inflated_bytes < TURN_BYTES
             && let Ok(Some(batch)) = Batch::first_of(&batches.bytes)
         {
+            if batch.leader_epoch() != out.leader_epoch {
+                _ = out.flush();
+                out.leader_epoch = batch.leader_epoch();
+            }
             let mut sampler = stats.sampler(partition);
             outcome = self.walker.walk(batch, &mut batches.aborted, *with_headers || sampler.is_some(), |record| {
                 inflated_bytes += record.size() + Chunk::RECORD_OVERHEAD;
@@ -157,8 +172,8 @@ impl Turns {
         self.room.note_inflation(stored_bytes.max(TURN_BYTES / 1_024), inflated_bytes);
 
         _ = out.flush();
-        if let Err(Halt::Damaged(cause)) = outcome {
-            _ = out.send(damage(&backlog.read, batches.from, &cause));
+        if let Some(failure) = outcome.err().and_then(|halt| failure(&backlog.read, batches.from, halt)) {
+            _ = out.send(failure);
             // What follows the batch must never be delivered.
             backlog.stop();
         }
@@ -166,18 +181,28 @@ impl Turns {
     }
 }
 
-pub fn damage(read: &Read, offset: i64, cause: &str) -> Input {
-    let message = format!(
-        "{} cannot be read at offset {offset}: a batch {cause}; if it is damaged on this broker, make another replica the leader",
-        read.partition
-    );
-    Input::Failed(Fault::new(Reason::KafkaError, message))
+/// What the engine is told when a reading cannot go past `offset`.
+pub fn failure(read: &Read, offset: i64, halt: Halt) -> Option<Input> {
+    let partition = &read.partition;
+    let fault = match halt {
+        Halt::Damaged(cause) => {
+            let message = format!(
+                "{partition} cannot be read at offset {offset}: a batch {cause}; \
+                 if it is damaged on this broker, make another replica the leader"
+            );
+            Fault::new(Reason::KafkaError, message)
+        }
+        Halt::TooLarge(what, bytes) => what.refusal(bytes, partition, Offset(offset)),
+        Halt::Stopped => return None,
+    };
+    Some(Input::Failed(fault))
 }
 
 struct ChunkWriter<'a> {
     backlog: &'a Backlog,
     outbox: &'a Outbox,
     most_records: usize,
+    leader_epoch: Option<i32>,
     chunk: Chunk,
 }
 
@@ -189,12 +214,14 @@ impl ChunkWriter<'_> {
             self.chunk = Chunk::with_capacity(CHUNK_BYTES.max(record.size() + Chunk::RECORD_OVERHEAD));
         }
         self.chunk.push(record);
-        Ok(())
+        // It waits for room now, and not when the next large record has been inflated.
+        if record.size() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn flush(&mut self) -> Result<(), Halt> {
         let mut chunk = std::mem::take(&mut self.chunk);
         chunk.shrink_to_fit();
+        chunk.leader_epoch = self.leader_epoch;
         if chunk.is_empty() { Ok(()) } else { self.send(Input::Records(chunk)) }
     }
 

@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex};
 use s3sink_engine::limits::MIB;
 use s3sink_engine::{Input, StreamId};
 
-/// It goes past this by one chunk.
+/// It goes past this by one chunk for each thread that inflates.
 const LIMIT_BYTES: usize = 2 * MIB;
 
 pub struct Outbox {
@@ -50,12 +50,12 @@ impl Outbox {
             contents.bytes -= input.memory_bytes();
             deliver(stream, input);
         }
-        self.has_room.notify_one();
+        self.has_room.notify_all();
         !contents.inputs.is_empty()
     }
 
     pub fn close(&self) {
         self.contents.lock().is_closed = true;
-        self.has_room.notify_one();
+        self.has_room.notify_all();
     }
 }

@@ -3,10 +3,10 @@
 //! Idle partitions then cost nothing, and the broker puts a partition last once it has been served, so none starves.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic};
+use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use s3sink_api::spec::Isolation;
 use s3sink_engine::StreamId;
 use s3sink_ledger::PartitionId;
@@ -30,6 +30,15 @@ pub struct Ask {
     pub last_epoch: Option<i32>,
 }
 
+pub struct Asked {
+    pub partition: PartitionId,
+    pub ask: Ask,
+    /// Where its log ends. A response leaves out the partitions for which that has not changed.
+    pub end: Option<i64>,
+    /// No response has been applied since this was first asked.
+    pub is_new: bool,
+}
+
 #[derive(Default)]
 pub struct Session {
     id: i32,
@@ -37,51 +46,58 @@ pub struct Session {
     epoch: i32,
     /// The version and the isolation of its requests.
     kind: Option<(i16, Isolation)>,
-    /// What the broker has.
-    asked: BTreeMap<PartitionId, Ask>,
-    /// Where each log ends. A response leaves out the partitions for which that has not changed.
-    pub ends: BTreeMap<PartitionId, i64>,
+    /// What the broker has, in order.
+    pub asked: Vec<Asked>,
     /// Where the next full request begins, so that partitions take turns on a broker that grants no session.
     first: usize,
 }
 
 impl Session {
-    pub fn asked(&self, partition: &PartitionId) -> Option<Ask> {
-        self.asked.get(partition).copied()
-    }
-
     pub fn is_open(&self) -> bool {
         self.epoch != 0
     }
 
-    pub fn all_asked(&self) -> impl Iterator<Item = (&PartitionId, &Ask)> {
-        self.asked.iter()
+    /// What the response says of each partition, with that partition's place in `asked`.
+    pub fn answers(&self, response: FetchResponse) -> Vec<(usize, PartitionData)> {
+        if response.responses.is_empty() {
+            return Vec::new();
+        }
+        let has_ids = self.kind.is_some_and(|(version, _)| version >= TOPIC_IDS_SINCE);
+        let topics = self.asked.chunk_by(|a, b| a.ask.topic_id == b.ask.topic_id);
+        let names: BTreeMap<_, _> = topics.map(|run| (run[0].ask.topic_id, &run[0].partition.topic)).collect();
+        let mut answers = Vec::new();
+        for topic in response.responses {
+            let name =
+                if has_ids { names.get(&topic.topic_id).map(|name| &***name) } else { Some(topic.topic.as_str()) };
+            let Some(name) = name else { continue };
+            for data in topic.partitions {
+                let wanted = (name, data.partition_index);
+                let place = self.asked.binary_search_by(|it| (&*it.partition.topic, it.partition.index).cmp(&wanted));
+                answers.extend(place.ok().map(|place| (place, data)));
+            }
+        }
+        answers
     }
 
-    pub fn topic_names(&self) -> BTreeMap<Uuid, Arc<str>> {
-        self.asked.iter().map(|(partition, ask)| (ask.topic_id, partition.topic.clone())).collect()
-    }
-
+    /// `wanted` is in order.
     pub fn request(
         &mut self,
         version: i16,
         isolation: Isolation,
-        wanted: BTreeMap<PartitionId, Ask>,
+        wanted: Vec<(PartitionId, Ask)>,
         partition_bytes: i32,
     ) -> FetchRequest {
-        let is_other_topic =
-            |(partition, ask): (_, &Ask)| self.asked(partition).is_some_and(|old| old.topic_id != ask.topic_id);
-        if wanted.iter().any(is_other_topic) || self.kind != Some((version, isolation)) {
+        if self.kind != Some((version, isolation)) {
             self.reset();
         }
         self.kind = Some((version, isolation));
-        let mut named: Vec<_> =
-            wanted.iter().filter(|&(partition, ask)| self.asked.get(partition) != Some(ask)).collect();
+        let gone = self.replace_asked(wanted);
+        let mut named: Vec<_> = self.asked.iter().filter(|asked| asked.is_new).collect();
         if self.epoch == 0 && !named.is_empty() {
             self.first = (self.first + 1) % named.len();
             named.rotate_left(self.first);
         }
-        let fetch = |&(partition, ask): &(&PartitionId, &Ask)| {
+        let fetch = |Asked { partition, ask, .. }: &Asked| {
             FetchPartition::default()
                 .with_partition(partition.index)
                 .with_fetch_offset(ask.offset)
@@ -89,15 +105,13 @@ impl Session {
                 .with_last_fetched_epoch(ask.last_epoch.filter(|_| version >= LAST_EPOCH_SINCE).unwrap_or(-1))
                 .with_partition_max_bytes(partition_bytes)
         };
-        let topics = named.chunk_by(|a, b| a.0.topic == b.0.topic).map(|run| {
-            let topic = FetchTopic::default().with_topic(topic_name(&run[0].0.topic)).with_topic_id(run[0].1.topic_id);
-            topic.with_partitions(run.iter().map(fetch).collect())
+        let topics = named.chunk_by(|a, b| a.partition.topic == b.partition.topic).map(|run| {
+            let topic = FetchTopic::default().with_topic(topic_name(&run[0].partition.topic));
+            topic.with_topic_id(run[0].ask.topic_id).with_partitions(run.iter().copied().map(fetch).collect())
         });
-        let gone: Vec<_> = self.asked.iter().filter(|(partition, _)| !wanted.contains_key(partition)).collect();
-        let forgotten = gone.chunk_by(|a, b| a.0.topic == b.0.topic).map(|run| {
-            let topic =
-                ForgottenTopic::default().with_topic(topic_name(&run[0].0.topic)).with_topic_id(run[0].1.topic_id);
-            topic.with_partitions(run.iter().map(|(partition, _)| partition.index).collect())
+        let forgotten = gone.chunk_by(|a, b| a.partition.topic == b.partition.topic).map(|run| {
+            let topic = ForgottenTopic::default().with_topic(topic_name(&run[0].partition.topic));
+            topic.with_topic_id(run[0].ask.topic_id).with_partitions(run.iter().map(|it| it.partition.index).collect())
         });
         let mut request = FetchRequest::default()
             .with_isolation_level((isolation == Isolation::ReadCommitted).into())
@@ -106,9 +120,27 @@ impl Session {
         if version >= SESSIONS_SINCE {
             (request.session_id, request.session_epoch) = (self.id, self.epoch);
         }
-        gone.iter().for_each(|(partition, _)| _ = self.ends.remove(partition));
-        self.asked = wanted;
         request
+    }
+
+    /// Returns what the broker is to forget. It takes one pass, since thousands of partitions may be idle.
+    fn replace_asked(&mut self, wanted: Vec<(PartitionId, Ask)>) -> Vec<Asked> {
+        let mut before = std::mem::replace(&mut self.asked, Vec::with_capacity(wanted.len())).into_iter().peekable();
+        let (mut gone, mut is_other_topic) = (Vec::new(), false);
+        for (partition, ask) in wanted {
+            gone.extend(std::iter::from_fn(|| before.next_if(|old| old.partition < partition)));
+            let old = before.next_if(|old| old.partition == partition);
+            is_other_topic |= old.as_ref().is_some_and(|old| old.ask.topic_id != ask.topic_id);
+            let (end, is_new) = old.map_or((None, true), |old| (old.end, old.is_new || old.ask != ask));
+            self.asked.push(Asked { partition, ask, end, is_new });
+        }
+        if is_other_topic {
+            self.epoch = 0;
+            self.asked.iter_mut().for_each(|asked| (asked.end, asked.is_new) = (None, true));
+            return Vec::new();
+        }
+        gone.extend(before);
+        gone
     }
 
     /// After a response has been applied. A broker that grants no session says 0.

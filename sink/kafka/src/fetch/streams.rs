@@ -9,6 +9,7 @@ use kafka_protocol::messages::MetadataResponse;
 use kafka_protocol::messages::fetch_response::PartitionData;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::Isolation;
+use s3sink_engine::limits::Indivisible;
 use s3sink_engine::{Input, Read};
 use s3sink_ledger::{Fault, Offset, PartitionId, TopicId};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
@@ -106,7 +107,8 @@ pub struct Broker {
 /// What to ask one broker for.
 pub struct Wanted {
     pub isolation: Isolation,
-    pub partitions: BTreeMap<PartitionId, Ask>,
+    /// In order.
+    pub partitions: Vec<(PartitionId, Ask)>,
     pub behind: usize,
     pub may_redirect: bool,
     /// When the next partition that is left out comes back.
@@ -125,8 +127,8 @@ impl Streams {
         let route = self.topics.get(&read.partition.topic).and_then(|topic| topic.route(&read).ok());
         let stream = Stream {
             next_offset: read.from.0,
+            last_epoch: read.last_epoch,
             backlog: Backlog::new(read),
-            last_epoch: None,
             told_end: None,
             is_behind: true,
             route,
@@ -198,7 +200,7 @@ impl Streams {
                 (partition.partition_index, (leader.unwrap_or(-1), partition.leader_epoch))
             });
             let leaders = ResponseError::try_from_code(topic.error_code).map_or_else(|| Ok(leaders.collect()), Err);
-            let name: Arc<str> = topic.name.as_ref().map_or("", |name| name.as_str()).into();
+            let name: Arc<str> = wire::name_of(topic).into();
             self.topics.insert(name.clone(), Topic { id: topic.topic_id, leaders });
             // A follower that has fallen behind goes on answering, with nothing new.
             for partition in &topic.partitions {
@@ -238,6 +240,11 @@ impl Streams {
         self.brokers.get_mut(&id).expect("a broker is never forgotten")
     }
 
+    pub fn has_work_for(&self, broker: i32) -> bool {
+        let now = Instant::now();
+        self.streams.values().any(|stream| stream.source() == Some(broker) && now >= stream.paused_until)
+    }
+
     /// A request has one isolation level. The engine gives a reader one at a time.
     pub fn wanted(&mut self, broker: i32) -> Wanted {
         let now = Instant::now();
@@ -262,7 +269,7 @@ impl Streams {
         }
         Wanted {
             isolation: isolation.unwrap_or_default(),
-            partitions: partitions.into_iter().collect(),
+            partitions,
             behind,
             may_redirect: self.broker(broker).replica_failed_at.is_none_or(|at| now >= at + REPLICA_REST),
             paused_until,
@@ -291,7 +298,15 @@ impl Streams {
                 }
                 Some(ResponseError::OffsetOutOfRange) => return stream.end_out_of_range(false, &self.decoder),
                 Some(error) => return stream.on_error(error, &self.connection, &self.decoder),
-                None if has_diverged => return stream.end_out_of_range(true, &self.decoder),
+                None if (0..ask.offset).contains(&data.diverging_epoch.end_offset) => {
+                    return stream.end_out_of_range(true, &self.decoder);
+                }
+                // Kafka's own consumer sees no cut here either. A replica made from a compacted log may not know the epoch.
+                None if has_diverged => {
+                    tracing::warn!(%partition, epoch = ask.last_epoch, "the leader does not know the epoch last read");
+                    stream.last_epoch = None;
+                    return;
+                }
                 None if replica != broker && self.brokers.contains_key(&replica) => {
                     stream.replica = Some((replica, Instant::now()));
                     stream.wake(&self.brokers);
@@ -306,7 +321,15 @@ impl Streams {
         }
         if end == Some(stream.next_offset) && stream.told_end != end && !stream.has_ended {
             stream.told_end = end;
-            self.decoder.push(&stream.backlog, Piece::Notice(Input::Position(Offset(stream.next_offset))));
+            self.decoder
+                .push(&stream.backlog, Piece::Notice(Input::Position(Offset(stream.next_offset), stream.last_epoch)));
+        }
+    }
+
+    /// The partition's next batch has more bytes than the worker may hold.
+    pub fn on_too_large(&mut self, broker: i32, partition: &PartitionId, ask: Ask, bytes: usize) {
+        if let Some(stream) = self.streams.get_mut(partition).filter(|stream| stream.is_at(broker, ask)) {
+            stream.halt(Halt::TooLarge(Indivisible::ProducerBatch, bytes), &self.decoder);
         }
     }
 
@@ -387,8 +410,14 @@ impl Stream {
             decoder.push(&self.backlog, Piece::Batches(batches));
             (self.next_offset, self.last_epoch) = (extent.next_offset, extent.leader_epoch);
         }
-        if let Some(Halt::Damaged(cause)) = extent.damage {
-            self.end(decode::damage(&self.backlog.read, self.next_offset, &cause), decoder);
+        if let Some(damage) = extent.damage {
+            self.halt(damage, decoder);
+        }
+    }
+
+    fn halt(&mut self, halt: Halt, decoder: &Decoder) {
+        if let Some(failure) = decode::failure(&self.backlog.read, self.next_offset, halt) {
+            self.end(failure, decoder);
         }
     }
 

@@ -110,9 +110,8 @@ impl Discovery {
             self.answered_at = Some(Instant::now());
         }
         let existing = || topics.iter().filter_map(|(name, topic)| Some((name, topic.as_ref().ok()?)));
-        for (name, topic) in existing() {
-            self.events.send(KafkaEvent::Engine(Event::TopicSeen(name.as_str().into(), topic.id.clone())));
-        }
+        let ids = existing().map(|(name, topic)| (name.as_str().into(), topic.id.clone()));
+        self.events.send(KafkaEvent::Engine(Event::TopicsSeen(ids.collect())));
         self.notice_deleted(&topics);
         let reports = existing().map(|(name, &TopicDescription { partitions, replicas, fewest_in_sync, .. })| {
             (name.clone(), TopicReport { partitions, replicas, fewest_in_sync, ..TopicReport::default() })

@@ -4,10 +4,11 @@
 
 use std::borrow::Cow;
 
+use s3sink_engine::limits::Indivisible;
 use s3sink_format::record::Record;
 
 use super::inflate::{Inflater, LZ4};
-use super::walk::{append, unreadable};
+use super::walk::{append, malformed, unreadable};
 use super::{Batch, CODEC_BITS, Halt, LOG_APPEND_TIME, MAGIC_AT, PREFIX_BYTES, damaged};
 
 /// A message of format 0 with a null key and a null value.
@@ -21,6 +22,7 @@ pub fn walk(
 ) -> Result<(), Halt> {
     let (outer, codec) = (parse(wrapper)?, wrapper.attributes() & CODEC_BITS);
     if codec == 0 {
+        inflater.limit.check(Indivisible::Record, wrapper.size())?;
         return visit(&outer);
     }
     let is_format_0 = wrapper.0[MAGIC_AT] == 0;
@@ -55,13 +57,14 @@ fn each_inner(
     buffer: &mut Vec<u8>,
     mut visit: impl FnMut(&Record<'_>) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
+    let limit = inflater.limit;
     let mut input = inflater.open(codec, compressed)?;
     while !input.fill_buf().map_err(unreadable)?.is_empty() {
         buffer.clear();
-        append(&mut input, PREFIX_BYTES as i64, buffer)?;
-        append(&mut input, i32::from_be_bytes(Batch(buffer).field(8)).into(), buffer)?;
+        append(&mut input, PREFIX_BYTES as i64, limit, buffer)?;
+        append(&mut input, i32::from_be_bytes(Batch(buffer).field(8)).into(), limit, buffer)?;
         let inner = Batch::first_of(buffer)?.filter(|inner| inner.is_legacy() && !inner.has(CODEC_BITS));
-        visit(&parse(inner.ok_or_else(|| damaged("has a malformed record"))?)?)?;
+        visit(&parse(inner.ok_or_else(malformed)?)?)?;
     }
     Ok(())
 }
@@ -74,7 +77,7 @@ fn parse(message: Batch<'_>) -> Result<Record<'_>, Halt> {
         Ok(length) => rest.split_off(..length).map(Some),
         Err(_) => Some(None),
     };
-    let (key, value) = field().zip(field()).ok_or_else(|| damaged("has a malformed record"))?;
+    let (key, value) = field().zip(field()).ok_or_else(malformed)?;
     Ok(Record { offset: message.offset(), timestamp_ms, key, value, ..Record::default() })
 }
 

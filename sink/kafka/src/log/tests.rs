@@ -3,6 +3,7 @@
 
 use std::io::Write;
 
+use s3sink_engine::limits::MIB;
 use s3sink_testkit::fuzz;
 
 use super::*;
@@ -16,6 +17,10 @@ fn fixtures() -> Vec<(u8, String, Vec<u8>)> {
         (format, format!("v{format}-{codec}"), std::fs::read(path).unwrap())
     };
     (0..=2).flat_map(|format| codecs(format).map(move |codec| read(format, codec))).collect()
+}
+
+fn walker() -> Walker {
+    Walker::new(MemoryLimit(128 * MIB))
 }
 
 /// As a reader does it, from offset 0.
@@ -37,7 +42,7 @@ fn read(walker: &mut Walker, bytes: &[u8], mut aborted: Aborted) -> (Vec<Seen>, 
 }
 
 fn offsets(bytes: &[u8], aborted: &[(i64, i64)]) -> Result<Vec<i64>, Halt> {
-    let (seen, halt) = read(&mut Walker::default(), bytes, Aborted::new(aborted.into()));
+    let (seen, halt) = read(&mut walker(), bytes, Aborted::new(aborted.into()));
     halt.map_or_else(|| Ok(seen.iter().map(|record| record.0).collect()), Err)
 }
 
@@ -99,7 +104,7 @@ fn every_format_and_codec_of_the_java_client_is_read() {
                 (base + 4, time(3_000), Some(Vec::new()), None, 0),
             ]
         });
-        assert_eq!(read(&mut Walker::default(), &bytes, Aborted::default()), (expected.collect(), None), "{name}");
+        assert_eq!(read(&mut walker(), &bytes, Aborted::default()), (expected.collect(), None), "{name}");
         let whole =
             Extent { bytes: bytes.len(), next_offset: 115, leader_epoch: (format == 2).then_some(7), damage: None };
         assert_eq!(Extent::of(&bytes, 101), whole, "{name}");
@@ -125,7 +130,7 @@ fn no_flipped_bit_behind_a_checksum_goes_unnoticed() {
         for bit in 8 * if format == 2 { MAGIC_AT } else { PREFIX_BYTES }..8 * size {
             let mut flipped = bytes.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            let (seen, halt) = read(&mut Walker::default(), &flipped, Aborted::default());
+            let (seen, halt) = read(&mut walker(), &flipped, Aborted::default());
             assert!(seen.is_empty() && matches!(halt, Some(Halt::Damaged(_))), "{name}, bit {bit}: {seen:?}");
         }
     }
@@ -134,7 +139,7 @@ fn no_flipped_bit_behind_a_checksum_goes_unnoticed() {
 #[test]
 fn fuzzed_batches_give_rising_offsets_and_all_of_their_records_or_else_a_cause() {
     let seeds: Vec<_> = fixtures().into_iter().map(|(.., bytes)| bytes).collect();
-    let (mut walker, mut whole, mut halted) = (Walker::default(), 0, 0);
+    let (mut walker, mut whole, mut halted) = (walker(), 0, 0);
     fuzz::run(&seeds, |bytes| {
         let mut bytes = bytes.to_vec();
         seal(&mut bytes);
@@ -208,10 +213,49 @@ fn records_that_span_a_codecs_blocks_are_whole() {
     let framed: Vec<_> = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01".iter().copied().chain(blocks.flatten()).collect();
     let zstd = zstd::bulk::compress(&plain, 1).unwrap();
     for (codec, body) in [(2, snappy(&plain)), (2, framed), (3, lz4.finish().unwrap()), (4, zstd)] {
-        let (seen, halt) = read(&mut Walker::default(), &batch(0, codec, 0, 300, &body), Aborted::default());
+        let (seen, halt) = read(&mut walker(), &batch(0, codec, 0, 300, &body), Aborted::default());
         assert!(
             halt.is_none() && seen.iter().map(|record| record.3.as_ref().unwrap()).eq(&values),
             "{codec}: {halt:?}"
         );
+    }
+}
+
+#[test]
+fn what_has_no_room_in_the_memory_limit_is_refused_and_read_with_a_larger_one() {
+    use Indivisible::{ProducerBatch, Record};
+    let many: Vec<_> = (0..30).flat_map(|delta| record(delta, b"", &vec![delta as u8; MIB])).collect();
+    let zstd = |plain: &[u8], window_log| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.window_log(window_log).unwrap();
+        encoder.write_all(plain).unwrap();
+        encoder.finish().unwrap()
+    };
+    let (large, small) = (record(0, b"", &vec![0; 9 * MIB]), record(0, b"", b"x"));
+    let (mut headers, mut with_headers) = (vec![0, 0, 0, 1, 1], Vec::new());
+    varint(1_200_000, &mut headers);
+    headers.resize(headers.len() + 2_400_000, 0);
+    varint(headers.len() as i64, &mut with_headers);
+    with_headers.extend(headers);
+    for (case, (codec, count, body, refused)) in [
+        (0, 1, large.clone(), Some(Record)),
+        (4, 1, zstd(&large, 20), Some(Record)),
+        (0, 1, with_headers, Some(Record)),
+        (0, 30, many.clone(), Some(ProducerBatch)),
+        (2, 30, snap::raw::Encoder::new().compress_vec(&many).unwrap(), Some(ProducerBatch)),
+        (4, 30, zstd(&many, 27), Some(ProducerBatch)),
+        (4, 30, zstd(&many, 23), None),
+        (4, 1, zstd(&small, 27), None),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let bytes = batch(0, codec, 0, count, &body);
+        match read(&mut walker(), &bytes, Aborted::default()).1 {
+            Some(Halt::TooLarge(what, _)) => assert_eq!(Some(what), refused, "case {case}"),
+            halt => assert_eq!((halt, refused), (None, None), "case {case}"),
+        }
+        let (seen, halt) = read(&mut Walker::new(MemoryLimit(256 * MIB)), &bytes, Aborted::default());
+        assert_eq!((seen.len(), halt), (count as usize, None), "case {case}");
     }
 }

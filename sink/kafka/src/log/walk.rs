@@ -2,18 +2,23 @@
 
 use std::io::{self, BufRead, Read};
 
+use s3sink_engine::limits::Indivisible;
 use s3sink_format::record::{HeaderList, Record};
 
 use super::inflate::Inflater;
-use super::{Aborted, Batch, CODEC_BITS, CONTROL, HEADER_BYTES, Halt, LOG_APPEND_TIME, MAX_BYTES, damaged, legacy};
+use super::{
+    Aborted, Batch, CODEC_BITS, CONTROL, HEADER_BYTES, Halt, LOG_APPEND_TIME, MAX_RECORD_BYTES, MemoryLimit, damaged,
+    legacy,
+};
 
 /// What is kept of the working space after a large record.
 const KEPT_BYTES: usize = 256 << 10;
+/// A header's two lengths take this much more in a chunk than they may in a batch.
+const HEADER_GROWTH_BYTES: usize = 6;
 const NO_TIMESTAMP: i64 = -1;
 /// The key of the control record that ends an aborted transaction, after its version.
 const ABORT: [u8; 2] = [0, 0];
 
-#[derive(Default)]
 pub struct Walker {
     inflater: Inflater,
     /// A record that the codec does not give in one piece.
@@ -22,6 +27,10 @@ pub struct Walker {
 }
 
 impl Walker {
+    pub fn new(limit: MemoryLimit) -> Self {
+        Self { inflater: Inflater::new(limit), record: Vec::new(), headers: HeaderList::default() }
+    }
+
     /// Visits the records that a consumer sees, which are neither control records nor aborted.
     pub fn walk(
         &mut self,
@@ -30,6 +39,7 @@ impl Walker {
         with_headers: bool,
         mut visit: impl FnMut(&Record<'_>) -> Result<(), Halt>,
     ) -> Result<(), Halt> {
+        self.inflater.limit.check(Indivisible::ProducerBatch, batch.size())?;
         batch.check()?;
         let outcome = if batch.is_legacy() {
             legacy::walk(batch, &mut self.inflater, &mut self.record, visit)
@@ -49,6 +59,7 @@ impl Walker {
         if self.record.capacity() > KEPT_BYTES || self.headers.memory_bytes() > KEPT_BYTES {
             (self.record, self.headers) = Default::default();
         }
+        self.inflater.shrink();
         outcome
     }
 
@@ -67,10 +78,19 @@ impl Walker {
         let (first_offset, last_offset) = (batch.offset(), batch.last_offset());
         let first_ms = i64::from_be_bytes(batch.field(27));
         let appended_ms = batch.has(LOG_APPEND_TIME).then(|| i64::from_be_bytes(batch.field(35)));
-        let mut least_offset = first_offset;
+        let (mut least_offset, limit) = (first_offset, self.inflater.limit);
+        let most_bytes = Indivisible::Record.most_bytes(limit.0);
         let mut take = |bytes: &[u8]| {
-            let mut record =
-                parse(bytes, with_headers, &mut self.headers).ok_or_else(|| damaged("has a malformed record"))?;
+            let (mut record, headers) = parse(bytes).ok_or_else(malformed)?;
+            let header_count = if with_headers { count_of(headers).ok_or_else(malformed)? } else { 0 };
+            let held_bytes = bytes.len() + header_count * HEADER_GROWTH_BYTES;
+            if held_bytes > most_bytes {
+                return Err(Halt::TooLarge(Indivisible::Record, held_bytes));
+            }
+            if with_headers {
+                copy_headers(headers, &mut self.headers).ok_or_else(malformed)?;
+                record.headers = self.headers.headers();
+            }
             record.offset = first_offset.saturating_add(record.offset);
             if !(least_offset..=last_offset).contains(&record.offset) {
                 return Err(damaged("has a record whose offset is out of order"));
@@ -96,7 +116,7 @@ impl Walker {
             if left > 0 && used_bytes == 0 {
                 let length = read_varint(&mut input)?;
                 self.record.clear();
-                append(&mut input, length, &mut self.record)?;
+                append(&mut input, length, limit, &mut self.record)?;
                 take(&self.record)?;
                 left -= 1;
             }
@@ -108,32 +128,42 @@ impl Walker {
     }
 }
 
-/// The offset and the timestamp are still relative to the batch's.
-#[inline]
-fn parse<'a>(bytes: &'a [u8], with_headers: bool, headers: &'a mut HeaderList) -> Option<Record<'a>> {
+/// A record, and the bytes of its headers. The offset and the timestamp are still relative to the batch's.
+#[inline(always)]
+fn parse(bytes: &[u8]) -> Option<(Record<'_>, &[u8])> {
     let mut rest = bytes.get(1..)?;
     let (timestamp_ms, offset) = (Some(varint(&mut rest)?), varint(&mut rest)?);
     let (key, value) = (field(&mut rest)?, field(&mut rest)?);
-    headers.clear();
-    if with_headers {
-        for _ in 0..u64::try_from(varint(&mut rest)?).ok()? {
-            headers.push(field(&mut rest)??, field(&mut rest)?);
-        }
-        if !rest.is_empty() {
-            return None;
-        }
-    }
-    Some(Record { offset, timestamp_ms, key, value, headers: headers.headers() })
+    Some((Record { offset, timestamp_ms, key, value, ..Record::default() }, rest))
 }
 
 #[inline]
+fn count_of(mut headers: &[u8]) -> Option<usize> {
+    usize::try_from(varint(&mut headers)?).ok().filter(|&count| count <= headers.len())
+}
+
+#[inline]
+fn copy_headers(mut headers: &[u8], list: &mut HeaderList) -> Option<()> {
+    list.clear();
+    for _ in 0..varint(&mut headers)? {
+        list.push(field(&mut headers)??, field(&mut headers)?);
+    }
+    headers.is_empty().then_some(())
+}
+
+#[inline(always)]
 fn varint(input: &mut &[u8]) -> Option<i64> {
-    let zigzag = prost::encoding::decode_varint(input).ok()?;
+    let zigzag;
+    (zigzag, *input) = match **input {
+        [byte @ ..0x80, ref rest @ ..] => (byte.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7F) | u64::from(high) << 7, rest),
+        _ => (prost::encoding::decode_varint(input).ok()?, *input),
+    };
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 /// Bytes after their length, or null.
-#[inline]
+#[inline(always)]
 fn field<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match usize::try_from(varint(input)?) {
         Ok(length) => input.split_off(..length).map(Some),
@@ -154,13 +184,14 @@ fn read_varint(input: &mut impl Read) -> Result<i64, Halt> {
             break;
         }
     }
-    varint(&mut &bytes[..]).ok_or_else(|| damaged("has a malformed record"))
+    varint(&mut &bytes[..]).ok_or_else(malformed)
 }
 
-pub(super) fn append(input: &mut impl Read, length: i64, out: &mut Vec<u8>) -> Result<(), Halt> {
-    let length = usize::try_from(length).ok().filter(|&length| length <= MAX_BYTES).ok_or_else(|| {
-        damaged(format_args!("has a record of {length} bytes, and the limit is {} MB", MAX_BYTES / 1_000_000))
+pub(super) fn append(input: &mut impl Read, length: i64, limit: MemoryLimit, out: &mut Vec<u8>) -> Result<(), Halt> {
+    let length = usize::try_from(length).ok().filter(|&length| length <= MAX_RECORD_BYTES).ok_or_else(|| {
+        damaged(format_args!("has a record of {length} bytes, and the limit is {} MB", MAX_RECORD_BYTES / 1_000_000))
     })?;
+    limit.check(Indivisible::Record, length)?;
     out.reserve_exact(length);
     if input.take(length as u64).read_to_end(out).map_err(unreadable)? < length {
         return Err(unreadable(io::ErrorKind::UnexpectedEof.into()));
@@ -169,8 +200,12 @@ pub(super) fn append(input: &mut impl Read, length: i64, out: &mut Vec<u8>) -> R
 }
 
 pub(super) fn unreadable(error: io::Error) -> Halt {
-    match error.kind() {
+    error.downcast().unwrap_or_else(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => damaged("ends before its last record does"),
         _ => damaged(format_args!("cannot be inflated: {error}")),
-    }
+    })
+}
+
+pub(super) fn malformed() -> Halt {
+    damaged("has a malformed record")
 }

@@ -77,8 +77,11 @@ impl Multipart {
         };
         let outcome = match store.retry(Call::new("CompleteMultipartUpload", key).slow(), attempt).await {
             Ok(true) => Ok(PutOutcome::Created),
-            // Retried on its own: MinIO hangs up after a refusal, and would do so again after each new one.
-            Ok(false) => store.read_token(key).await.map(PutOutcome::NotCreated),
+            // Retried on its own, or each new refusal could break the connection again.
+            Ok(false) => store
+                .retry(Call::new("HeadObject", key), |_| store.head_after_refusal(key))
+                .await
+                .map(PutOutcome::NotCreated),
             Err(fault) => Err(fault),
         };
         if !matches!(outcome, Ok(PutOutcome::Created)) {

@@ -110,6 +110,14 @@ impl Store {
         }
     }
 
+    /// MinIO hangs up after it has refused a write, and the next request may be sent on that very connection.
+    pub(super) async fn head_after_refusal(&self, key: &str) -> Result<Found, RequestError> {
+        match self.head(key).await {
+            Err(RequestError::Unreachable(_)) => self.head(key).await,
+            outcome => outcome,
+        }
+    }
+
     /// Creates a file of the ledger. A retry that meets its first attempt finds the same bytes, and has created it too.
     pub(super) async fn create(&self, key: &str, bytes: Bytes) -> Result<CreateOutcome, Fault> {
         if self.put_if_absent(key, None, Payload::new(vec![bytes.clone()])).await?.is_none() {
@@ -150,7 +158,7 @@ impl Store {
                 }
                 match request.send().await.map_err(RequestError::from) {
                     Ok(_) => Ok(None),
-                    Err(error) if error.is(412) || error.is(409) => match self.head(key).await? {
+                    Err(error) if error.is(412) || error.is(409) => match self.head_after_refusal(key).await? {
                         Found::Nothing => {
                             Err(RequestError::Refused { status: 409, code: "ConditionalRequestConflict".into() })
                         }

@@ -1,3 +1,4 @@
+use kafka_protocol::messages::fetch_response::EpochEndOffset;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
@@ -8,6 +9,7 @@ use s3sink_engine::{Lane, StreamId};
 use super::*;
 use crate::fetch::outbox::Outbox;
 use crate::fetch::room::Room;
+use crate::log::MemoryLimit;
 
 fn partition() -> PartitionId {
     PartitionId { topic: "orders".into(), index: 0 }
@@ -27,7 +29,8 @@ async fn streams() -> Streams {
     let spec = serde_json::json!({"kafka": {"bootstrapServers": ["kafka:9092"], "topics": ["orders"]}, "s3": {"bucket": "lake"}});
     let sink = S3Sink::new("orders", serde_json::from_value(spec).unwrap());
     let connection = Connection::new(&sink, &Secrets::default()).await.unwrap();
-    let decoder = Decoder::start(connection.clone(), Room::new(1 << 20).into(), Outbox::new(Arc::new(|| {})).into());
+    let (room, outbox) = (Room::new(1 << 20).into(), Outbox::new(Arc::new(|| {})).into());
+    let decoder = Decoder::start(&connection, &room, &outbox, MemoryLimit(1 << 28), 1);
     let mut streams = Streams::new(connection, decoder);
     streams.start(Read {
         stream: StreamId::default(),
@@ -35,6 +38,7 @@ async fn streams() -> Streams {
         partition: partition(),
         topic_id: TopicId(TopicId::UNKNOWN.into()),
         from: Offset(5),
+        last_epoch: Some(3),
         isolation: Isolation::ReadCommitted,
         with_headers: false,
     });
@@ -49,7 +53,7 @@ impl Streams {
 
     async fn answer(&mut self, broker: i32, data: PartitionData, end: i64) -> Ask {
         self.only().paused_until = Instant::now();
-        let (ask, room) = (self.wanted(broker).partitions[&partition()], Arc::new(Room::new(3).take(1).await));
+        let (ask, room) = (self.wanted(broker).partitions[0].1, Arc::new(Room::new(3).take(1).await));
         self.on_fetched(broker, &partition(), ask, Some((data, &room)), Some(end));
         ask
     }
@@ -107,5 +111,16 @@ async fn a_follower_that_falls_out_of_sync_is_left() {
     for (in_sync, source) in [(&[1, 2][..], 2), (&[1], 1)] {
         streams.on_metadata(&metadata(in_sync));
         assert_eq!(streams.only().source(), Some(source));
+    }
+}
+
+#[tokio::test]
+async fn an_epoch_that_the_leader_does_not_know_is_a_cut_only_if_the_one_before_it_ends_too_early() {
+    for (end_offset, is_cut) in [(4, true), (5, false), (8, false)] {
+        let mut streams = streams().await;
+        let earlier = EpochEndOffset::default().with_epoch(2).with_end_offset(end_offset);
+        let ask = streams.answer(1, PartitionData::default().with_diverging_epoch(earlier), 9).await;
+        assert_eq!((ask.last_epoch, streams.only().has_ended), (Some(3), is_cut));
+        assert!(is_cut || streams.wanted(1).partitions[0].1.last_epoch.is_none());
     }
 }
