@@ -1,7 +1,11 @@
 //! What the kernel says about this process's memory.
 
+mod allocator;
+
 use std::fs::read_to_string;
 use std::path::Path;
+
+pub use self::allocator::Allocator;
 
 /// The tightest limit of this process's cgroup and those above it, in cgroup v1 or v2.
 pub fn cgroup_limit_bytes() -> Option<usize> {

@@ -26,6 +26,9 @@ use crate::time::Instant;
 const BACKLOG_ROUNDS: usize = 4;
 /// An entry up to this fraction of the memory for entries is not worth counting.
 const SMALL_ENTRY: usize = 512;
+/// A large record is copied about this often between two looks at the resident size.
+const COPIES_OF_A_LARGE_RECORD: usize = 4;
+const LARGE_RECORD_REMEMBERED: Duration = Duration::from_secs(30);
 
 pub(crate) struct Budget {
     pub limits: Limits,
@@ -44,6 +47,8 @@ pub(crate) struct Budget {
     pub allowed_bytes: usize,
     /// Records that are read but not yet in a batch, for each lane.
     inbox_bytes: [usize; 2],
+    /// The largest recent record that is far larger than a chunk, and until when another is expected.
+    large_record: Option<(usize, Instant)>,
     /// More than one while records pile up for fewer partitions than there are threads.
     pub threads_per_job: usize,
     /// Of the batches that have a permit to publish.
@@ -96,6 +101,7 @@ impl Budget {
             batch_bytes: 0,
             allowed_bytes: limits.buffer_bytes,
             inbox_bytes: [0; 2],
+            large_record: None,
             threads_per_job: 1,
             backlog: Backlog::default(),
             pace: Pace::new(limits.store_requests),
@@ -108,11 +114,24 @@ impl Budget {
 
     /// What the allocator and very large records take beyond the plan is taken from batches.
     /// So are the compiled schemas.
-    pub fn on_resident(&mut self, resident_bytes: usize, schema_bytes: usize) {
+    pub fn on_resident(&mut self, resident_bytes: usize, schema_bytes: usize, now: Instant) {
+        self.large_record.take_if(|(_, until)| now >= *until);
+        let reserved_bytes = self.large_record.map_or(0, |(bytes, _)| COPIES_OF_A_LARGE_RECORD * bytes);
         let other_bytes = resident_bytes.saturating_sub(self.held_bytes());
         let left_bytes = (self.limits.memory_bytes / 16 * 13).saturating_sub(other_bytes);
-        let planned_bytes = self.limits.buffer_bytes.saturating_sub(schema_bytes);
+        let planned_bytes = self.limits.buffer_bytes.saturating_sub(schema_bytes + reserved_bytes);
         self.allowed_bytes = left_bytes.min(planned_bytes).max(self.limits.buffer_bytes / 4);
+    }
+
+    pub fn note_chunk(&mut self, bytes: usize, now: Instant) {
+        if bytes >= 2 * self.limits.piece_bytes {
+            let largest_bytes = self.large_record.map_or(bytes, |(earlier_bytes, _)| earlier_bytes.max(bytes));
+            self.large_record = Some((largest_bytes, now + LARGE_RECORD_REMEMBERED));
+        }
+    }
+
+    pub fn expects_large_records(&self) -> bool {
+        self.large_record.is_some()
     }
 
     /// Batches, and the uploads that have outgrown their own share.

@@ -84,7 +84,9 @@ impl Engine {
                     }
                 }
             }
-            Event::Resident(bytes) => context.budget.on_resident(bytes, context.settings.schema_cache.used_bytes()),
+            Event::Resident(bytes) => {
+                context.budget.on_resident(bytes, context.settings.schema_cache.used_bytes(), now.steady)
+            }
         }
     }
 
@@ -126,6 +128,11 @@ impl Engine {
     /// Whether records wait to go into a batch, perhaps for a pause that is shorter than the other timers.
     pub fn has_input(&self) -> bool {
         [Lane::Main, Lane::Replay].into_iter().any(|lane| self.context.budget.inbox_bytes(lane) > 0)
+    }
+
+    /// Whether a record of megabytes has come lately.
+    pub fn expects_large_records(&self) -> bool {
+        self.context.budget.expects_large_records()
     }
 
     pub fn owned(&self) -> impl ExactSizeIterator<Item = &PartitionId> {
@@ -194,6 +201,7 @@ impl Engine {
         let Some(partition) = find(&mut self.partitions, stream.partition) else { return };
         let Some(lane) = partition.accept(stream, input, now.steady) else { return };
         budget.add_to_inbox(lane, bytes);
+        budget.note_chunk(bytes, now.steady);
         if lane == Lane::Replay {
             activity.replay_heard_at = now.steady;
         }

@@ -91,7 +91,7 @@ impl Reader {
         self.shared.streams.lock().faults()
     }
 
-    /// Delivers about a chunk's worth. Returns whether more is waiting.
+    /// Delivers about a chunk's worth. Returns whether to call again once the engine has room.
     pub fn poll(&mut self, deliver: &mut impl FnMut(StreamId, Input)) -> bool {
         self.outbox.take(deliver)
     }

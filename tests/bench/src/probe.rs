@@ -4,13 +4,13 @@ mod idle;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use s3sink_tests::env::unique;
 use s3sink_tests::servers::{Brokers, Place};
 use s3sink_tests::topic::client_config;
-use s3sink_tests::{Events, KafkaProxy, Producer, Proxy, Record, Sink, Topic, Worker, wait};
+use s3sink_tests::{Events, KafkaProxy, Producer, Proxy, Record, Sink, Topic, Worker};
 use serde_json::json;
 
 use crate::load::register_schema;
@@ -76,9 +76,10 @@ fn distant_brokers(stage: &Stage) -> Result<String> {
     consumer.assign(&partitions)?;
     let (mut started, mut bytes) = (None, 0);
     for _ in 0..EVENTS {
-        let message = consumer.poll(wait::LIMIT).transpose()?;
-        ensure!(message.is_some(), "the plain consumer has stalled");
-        bytes += message.map_or(0, |message| message.payload().map_or(0, <[u8]>::len));
+        // A poll also ends for events other than a record.
+        let message =
+            (0..100).find_map(|_| consumer.poll(Duration::from_secs(1))).context("the plain consumer has stalled")?;
+        bytes += message?.payload().map_or(0, <[u8]>::len);
         started.get_or_insert_with(Instant::now);
     }
     let plain = bytes as f64 / 1e6 / started.map_or(f64::NAN, |at| at.elapsed().as_secs_f64());
@@ -117,8 +118,12 @@ fn schemas(stage: &Stage) -> Result<String> {
             register_schema(&stage.registry, &format!("{}-{number}", topic.name), &schema)
         };
         let ids = (0..schemas).map(register).collect::<Result<Vec<_>>>()?;
-        let record = |id: &u32| Record::raw([&[0][..], &id.to_be_bytes(), &[2; FIELDS]].concat());
-        topic.send(ids.iter().cycle().take(RECORDS).map(record));
+        // Each byte is a small number, and three of them tell the records apart.
+        let record = |(n, id): (usize, &u32)| {
+            let own = [n, n >> 7, n >> 14].map(|bits| bits as u8 & 0x7F);
+            Record::raw([&[0][..], &id.to_be_bytes(), &own, &[2; FIELDS - 3]].concat())
+        };
+        topic.send(ids.iter().cycle().take(RECORDS).enumerate().map(record));
         let spec = json!({"input": stage.registry.input("Avro"), "output": {"format": "Parquet"}, "flush": {"records": RECORDS}});
         anyhow::Ok(drain(&Sink::new(&topic, &stage.bucket()).with(spec), &topic)?.cpu_seconds)
     };

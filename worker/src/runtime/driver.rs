@@ -19,7 +19,7 @@ use super::Worker;
 use super::mailbox::{Mailbox, Message};
 use super::pool::Pool;
 use crate::measure::BusyMeter;
-use crate::memory;
+use crate::memory::{self, Allocator};
 use crate::status::{EngineView, StatusRegistry};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -40,6 +40,9 @@ pub struct Driver {
     engine: Engine,
     started: Instant,
     busy_meter: BusyMeter,
+    allocator: Allocator,
+    /// Above this resident size, little of the limit is left for sudden needs.
+    tight_bytes: usize,
     mailbox: Mailbox,
     messages: Receiver<Message>,
     consumer: GroupConsumer,
@@ -83,6 +86,8 @@ impl Driver {
             engine: Engine::new(settings, seed).with_totals(status.totals()),
             started: Instant::now(),
             busy_meter: BusyMeter::start(),
+            allocator: Allocator::default(),
+            tight_bytes: limits.memory_bytes / 8 * 7,
             pool: Pool::start(limits.threads, &mailbox),
             mailbox,
             messages,
@@ -130,6 +135,9 @@ impl Driver {
                 self.tick(now);
             }
             let unread = [Lane::Main, Lane::Replay].map(|lane| (lane, self.read(lane, now)));
+            if self.engine.expects_large_records() {
+                self.allocator.be_thrifty();
+            }
             let deciding = Instant::now();
             let commands = self.engine.decide(now);
             gather = (deciding.elapsed() * GATHER_FACTOR).min(*GATHER.end());
@@ -193,7 +201,11 @@ impl Driver {
     fn tick(&mut self, now: Time) {
         if let Some(bytes) = memory::resident_bytes() {
             self.engine.apply(Event::Resident(bytes), now);
+            if bytes > self.tight_bytes {
+                self.allocator.be_thrifty();
+            }
         }
+        self.allocator.relax_if_due();
         while self.cleanups.try_join_next().is_some() {}
     }
 

@@ -6,6 +6,7 @@ use std::io;
 use bytes::Bytes;
 
 use super::spool::{Span, SpoolSegment, corrupt};
+use crate::limits::MIB;
 
 #[derive(Default)]
 pub struct Blocks {
@@ -39,7 +40,10 @@ impl Blocks {
     }
 
     pub fn push(&mut self, bytes: Bytes) {
-        if !bytes.is_empty() {
+        if bytes.len() > 2 * MIB {
+            // Each part that is cut from a block would keep all of it in memory.
+            bytes.chunks(MIB).for_each(|piece| self.push(Bytes::copy_from_slice(piece)));
+        } else if !bytes.is_empty() {
             self.waiting_bytes += bytes.len();
             self.memory_bytes += bytes.len();
             self.queue.push_back(Block::Memory(bytes));

@@ -320,9 +320,10 @@ impl Buffer {
         self.footprint.spillable_bytes += object.rows.push(parts, self.config.limits.piece_bytes);
         self.largest_object_bytes = self.largest_object_bytes.max(object.rows.total_bytes() + object.waiting_bytes());
         // Encoding while the next row would still fit keeps a block within the memory that its rows have.
-        if object.rows.total_bytes() + (parts[0].len() * 2).min(object.encode_at / SIZE_MARGIN as usize)
-            >= object.encode_at
-        {
+        let next_row_bytes = (parts[0].len() * 2).min(object.encode_at / SIZE_MARGIN as usize);
+        // Several large rows in one block would all be held once more while it is encoded.
+        let is_large = parts[0].len() >= (object.encode_at / 4).max(2 * self.config.limits.piece_bytes);
+        if is_large || object.rows.total_bytes() + next_row_bytes >= object.encode_at {
             self.encode_block(cursor)?;
         }
         Ok(())

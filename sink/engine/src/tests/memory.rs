@@ -73,3 +73,18 @@ fn a_row_that_is_too_large_for_the_limit_is_reported_after_the_records_before_it
         assert_eq!((world.engine.totals().records_stored, world.engine.totals().dead_letters), (2, 0), "{spec}");
     }
 }
+
+#[test]
+fn room_for_the_copies_of_a_large_record_is_kept_for_a_while() {
+    let mut world = World::new(json!({}), 1, |_| false);
+    let allowed_bytes = |world: &mut World| {
+        world.tell(Event::Resident(0));
+        world.engine.gauges().allowed_bytes
+    };
+    let (at_first, mut chunk) = (allowed_bytes(&mut world), Chunk::with_capacity(3 * MIB));
+    chunk.push(&Record { value: Some(format!("\"{}\"", "x".repeat(3_000_000)).as_bytes()), ..Record::default() });
+    world.notify(Input::Records(chunk));
+    assert_eq!((at_first - allowed_bytes(&mut world)) / MIB, 12);
+    world.wait(MINUTE_MS);
+    assert_eq!(allowed_bytes(&mut world), at_first);
+}

@@ -82,10 +82,17 @@ impl Column {
     /// Takes a boolean as a byte, or bytes with no length.
     #[inline]
     pub fn push(&mut self, value: &[u8], levels: Levels) -> io::Result<()> {
+        if value.len() >= PAGE_BYTES {
+            self.prepare_for_large(value)?;
+        }
         if self.has_lengths {
             self.plain.extend_from_slice(&(value.len() as u32).to_le_bytes());
         }
         self.plain.extend_from_slice(value);
+        // One row can repeat an enum's long symbol many times.
+        if self.dictionary.is_some() && self.plain.len() >= super::STRIDE_BYTES {
+            self.look_up_values();
+        }
         self.push_levels(levels)
     }
 
@@ -158,11 +165,23 @@ impl Column {
         Ok(chunk.build()?)
     }
 
+    /// Sees to it that a large value is copied only once before it is compressed.
+    #[cold]
+    fn prepare_for_large(&mut self, value: &[u8]) -> io::Result<()> {
+        self.look_up_values();
+        if self.indexes.is_empty() && self.pages.is_empty() {
+            self.dictionary = None;
+        } else if self.dictionary.is_some() {
+            self.end_dictionary()?;
+        }
+        self.plain.reserve_exact(value.len() + super::STRIDE_BYTES);
+        Ok(())
+    }
+
     fn look_up_values(&mut self) {
         if let Some(dictionary) = &mut self.dictionary {
             dictionary.look_up(&self.plain, &mut self.indexes);
             self.plain.clear();
-            // A rare large value is not held on to.
             self.plain.shrink_to(super::STRIDE_BYTES);
         }
     }
@@ -174,7 +193,7 @@ impl Column {
         self.bounds.include(&self.descriptor, dictionary.page());
         let num_values = dictionary.len() as u32;
         let page = |buf| Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
-        self.dictionary_page = Some(self.compress(dictionary.page(), page)?);
+        self.dictionary_page = Some(self.compress(dictionary.into_page(), page)?);
         Ok(())
     }
 
@@ -210,7 +229,7 @@ impl Column {
         }
         let encoding = self.take_values(&mut body);
         let num_values = std::mem::take(&mut self.page_values);
-        let page = self.compress(&body, |buf| Page::DataPage {
+        let page = self.compress(body, |buf| Page::DataPage {
             buf,
             num_values,
             encoding,
@@ -224,7 +243,7 @@ impl Column {
     }
 
     fn take_values(&mut self, body: &mut Vec<u8>) -> Encoding {
-        let plain = std::mem::take(&mut self.plain);
+        let mut plain = std::mem::take(&mut self.plain);
         if let Some(dictionary) = &self.dictionary {
             let mut indexes = Rle::new(dictionary.len().max(2) as u32 - 1);
             std::mem::take(&mut self.indexes).into_iter().for_each(|index| indexes.push(index));
@@ -236,28 +255,33 @@ impl Column {
         if self.descriptor.physical_type() == Type::BOOLEAN {
             body.extend(plain.chunks(8).map(|bits| bits.iter().rfold(0, |byte, bit| byte << 1 | bit)));
         } else {
-            body.extend(plain);
+            // The levels join the values, which may be far larger.
+            plain.reserve_exact(body.len());
+            plain.splice(..0, body.iter().copied());
+            *body = plain;
         }
         Encoding::PLAIN
     }
 
     /// A page as it lies in the file, header first.
-    fn compress(&mut self, body: &[u8], page: impl FnOnce(Bytes) -> Page) -> io::Result<Bytes> {
+    fn compress(&mut self, body: Vec<u8>, page: impl FnOnce(Bytes) -> Page) -> io::Result<Bytes> {
         let compressed = exact_bytes(|out| match self.codec {
-            Codec::None => io::Write::write_all(out, body),
-            Codec::Snappy => compression::snappy(body, out),
-            Codec::Zstd { level } => compression::zstd(level, body, out),
+            Codec::None => io::Write::write_all(out, &body),
+            Codec::Snappy => compression::snappy(&body, out),
+            Codec::Zstd { level } => compression::zstd(level, &body, out),
             Codec::Deflate { level } => {
                 out.extend(GZIP_HEADER);
-                compression::deflate(level, body, out)?;
-                compression::push_gzip_end(crc32fast::hash(body), body.len() as u64, out);
+                compression::deflate(level, &body, out)?;
+                compression::push_gzip_end(crc32fast::hash(&body), body.len() as u64, out);
                 Ok(())
             }
         })?;
+        let body_bytes = body.len();
+        drop(body);
         exact_bytes(|out| {
             let mut sink = TrackedWrite::new(out);
             let written =
-                SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(page(compressed), body.len()))?;
+                SerializedPageWriter::new(&mut sink).write_page(CompressedPage::new(page(compressed), body_bytes))?;
             self.uncompressed_bytes += written.uncompressed_size;
             io::Write::flush(&mut sink)
         })

@@ -26,6 +26,10 @@ impl Dictionary {
         &self.page
     }
 
+    pub fn into_page(self) -> Vec<u8> {
+        self.page
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }

@@ -101,6 +101,19 @@ fn columns_come_back_across_pages_and_past_the_end_of_their_dictionaries() {
 }
 
 #[test]
+fn a_value_larger_than_a_page_may_come_anywhere_in_its_column() {
+    let (large, small) = (json!("x".repeat(1 << 20)), json!("y"));
+    for lists in [
+        json!([[large], [small], null]),
+        json!([null, [null, large], [large]]),
+        json!([[small], [small, small, large, small], [small]]),
+    ] {
+        let values: Vec<_> = lists.as_array().unwrap().iter().map(|list| json!({"a": list})).collect();
+        assert!(parquet_rows(object(&rows_of("array<string>", "Snappy", &values), 100)) == values);
+    }
+}
+
+#[test]
 fn statistics_bound_every_value() {
     let bounds = |ddl: &str, values: Value| {
         let values: Vec<_> = values.as_array().unwrap().iter().map(|value| json!({"a": value})).collect();

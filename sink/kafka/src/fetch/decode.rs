@@ -113,7 +113,7 @@ struct Turns {
 impl Turns {
     fn run(mut self, waiting: &Mutex<Receiver<Arc<Backlog>>>, line: &Weak<Sender<Arc<Backlog>>>) {
         let next = || waiting.lock().recv().ok();
-        while let Some(backlog) = next() {
+        while let Some(backlog) = next().filter(|_| self.outbox.wait_for_room()) {
             let piece = backlog.queue.lock().pieces.pop_front();
             let rest = piece.and_then(|piece| self.take_turn(&backlog, piece));
             let mut queue = backlog.queue.lock();
@@ -135,7 +135,10 @@ impl Turns {
         let mut out = ChunkWriter { backlog, outbox, most_records, leader_epoch: None, chunk: Chunk::default() };
         let mut batches = match piece {
             Piece::Batches(batches) => batches,
-            Piece::Notice(notice) => return out.send(notice).ok().and(None),
+            Piece::Notice(notice) => {
+                out.send(notice);
+                return None;
+            }
         };
         let Read { partition, with_headers, .. } = &backlog.read;
         let stats = &self.connection.stats;
@@ -146,7 +149,7 @@ impl Turns {
             && let Ok(Some(batch)) = Batch::first_of(&batches.bytes)
         {
             if batch.leader_epoch() != out.leader_epoch {
-                _ = out.flush();
+                out.flush();
                 out.leader_epoch = batch.leader_epoch();
             }
             let mut sampler = stats.sampler(partition);
@@ -171,9 +174,9 @@ impl Turns {
         stats.note_batches(stored_bytes, payload_bytes);
         self.room.note_inflation(stored_bytes.max(TURN_BYTES / 1_024), inflated_bytes);
 
-        _ = out.flush();
+        out.flush();
         if let Some(failure) = outcome.err().and_then(|halt| failure(&backlog.read, batches.from, halt)) {
-            _ = out.send(failure);
+            out.send(failure);
             // What follows the batch must never be delivered.
             backlog.stop();
         }
@@ -210,26 +213,28 @@ impl ChunkWriter<'_> {
     #[inline]
     fn push(&mut self, record: &Record<'_>) -> Result<(), Halt> {
         if !self.chunk.has_room_for(record) || self.chunk.pushed_records() >= self.most_records {
-            self.flush()?;
+            self.flush();
+            if !self.outbox.wait_for_room() || self.backlog.is_stopped() {
+                return Err(Halt::Stopped);
+            }
             self.chunk = Chunk::with_capacity(CHUNK_BYTES.max(record.size() + Chunk::RECORD_OVERHEAD));
         }
         self.chunk.push(record);
-        // It waits for room now, and not when the next large record has been inflated.
-        if record.size() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+        Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), Halt> {
+    fn flush(&mut self) {
         let mut chunk = std::mem::take(&mut self.chunk);
         chunk.shrink_to_fit();
         chunk.leader_epoch = self.leader_epoch;
-        if chunk.is_empty() { Ok(()) } else { self.send(Input::Records(chunk)) }
+        if !chunk.is_empty() {
+            self.send(Input::Records(chunk));
+        }
     }
 
-    fn send(&self, input: Input) -> Result<(), Halt> {
-        if !self.backlog.is_stopped() && self.outbox.push(self.backlog.read.stream, input) {
-            return Ok(());
+    fn send(&self, input: Input) {
+        if !self.backlog.is_stopped() {
+            self.outbox.push(self.backlog.read.stream, input);
         }
-        self.backlog.stop();
-        Err(Halt::Stopped)
     }
 }

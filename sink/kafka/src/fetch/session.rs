@@ -28,6 +28,8 @@ pub struct Ask {
     pub leader_epoch: i32,
     /// That of the batch before `offset`, by which the broker sees whether its log has diverged from what was read.
     pub last_epoch: Option<i32>,
+    /// It makes the question a new one, so that a response without the partition shows that the trouble is over.
+    pub is_troubled: bool,
 }
 
 pub struct Asked {

@@ -262,6 +262,7 @@ impl Streams {
                     offset: stream.next_offset,
                     leader_epoch: route.epoch,
                     last_epoch: stream.last_epoch,
+                    is_troubled: stream.trouble.is_some(),
                 };
                 partitions.push((partition.clone(), ask));
                 behind += usize::from(stream.is_behind);
@@ -298,15 +299,7 @@ impl Streams {
                 }
                 Some(ResponseError::OffsetOutOfRange) => return stream.end_out_of_range(false, &self.decoder),
                 Some(error) => return stream.on_error(error, &self.connection, &self.decoder),
-                None if (0..ask.offset).contains(&data.diverging_epoch.end_offset) => {
-                    return stream.end_out_of_range(true, &self.decoder);
-                }
-                // Kafka's own consumer sees no cut here either. A replica made from a compacted log may not know the epoch.
-                None if has_diverged => {
-                    tracing::warn!(%partition, epoch = ask.last_epoch, "the leader does not know the epoch last read");
-                    stream.last_epoch = None;
-                    return;
-                }
+                None if has_diverged => return stream.end_out_of_range(true, &self.decoder),
                 None if replica != broker && self.brokers.contains_key(&replica) => {
                     stream.replica = Some((replica, Instant::now()));
                     stream.wake(&self.brokers);

@@ -12,6 +12,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// Begins the framing of Java's producer. Two version numbers follow.
 const SNAPPY_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const SNAPPY_HEADER_BYTES: usize = 16;
+/// Whatever the memory limit, since several threads may each hold one.
+const MAX_SNAPPY_BLOCK_BYTES: usize = 100_000_000;
 /// Enough for the window of zstd's levels up to 19.
 const KEPT_ZSTD_BYTES: usize = 10 * MIB;
 
@@ -125,7 +127,7 @@ impl BufRead for Snappy<'_> {
             }
             let compressed = self.next_block().ok_or(io::ErrorKind::UnexpectedEof)?;
             let length = snap::raw::decompress_len(compressed)?;
-            if length > 22 * compressed.len() {
+            if length > MAX_SNAPPY_BLOCK_BYTES.min(22 * compressed.len()) {
                 return Err(io::Error::other(format!("a block of Snappy claims to have {length} bytes")));
             }
             self.allowance.check(length)?;

@@ -82,8 +82,8 @@ impl Walker {
         let most_bytes = Indivisible::Record.most_bytes(limit.0);
         let mut take = |bytes: &[u8]| {
             let (mut record, headers) = parse(bytes).ok_or_else(malformed)?;
-            let header_count = if with_headers { count_of(headers).ok_or_else(malformed)? } else { 0 };
-            let held_bytes = bytes.len() + header_count * HEADER_GROWTH_BYTES;
+            // Headers count even if they are not wanted, since a replay reads them.
+            let held_bytes = bytes.len() + count_of(headers).ok_or_else(malformed)? * HEADER_GROWTH_BYTES;
             if held_bytes > most_bytes {
                 return Err(Halt::TooLarge(Indivisible::Record, held_bytes));
             }

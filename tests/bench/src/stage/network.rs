@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use s3sink_tests::command::run;
 use s3sink_tests::env::{block_on, lab_var, runtime};
 use s3sink_tests::pki::{Authority, CURRENT, Leaf};
-use s3sink_tests::servers::{Brokers, Place};
+use s3sink_tests::servers::{Brokers, Place, Server};
 use s3sink_tests::{Bucket, KafkaProxy, Proxy, Store};
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
@@ -58,7 +58,14 @@ impl Network {
         ]);
 
         let properties = ["ssl.keystore.type=PEM", &format!("ssl.keystore.location={keys}")];
-        let (brokers, kafka) = Brokers::start_with_proxy(BROKERS, Place::Shared, "SSL", &properties);
+        let (mut brokers, kafka) = Brokers::start_with_proxy(BROKERS, Place::Shared, "SSL", &properties);
+        // The lab's brokers have only Java's quick compiler, with which their TLS would hold up every contender.
+        for broker in &mut brokers.servers {
+            broker.kill();
+            broker.environment.push(("_JAVA_OPTIONS".into(), "-XX:TieredStopAtLevel=4".into()));
+            broker.start();
+        }
+        brokers.servers.iter_mut().for_each(Server::wait_ready);
         let store = Proxy::start(&Bucket::existing(store, ""));
         let (listener, mut tls) = (block_on(TcpListener::bind((host, 0)))?, JoinSet::new());
         let store_endpoint = format!("https://{}", listener.local_addr()?);

@@ -74,16 +74,16 @@ fn one_batch_of(traces: usize) {
     assert_fits(128, "one zstd batch", &topic);
 }
 
-/// Twelve records of noise of this size.
-fn large_records(bytes: usize, is_json: bool) -> Topic {
+/// Records of noise of this size.
+fn large_records(count: usize, bytes: usize, is_json: bool) -> Topic {
     let (topic, text) = (Topic::create("large", 3), noise(&mut fastrand::Rng::with_seed(5), bytes));
     let record = Record::with_fields(format!(r#""noise":"{text}{}"#, if is_json { "\"" } else { "" }));
-    topic.send(repeat_n(record, 12));
+    topic.send(repeat_n(record, count));
     topic
 }
 
 /// The outputs for which a record is held most often: a title, a spec, and whether the records are JSON.
-fn costly_outputs() -> [(&'static str, Value, bool); 3] {
+fn costly_outputs(letters: &Topic) -> [(&'static str, Value, bool); 3] {
     let columns = json!([{"name": "n", "type": "bigint"}, {"name": "noise", "type": "string"}]);
     [
         ("Parquet", json!({"output": {"format": "Parquet", "columns": columns}}), true),
@@ -92,12 +92,12 @@ fn costly_outputs() -> [(&'static str, Value, bool); 3] {
             json!({"input": {"value": {"format": "Bytes"}}, "output": {"envelope": {}, "compression": "Gzip"}}),
             true,
         ),
-        ("dead letters", json!({"errors": {"onBadRecord": "DeadLetter"}}), false),
+        ("dead letters", json!({"errors": {"onBadRecord": "DeadLetter", "deadLetterTopic": letters.name}}), false),
     ]
 }
 
 fn too_large_until_resized((output, spec, is_json): (&str, Value, bool)) {
-    let topic = large_records(15_000_000, is_json);
+    let topic = large_records(12, 15_000_000, is_json);
     let (trial, _proxy) = start(128, &topic, spec);
     let message = trial.wait_problem("MemoryTooSmall");
     assert!(message.contains("14.3 MiB at offset 0") && message.contains("it needs 192Mi"), "{message}");
@@ -105,9 +105,11 @@ fn too_large_until_resized((output, spec, is_json): (&str, Value, bool)) {
 }
 
 fn largest_that_is_taken((output, spec, is_json): (&str, Value, bool)) {
-    let topic = large_records((8 << 20) - 100, is_json);
-    let (trial, _proxy) = start(128, &topic, spec);
-    trial.drain(&format!("records of 8 MiB to {output}"), &topic);
+    for (limit_mib, record_mib) in [(128, 8), (208, 16), (256, 16)] {
+        let topic = large_records(36, (record_mib << 20) - 100, is_json);
+        let (trial, _proxy) = start(limit_mib, &topic, spec.clone());
+        trial.drain(&format!("records of {record_mib} MiB to {output}"), &topic);
+    }
 }
 
 fn noise_and_then_traces(traces: usize) {
@@ -154,7 +156,7 @@ fn millions_of_tiny_records() {
 
 #[test]
 fn a_limit_that_is_too_small_for_a_record_names_one_that_is_enough() {
-    let [parquet, ..] = costly_outputs();
+    let [parquet, ..] = costly_outputs(&Topic::create("letters", 1));
     too_large_until_resized(parquet);
 }
 
@@ -200,7 +202,8 @@ mod full_size {
     #[test]
     #[ignore = "run by make stress"]
     fn the_largest_records_for_a_limit() {
-        costly_outputs().into_iter().for_each(largest_that_is_taken);
-        costly_outputs().into_iter().for_each(too_large_until_resized);
+        let letters = Topic::create("letters", 1);
+        costly_outputs(&letters).into_iter().for_each(largest_that_is_taken);
+        costly_outputs(&letters).into_iter().for_each(too_large_until_resized);
     }
 }

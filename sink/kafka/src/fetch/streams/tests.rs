@@ -115,12 +115,22 @@ async fn a_follower_that_falls_out_of_sync_is_left() {
 }
 
 #[tokio::test]
-async fn an_epoch_that_the_leader_does_not_know_is_a_cut_only_if_the_one_before_it_ends_too_early() {
-    for (end_offset, is_cut) in [(4, true), (5, false), (8, false)] {
+async fn an_epoch_that_the_leader_does_not_know_is_a_cut_however_far_the_one_before_it_goes() {
+    for end_offset in [4, 5, 8] {
         let mut streams = streams().await;
         let earlier = EpochEndOffset::default().with_epoch(2).with_end_offset(end_offset);
         let ask = streams.answer(1, PartitionData::default().with_diverging_epoch(earlier), 9).await;
-        assert_eq!((ask.last_epoch, streams.only().has_ended), (Some(3), is_cut));
-        assert!(is_cut || streams.wanted(1).partitions[0].1.last_epoch.is_none());
+        assert_eq!((ask.last_epoch, streams.only().has_ended), (Some(3), true));
     }
+}
+
+#[tokio::test]
+async fn an_idle_partition_is_asked_for_anew_after_its_leader_was_unknown() {
+    let mut streams = streams().await;
+    let before = streams.answer(1, PartitionData::default(), 5).await;
+    let mut leaderless = metadata(&[1, 2]);
+    leaderless.topics[0].partitions[0].leader_id = (-1).into();
+    streams.on_metadata(&leaderless);
+    streams.on_metadata(&metadata(&[1, 2]));
+    assert_ne!(streams.wanted(1).partitions[0].1, before);
 }
