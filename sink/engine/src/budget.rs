@@ -16,7 +16,7 @@ pub(crate) use self::pace::Backlog;
 use self::pace::Pace;
 pub(crate) use self::permit::Permit;
 use self::permit::Permits;
-use crate::buffer::Task;
+use crate::buffer::{Job, Task};
 use crate::limits::Limits;
 use crate::message::{KafkaRequest, Lane, Request, StoreRequest};
 use crate::time::Instant;
@@ -38,6 +38,7 @@ pub(crate) struct Budget {
     pub store_requests: Permits,
     pub upload_memory: Permits,
     jobs: Permits,
+    large_jobs: Permits,
     replay_lead: Permits,
     /// That of the replays that are running.
     replay_isolation: Isolation,
@@ -47,7 +48,7 @@ pub(crate) struct Budget {
     pub allowed_bytes: usize,
     /// Records that are read but not yet in a batch, for each lane.
     inbox_bytes: [usize; 2],
-    /// The largest recent record that is far larger than a chunk, and until when another is expected.
+    /// The largest of the recent large chunks and rows, and until when another is expected.
     large_record: Option<(usize, Instant)>,
     /// More than one while records pile up for fewer partitions than there are threads.
     pub threads_per_job: usize,
@@ -65,7 +66,7 @@ pub(crate) struct Budget {
 /// What a request takes for as long as it is out.
 pub(crate) struct Charge {
     upload_bytes: usize,
-    _permits: [Permit; 3],
+    _permits: [Permit; 4],
 }
 
 pub(crate) struct ReplayPermit {
@@ -96,6 +97,7 @@ impl Budget {
             upload_memory: Permits::new(limits.upload_bytes),
             // Two for each thread, so that none waits for the engine between jobs.
             jobs: Permits::new(2 * limits.threads),
+            large_jobs: Permits::new(limits.large_jobs),
             replay_lead: Permits::new(1),
             replay_isolation: Isolation::default(),
             batch_bytes: 0,
@@ -123,8 +125,9 @@ impl Budget {
         self.allowed_bytes = left_bytes.min(planned_bytes).max(self.limits.buffer_bytes / 4);
     }
 
-    pub fn note_chunk(&mut self, bytes: usize, now: Instant) {
-        if bytes >= 2 * self.limits.piece_bytes {
+    /// Of a chunk or a row.
+    pub fn note_size(&mut self, bytes: usize, now: Instant) {
+        if bytes >= self.limits.large_bytes {
             let largest_bytes = self.large_record.map_or(bytes, |(earlier_bytes, _)| earlier_bytes.max(bytes));
             self.large_record = Some((largest_bytes, now + LARGE_RECORD_REMEMBERED));
         }
@@ -151,6 +154,17 @@ impl Budget {
 
     pub fn has_free_thread(&self) -> bool {
         self.jobs.free() > 0
+    }
+
+    /// Whether a job may begin with a chunk of this size.
+    pub fn may_collect(&self, chunk_bytes: usize) -> bool {
+        self.has_free_thread() && (self.large_jobs.free() > 0 || !self.is_large_job(chunk_bytes))
+    }
+
+    /// Any record may give a large row. Once rows are as large as the inbox, that is too costly to leave to chance.
+    fn is_large_job(&self, chunk_bytes: usize) -> bool {
+        chunk_bytes >= self.limits.large_bytes
+            || self.large_record.is_some_and(|(bytes, _)| bytes >= self.limits.inbox_bytes)
     }
 
     /// The share in use of whatever is scarcest now: threads, upload memory or store requests.
@@ -249,8 +263,14 @@ impl Budget {
             }
             Request::Store(_) => (0, 0, 1),
         };
-        let permits =
-            [self.jobs.take(jobs), self.upload_memory.take(upload_bytes), self.store_requests.take(store_requests)];
+        let is_large = matches!(request, Request::Work(Job { task: Task::Collect { chunks, .. }, .. }, _)
+            if chunks.front().is_some_and(|chunk| self.is_large_job(chunk.memory_bytes())));
+        let permits = [
+            self.jobs.take(jobs),
+            self.large_jobs.take(is_large.into()),
+            self.upload_memory.take(upload_bytes),
+            self.store_requests.take(store_requests),
+        ];
         Charge { upload_bytes, _permits: permits }
     }
 

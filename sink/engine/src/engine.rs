@@ -201,7 +201,7 @@ impl Engine {
         let Some(partition) = find(&mut self.partitions, stream.partition) else { return };
         let Some(lane) = partition.accept(stream, input, now.steady) else { return };
         budget.add_to_inbox(lane, bytes);
-        budget.note_chunk(bytes, now.steady);
+        budget.note_size(bytes, now.steady);
         if lane == Lane::Replay {
             activity.replay_heard_at = now.steady;
         }

@@ -20,6 +20,8 @@ const PARTS_PER_OBJECT: u64 = 9_000;
 const THREAD_BYTES: usize = 12 * MIB;
 /// Beyond the first. A codec may need as much as 128 MiB.
 const MEMORY_PER_INFLATING_THREAD: usize = 1_024 * MIB;
+/// A job may hold three copies of a row of 32 MiB.
+const MEMORY_PER_LARGE_JOB: usize = 256 * MIB;
 /// A request and its connection take about a twentieth of this, out of the process's own share.
 const MEMORY_PER_REQUEST: usize = 2 * MIB;
 /// Well below the usual limit of 1,024 open files.
@@ -44,6 +46,10 @@ pub struct Limits {
     pub block_bytes: usize,
     /// The records given to one job, and the size of one run of raw rows.
     pub piece_bytes: usize,
+    /// From this size on, a chunk or a row is large: its copies call for room of their own.
+    pub large_bytes: usize,
+    /// Jobs that may work on large records at once.
+    pub large_jobs: usize,
     /// The largest row that is taken.
     pub row_bytes: usize,
     pub threads: usize,
@@ -87,6 +93,8 @@ impl Limits {
             part_bytes: part_bytes.min(upload_bytes).min(share).max(MIN_PART_BYTES),
             block_bytes: share,
             piece_bytes: MIB,
+            large_bytes: 2 * MIB,
+            large_jobs: (memory_bytes / MEMORY_PER_LARGE_JOB).max(1),
             row_bytes: Indivisible::Row.most_bytes(memory_bytes),
             threads,
             inflating_threads: threads.div_ceil(2).min(1 + memory_bytes / MEMORY_PER_INFLATING_THREAD),

@@ -76,20 +76,21 @@ impl PartitionReader {
             return false;
         }
         self.feed.start(context);
-        self.feed.has_records() && context.budget.has_free_thread()
+        self.feed.next_chunk().is_some_and(|chunk| context.budget.may_collect(chunk.memory_bytes()))
     }
 
     /// Hands records to a job, if the open batch can take them.
     pub fn collect(&mut self, context: &mut Context) {
         if let Some(batch) = self.open.as_mut().filter(|batch| !batch.is_in_job && batch.closing.is_none()) {
-            let (chunks, threads) = (self.feed.lend(context.budget.limits.piece_bytes), context.budget.threads_per_job);
+            let (chunks, threads) = (self.feed.lend(&context.budget.limits), context.budget.threads_per_job);
             batch.start_job(Task::Collect { chunks, from: self.feed.position(), threads }, context);
         }
     }
 
     /// Returns the restart if the next record cannot be taken.
     pub fn on_collected(&mut self, collected: Collected, context: &mut Context) -> Option<Restart> {
-        let Collected { position, rest, halt, forward } = collected;
+        let Collected { position, rest, halt, forward, largest_row_bytes } = collected;
+        context.budget.note_size(largest_row_bytes, context.now.steady);
         self.feed.take_back(position, rest);
         let batch = self.open.as_mut()?;
         if let Some(letters) = forward {

@@ -13,6 +13,8 @@ use bytes::Bytes;
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::Compression;
 
+use crate::file_type::BLOCK_BYTES;
+
 /// Deflate, no name, no time, an unknown system.
 pub const GZIP_HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF];
 /// An empty block marked final.
@@ -145,6 +147,12 @@ pub fn zstd(level: i32, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
     cursor.set_position(end);
     ZSTD.with_borrow_mut(|compressor| {
         compressor.set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(level))?;
+        // The tables grow with the window, and for a large record they would take tens of megabytes. Level 1 has a smaller one.
+        compressor.set_parameter(zstd::zstd_safe::CParameter::WindowLog(if level > 1 {
+            BLOCK_BYTES.ilog2()
+        } else {
+            0
+        }))?;
         compressor.compress_to_buffer(input, &mut cursor).map(drop)
     })
 }

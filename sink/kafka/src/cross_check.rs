@@ -91,7 +91,14 @@ impl CrossCheckReader {
             for message in messages.iter().filter(is_own) {
                 if message.is_record() {
                     headers.clear();
-                    message.copy_headers(&mut headers);
+                    if read.with_headers && !message.copy_headers(&mut headers) {
+                        let message = format!(
+                            "the record at offset {} of {partition} has more headers than the 100,000 that verify --deep can read; \
+                             run verify without --deep",
+                            message.offset()
+                        );
+                        return deliver(Input::Failed(Fault::new(Reason::KafkaError, message)));
+                    }
                     chunk.push(&Record { headers: headers.headers(), ..message.record() });
                     read.from = message.offset().next();
                 }

@@ -103,6 +103,15 @@ fn a_store_that_cannot_be_read_is_neither_a_pass_nor_a_finding() {
 }
 
 #[test]
+fn headers_that_cannot_be_read_again_are_neither_a_pass_nor_a_finding() {
+    let (topic, sink) = fixture("headers", 1, json!({"output": {"envelope": {}}}));
+    topic.send([(0..100_001).fold(Record::numbered(), |record, _| record.header("h", None))]);
+    let _worker = Worker::start(&sink);
+    sink.group().wait_committed(&topic, &[1]);
+    assert_verdict(&sink, DEEP, 2, &["offset 0", "more headers"]);
+}
+
+#[test]
 fn where_each_ledger_began_is_told_with_what_it_passed_over() {
     let (topic, sink) = fixture("began", 2, json!({"kafka": {"start": {"from": "Latest"}}}));
     topic.send(vec![Record::numbered().partition(0).left_out(); 7]);

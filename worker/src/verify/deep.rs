@@ -74,6 +74,7 @@ impl Comparer {
             self.settings.replay_config(layout.clone()).map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
         let present: Vec<_> = (0..entry.objects.len()).filter(|&index| checked.has_object(index)).collect();
         let plan = ReplayPlan::new(entry.clone(), &present);
+        let with_headers = config.format.reads_headers() || !entry.dead_letters.is_empty();
         let mut buffer = Buffer::new(config, partition.clone(), "".into(), entry.clock_ms, Some(plan));
 
         self.read(
@@ -85,7 +86,7 @@ impl Comparer {
                 from: entry.start,
                 last_epoch: None,
                 isolation: layout.isolation,
-                with_headers: true,
+                with_headers,
             },
             entry.end,
             &mut buffer,

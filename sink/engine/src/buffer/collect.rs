@@ -40,6 +40,7 @@ pub struct Collected {
     pub rest: VecDeque<Chunk>,
     pub halt: Option<Halt>,
     pub forward: Option<DeadLetters>,
+    pub largest_row_bytes: usize,
 }
 
 pub enum Halt {
@@ -67,6 +68,7 @@ struct Cursor {
     forward: Option<DeadLetters>,
     /// How many pieces of a block may be compressed at once.
     threads: usize,
+    largest_row_bytes: usize,
 }
 
 impl Buffer {
@@ -76,7 +78,8 @@ impl Buffer {
             None => self.config.listed(&self.partition).collect(),
         };
         let threads = if self.objects.len() <= MOST_OBJECTS_FOR_THREADS { threads } else { 1 };
-        let mut cursor = Cursor { last_object: 0, full: None, position: from, listed, forward: None, threads };
+        let mut cursor =
+            Cursor { last_object: 0, full: None, position: from, listed, forward: None, threads, largest_row_bytes: 0 };
         let halt = catch_unwind(AssertUnwindSafe(|| self.take_all(&mut chunks, &mut cursor))).unwrap_or_else(|_| {
             let message = format!(
                 "the record at offset {} of {} set off a bug; please report it with the worker's log, \
@@ -85,7 +88,8 @@ impl Buffer {
             );
             Err(Fault::new(Reason::EncodingFailed, message))
         })?;
-        Ok(Collected { position: cursor.position, rest: chunks, halt, forward: cursor.forward })
+        let Cursor { position, forward, largest_row_bytes, .. } = cursor;
+        Ok(Collected { position, rest: chunks, halt, forward, largest_row_bytes })
     }
 
     fn take_all(&mut self, chunks: &mut VecDeque<Chunk>, cursor: &mut Cursor) -> Result<Option<Halt>, Fault> {
@@ -112,7 +116,7 @@ impl Buffer {
                     halt = Some(Halt::Full(reason));
                     break;
                 }
-                has_room = self.footprint.total() < most_bytes;
+                has_room = self.footprint.total() < most_bytes && cursor.largest_row_bytes < config.limits.large_bytes;
                 if !has_room {
                     break;
                 }
@@ -209,7 +213,8 @@ impl Buffer {
 
     /// A replay has to finish what was declared, whatever memory the worker that declared it had.
     #[inline]
-    fn refuse_row(&self, bytes: usize, cursor: &Cursor) -> Option<Halt> {
+    fn refuse_row(&self, bytes: usize, cursor: &mut Cursor) -> Option<Halt> {
+        cursor.largest_row_bytes = cursor.largest_row_bytes.max(bytes);
         (bytes > self.config.limits.row_bytes && self.plan.is_none())
             .then(|| Halt::TooLarge(Indivisible::Row.refusal(bytes, &self.partition, cursor.position)))
     }
@@ -322,7 +327,7 @@ impl Buffer {
         // Encoding while the next row would still fit keeps a block within the memory that its rows have.
         let next_row_bytes = (parts[0].len() * 2).min(object.encode_at / SIZE_MARGIN as usize);
         // Several large rows in one block would all be held once more while it is encoded.
-        let is_large = parts[0].len() >= (object.encode_at / 4).max(2 * self.config.limits.piece_bytes);
+        let is_large = parts[0].len() >= (object.encode_at / 4).max(self.config.limits.large_bytes);
         if is_large || object.rows.total_bytes() + next_row_bytes >= object.encode_at {
             self.encode_block(cursor)?;
         }

@@ -34,9 +34,8 @@ impl Indivisible {
             Self::Row => "a record that is written as",
         };
         let message = format!(
-            "{partition} has {what} {:.1} MiB at offset {offset}, which is too large for the worker's memory limit; \
-             it needs {needed_mib}Mi, so set sizing.minMemory to at least that",
-            bytes as f64 / MIB as f64
+            "{partition} has {what} {bytes} bytes at offset {offset}, which is too large for the worker's memory limit; \
+             it needs {needed_mib}Mi, so set sizing.minMemory to at least that"
         );
         Fault::new(Reason::MemoryTooSmall, message)
     }

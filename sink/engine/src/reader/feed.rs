@@ -6,6 +6,7 @@ use s3sink_format::record::Chunk;
 use s3sink_ledger::{Fault, Offset};
 
 use crate::context::Context;
+use crate::limits::Limits;
 use crate::message::{Command, Input, Lane, Read, StreamId};
 use crate::time::Instant;
 
@@ -125,12 +126,16 @@ impl Feed {
         Some(notice)
     }
 
-    /// Lends about `most_bytes` of records to a job. They have one leader epoch, which so holds wherever the job ends.
-    pub fn lend(&mut self, most_bytes: usize) -> VecDeque<Chunk> {
+    /// Lends a job about a piece of records, or one large chunk. They have one leader epoch, which so holds wherever the job ends.
+    pub fn lend(&mut self, limits: &Limits) -> VecDeque<Chunk> {
         let arrived_at = self.oldest_arrival().unwrap_or_default();
         let (mut chunks, mut bytes) = (VecDeque::new(), 0);
         let leader_epoch = self.next_chunk().and_then(|chunk| chunk.leader_epoch);
-        while bytes < most_bytes && self.next_chunk().is_some_and(|chunk| chunk.leader_epoch == leader_epoch) {
+        let may_follow =
+            |chunk: &Chunk| chunk.leader_epoch == leader_epoch && chunk.memory_bytes() < limits.large_bytes;
+        while bytes < limits.piece_bytes
+            && self.next_chunk().is_some_and(|chunk| chunks.is_empty() || may_follow(chunk))
+        {
             if let Some(Input::Records(chunk)) = self.pop() {
                 bytes += chunk.memory_bytes();
                 chunks.push_back(chunk);
@@ -149,7 +154,7 @@ impl Feed {
         }
     }
 
-    fn next_chunk(&self) -> Option<&Chunk> {
+    pub fn next_chunk(&self) -> Option<&Chunk> {
         if let Some((Input::Records(chunk), _)) = self.inbox.front() { Some(chunk) } else { None }
     }
 

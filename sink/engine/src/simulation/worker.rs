@@ -75,6 +75,8 @@ fn draw_limits(random: &mut Rng) -> Limits {
         part_bytes: random.usize(300..800),
         block_bytes: random.usize(200..1_000),
         piece_bytes: random.usize(150..500),
+        large_bytes: pick(random, &[1_000, 1 << 20, 1 << 20]),
+        large_jobs: 1,
         row_bytes: usize::MAX,
         threads: random.usize(1..=2),
         inflating_threads: 1,

@@ -75,6 +75,19 @@ fn a_row_that_is_too_large_for_the_limit_is_reported_after_the_records_before_it
 }
 
 #[test]
+fn one_job_at_a_time_works_on_a_large_record() {
+    let mut world = World::new(json!({}), 2, |_| false);
+    let value = format!("\"{}\"", "x".repeat(2 * MIB));
+    for (stream, _) in world.streams.values() {
+        let mut chunk = Chunk::default();
+        chunk.push(&Record { value: Some(value.as_bytes()), ..Record::default() });
+        world.engine.apply(Event::Input(*stream, Input::Records(chunk)), world.now);
+    }
+    let is_job = |command: &Command| matches!(command, Command::Request(_, Request::Work(..)));
+    assert_eq!(world.engine.decide(world.now).into_iter().filter(is_job).count(), 1);
+}
+
+#[test]
 fn room_for_the_copies_of_a_large_record_is_kept_for_a_while() {
     let mut world = World::new(json!({}), 1, |_| false);
     let allowed_bytes = |world: &mut World| {

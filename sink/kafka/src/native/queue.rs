@@ -132,14 +132,16 @@ impl Message {
         }
     }
 
-    pub fn copy_headers(&self, list: &mut HeaderList) {
+    /// Returns whether librdkafka could read them, which it cannot if there are over 100,000.
+    pub fn copy_headers(&self, list: &mut HeaderList) -> bool {
         const OK: rd_kafka_resp_err_t = rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
         let mut headers = ptr::null_mut();
         let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
         // SAFETY: the headers belong to the message, and each is read only after librdkafka has said that it exists.
         unsafe {
-            if rd_kafka_message_headers(self.0.as_ptr(), &mut headers) != OK {
-                return;
+            let code = rd_kafka_message_headers(self.0.as_ptr(), &mut headers);
+            if code != OK {
+                return code == rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__NOENT;
             }
             let mut index = 0;
             while rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut length) == OK {
@@ -147,6 +149,7 @@ impl Message {
                 index += 1;
             }
         }
+        true
     }
 }
 

@@ -86,7 +86,11 @@ fn large_records(count: usize, bytes: usize, is_json: bool) -> Topic {
 fn costly_outputs(letters: &Topic) -> [(&'static str, Value, bool); 3] {
     let columns = json!([{"name": "n", "type": "bigint"}, {"name": "noise", "type": "string"}]);
     [
-        ("Parquet", json!({"output": {"format": "Parquet", "columns": columns}}), true),
+        (
+            "Parquet",
+            json!({"output": {"format": "Parquet", "columns": columns, "compression": "Zstd", "compressionLevel": 12}}),
+            true,
+        ),
         (
             "envelopes",
             json!({"input": {"value": {"format": "Bytes"}}, "output": {"envelope": {}, "compression": "Gzip"}}),
@@ -100,7 +104,7 @@ fn too_large_until_resized((output, spec, is_json): (&str, Value, bool)) {
     let topic = large_records(12, 15_000_000, is_json);
     let (trial, _proxy) = start(128, &topic, spec);
     let message = trial.wait_problem("MemoryTooSmall");
-    assert!(message.contains("14.3 MiB at offset 0") && message.contains("it needs 192Mi"), "{message}");
+    assert!(message.contains("bytes at offset 0") && message.contains("it needs 192Mi"), "{message}");
     trial.resize(192).drain(&format!("records of 15 MB to {output}"), &topic);
 }
 
@@ -121,6 +125,20 @@ fn noise_and_then_traces(traces: usize) {
     let ratio = traces * 680 * 44 / (log_bytes(&lab_broker(), &topic) - noise_bytes);
     assert!(ratio >= 1_000, "the traces inflate {ratio}-fold");
     assert_fits(128, &format!("noise, and then traces that inflate {ratio}-fold"), &topic);
+}
+
+/// Each control character takes six bytes in JSON.
+fn records_that_grow(limit_mib: u64, bytes: usize, output: Value) {
+    let topic = Topic::create("growing", 4);
+    topic.send((0..16).map(|number| Record::raw(format!("{number}{}", "\x01".repeat(bytes)))));
+    let title = format!("records of {bytes} bytes that grow sixfold, to {output}");
+    let (trial, _proxy) = start(limit_mib, &topic, json!({"input": {"value": {"format": "String"}}, "output": output}));
+    trial.drain(&title, &topic);
+}
+
+#[test]
+fn some_records_that_grow_when_they_are_written() {
+    records_that_grow(237, 5_500_000, json!({}));
 }
 
 #[test]
@@ -197,6 +215,16 @@ mod full_size {
     #[ignore = "run by make stress"]
     fn a_batch_that_inflates_to_a_gigabyte() {
         one_batch_of(132_000);
+    }
+
+    #[test]
+    #[ignore = "run by make stress"]
+    fn the_largest_rows_for_a_limit() {
+        for output in [json!({}), json!({"compression": "Zstd", "compressionLevel": 12})] {
+            for (limit_mib, bytes) in [(128, 2_300_000), (192, 2_000_000), (237, 5_500_000)] {
+                records_that_grow(limit_mib, bytes, output.clone());
+            }
+        }
     }
 
     #[test]
