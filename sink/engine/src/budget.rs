@@ -127,9 +127,10 @@ impl Budget {
 
     /// Of a chunk or a row.
     pub fn note_size(&mut self, bytes: usize, now: Instant) {
-        if bytes >= self.limits.large_bytes {
-            let largest_bytes = self.large_record.map_or(bytes, |(earlier_bytes, _)| earlier_bytes.max(bytes));
-            self.large_record = Some((largest_bytes, now + LARGE_RECORD_REMEMBERED));
+        let earlier_bytes = self.large_record.map_or(0, |(bytes, _)| bytes);
+        // Far smaller ones must not keep a rare giant in mind for ever.
+        if bytes >= self.limits.large_bytes.max(earlier_bytes / 2) {
+            self.large_record = Some((earlier_bytes.max(bytes), now + LARGE_RECORD_REMEMBERED));
         }
     }
 
@@ -171,6 +172,7 @@ impl Budget {
     pub fn utilisation(&self) -> f64 {
         let shares = [
             (self.jobs.used(), self.limits.threads),
+            (self.large_jobs.used(), self.limits.large_jobs),
             (self.upload_memory.used(), self.limits.upload_bytes),
             (self.store_requests.used(), self.limits.store_requests),
         ];

@@ -39,13 +39,21 @@ pub struct Engine {
     partitions: Vec<Partition>,
     /// Where the next round of decisions begins, so that no partition always asks the budget last.
     first: usize,
+    /// The same for collecting. It moves on even while `first` stays with a partition that waits to upload.
+    first_to_collect: usize,
 }
 
 impl Engine {
     /// `seed` must differ between workers: tokens come from it.
     pub fn new(settings: Settings, seed: u64) -> Self {
         let first_start = FirstStart::new(&settings);
-        Self { context: Context::new(settings, seed), first_start, partitions: Vec::new(), first: 0 }
+        Self {
+            context: Context::new(settings, seed),
+            first_start,
+            partitions: Vec::new(),
+            first: 0,
+            first_to_collect: 0,
+        }
     }
 
     /// Counts on from where an earlier engine of this process stopped.
@@ -103,15 +111,16 @@ impl Engine {
 
         // What frees memory goes before what takes it.
         let count = self.partitions.len();
-        let order = (self.first..count).chain(0..self.first.min(count));
+        let from = |first: usize| (first..count).chain(0..first.min(count));
         let mut first_queued = None;
-        for index in order.clone() {
+        for index in from(self.first) {
             self.partitions[index].advance(context);
             first_queued = first_queued.or(context.budget.is_upload_queued.then_some(index));
         }
-        for index in order {
+        for index in from(self.first_to_collect) {
             self.partitions[index].collect(context);
         }
+        self.first_to_collect = (self.first_to_collect + 1) % count.max(1);
         self.first = first_queued.unwrap_or((self.first + 1) % count.max(1));
 
         self.partitions.retain(|partition| !partition.is_released());

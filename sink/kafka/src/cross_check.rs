@@ -93,7 +93,7 @@ impl CrossCheckReader {
                     headers.clear();
                     if read.with_headers && !message.copy_headers(&mut headers) {
                         let message = format!(
-                            "the record at offset {} of {partition} has more headers than the 100,000 that verify --deep can read; \
+                            "the record at offset {} of {partition} has headers that verify --deep cannot read, as when there are over 100,000; \
                              run verify without --deep",
                             message.offset()
                         );

@@ -9,6 +9,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use s3sink_tests::env::unique;
 use s3sink_tests::servers::{Brokers, Place};
+use s3sink_tests::status::Totals;
 use s3sink_tests::topic::client_config;
 use s3sink_tests::{Events, KafkaProxy, Producer, Proxy, Record, Sink, Topic, Worker};
 use serde_json::json;
@@ -30,6 +31,8 @@ pub const ALL: [(&str, Probe); 5] = [
 
 /// About 300 MB.
 const EVENTS: usize = 660_000;
+const POLL_PAUSE: Duration = Duration::from_millis(50);
+const MOST_POLLS: usize = 6_000;
 
 /// From the worker's first record to its last object.
 struct Drain {
@@ -41,10 +44,16 @@ struct Drain {
 /// The sink must close its batches by the count of records.
 fn drain(sink: &Sink, topic: &Topic) -> Result<Drain> {
     let worker = Worker::start(&sink.with(json!({"kafka": {"config": null}, "flush": {"interval": "1h"}})));
-    worker.wait("a record to be read", |status| status.totals.records_read > 0);
-    let (started, cpu_before, read_before) =
-        (Instant::now(), cpu_seconds(worker.pid())?, worker.status().totals.bytes_read);
-    let totals = worker.wait("every record", |status| status.totals.records_stored == topic.sent() as u64).totals;
+    let wait_totals = |holds: &dyn Fn(&Totals) -> bool| {
+        let look = |_| {
+            std::thread::sleep(POLL_PAUSE);
+            Some(worker.status().totals).filter(holds)
+        };
+        (0..MOST_POLLS).find_map(look).context("the worker does not finish")
+    };
+    let read_before = wait_totals(&|totals| totals.records_read > 0)?.bytes_read;
+    let (started, cpu_before) = (Instant::now(), cpu_seconds(worker.pid())?);
+    let totals = wait_totals(&|totals| totals.records_stored == topic.sent() as u64)?;
     let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(worker.pid())?);
     let megabytes_per_second = (totals.bytes_read - read_before) as f64 / 1e6 / seconds;
     Ok(Drain { megabytes_per_second, cpu_seconds, busy_cores: (cpu_seconds - cpu_before) / seconds })
@@ -110,7 +119,7 @@ fn hot_partition(stage: &Stage) -> Result<String> {
 fn schemas(stage: &Stage) -> Result<String> {
     const RECORDS: usize = 30_000;
     const FIELDS: usize = 30;
-    let cpu_seconds = |schemas: usize| {
+    let cpu_seconds = |schemas: usize, format: &str| {
         let topic = Topic::create("schemas", 1);
         let register = |number| {
             let fields = (0..FIELDS).map(|field| json!({"name": format!("field_{number}_{field}"), "type": "int"}));
@@ -124,11 +133,15 @@ fn schemas(stage: &Stage) -> Result<String> {
             Record::raw([&[0][..], &id.to_be_bytes(), &own, &[2; FIELDS - 3]].concat())
         };
         topic.send(ids.iter().cycle().take(RECORDS).enumerate().map(record));
-        let spec = json!({"input": stage.registry.input("Avro"), "output": {"format": "Parquet"}, "flush": {"records": RECORDS}});
+        let spec =
+            json!({"input": stage.registry.input("Avro"), "output": {"format": format}, "flush": {"records": RECORDS}});
         anyhow::Ok(drain(&Sink::new(&topic, &stage.bucket()).with(spec), &topic)?.cpu_seconds)
     };
-    let (few, many) = (cpu_seconds(10)?, cpu_seconds(100)?);
+    let both = |format| anyhow::Ok(format!("{:.2} and {:.2}", cpu_seconds(10, format)?, cpu_seconds(100, format)?));
     Ok(format!(
-        "30,000 Avro records to Parquet take {few:.2} CPU-s over 10 interleaved schemas, and {many:.2} over 100."
+        "30,000 Avro records over 10 and over 100 interleaved schemas take {} CPU-s to JSON, the worker's start included. \
+         To Parquet, which is an object for each schema, they take {}.",
+        both("Json")?,
+        both("Parquet")?
     ))
 }

@@ -24,7 +24,12 @@ pub fn schedule(workloads: &[Workload], runs: usize, takes_part: impl Fn(Contend
     for round in 0..runs {
         for workload in workloads {
             let builds = workload.contenders.iter().filter(|&&build| !build.is_peer() && takes_part(build));
-            slots.extend(builds.map(|&contender| Slot { workload, contender, runs: 1, adds: round > 0 }));
+            // They take turns at going first.
+            let mut builds = Vec::from_iter(builds);
+            if round % 2 == 1 {
+                builds.reverse();
+            }
+            slots.extend(builds.into_iter().map(|&contender| Slot { workload, contender, runs: 1, adds: round > 0 }));
         }
         slots.extend(peers.by_ref().take(peers_per_gap));
     }

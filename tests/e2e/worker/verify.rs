@@ -108,7 +108,7 @@ fn headers_that_cannot_be_read_again_are_neither_a_pass_nor_a_finding() {
     topic.send([(0..100_001).fold(Record::numbered(), |record, _| record.header("h", None))]);
     let _worker = Worker::start(&sink);
     sink.group().wait_committed(&topic, &[1]);
-    assert_verdict(&sink, DEEP, 2, &["offset 0", "more headers"]);
+    assert_verdict(&sink, DEEP, 2, &["offset 0", "over 100,000"]);
 }
 
 #[test]

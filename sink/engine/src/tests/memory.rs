@@ -94,10 +94,14 @@ fn room_for_the_copies_of_a_large_record_is_kept_for_a_while() {
         world.tell(Event::Resident(0));
         world.engine.gauges().allowed_bytes
     };
-    let (at_first, mut chunk) = (allowed_bytes(&mut world), Chunk::with_capacity(3 * MIB));
-    chunk.push(&Record { value: Some(format!("\"{}\"", "x".repeat(3_000_000)).as_bytes()), ..Record::default() });
-    world.notify(Input::Records(chunk));
-    assert_eq!((at_first - allowed_bytes(&mut world)) / MIB, 12);
-    world.wait(MINUTE_MS);
-    assert_eq!(allowed_bytes(&mut world), at_first);
+    let at_first = allowed_bytes(&mut world);
+    for (offset, (record_mib, kept_mib)) in (0..).zip([(5, 20), (2, 20), (2, 8), (0, 8), (0, 0)]) {
+        let (value, mut chunk) =
+            (format!("\"{}\"", "x".repeat(record_mib * MIB)), Chunk::with_capacity(record_mib * MIB + 100));
+        chunk.push(&Record { offset, value: Some(value.as_bytes()), ..Record::default() });
+        world.notify(Input::Records(chunk));
+        assert_eq!((at_first - allowed_bytes(&mut world)) / MIB, kept_mib, "after offset {offset}");
+        world.wait(20_000);
+        allowed_bytes(&mut world);
+    }
 }

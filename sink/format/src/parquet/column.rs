@@ -17,7 +17,7 @@ use crate::compression::{self, Codec, GZIP_HEADER, exact_bytes};
 /// For a page of values and for a dictionary, as in other writers.
 const PAGE_BYTES: usize = 1 << 20;
 const PAGE_VALUES: u32 = 1 << 16;
-/// Pages end between rows, unless one row alone has this many values.
+/// Pages end between rows, unless one row alone has this many values, or a value is larger than a page.
 const MAX_PAGE_VALUES: u32 = 1 << 19;
 const PAGE_HEADER_BYTES: usize = 24;
 

@@ -106,7 +106,7 @@ fn a_value_larger_than_a_page_may_come_anywhere_in_its_column() {
     for lists in [
         json!([[large], [small], null]),
         json!([null, [null, large], [large]]),
-        json!([[small], [small, small, large, small], [small]]),
+        json!([vec![&small; 100], [small, small, large, small], [small]]),
     ] {
         let values: Vec<_> = lists.as_array().unwrap().iter().map(|list| json!({"a": list})).collect();
         assert!(parquet_rows(object(&rows_of("array<string>", "Snappy", &values), 100)) == values);
