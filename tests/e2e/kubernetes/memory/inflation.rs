@@ -31,10 +31,10 @@ fn stack_trace(lines: usize) -> Record {
     Record::with_fields(format!(r#""trace":"{}""#, "at com.example.Orders.place(Orders.java:42) ".repeat(lines)))
 }
 
-fn in_batches_of<'a>(topic: &'a Topic, codec: &str, bytes: &str) -> Producer<'a> {
+fn zstd_in_batches_of<'a>(topic: &'a Topic, bytes: &str) -> Producer<'a> {
     let sizes = [("batch.size", bytes), ("message.max.bytes", "1000000000"), ("queue.buffering.max.kbytes", "2000000")];
     let others = [
-        ("compression.type", codec),
+        ("compression.type", "zstd"),
         ("batch.num.messages", "1000000"),
         ("queue.buffering.max.messages", "2000000"),
         ("linger.ms", "60000"),
@@ -55,7 +55,14 @@ fn log_bytes(broker: &Path, topic: &Topic) -> usize {
 /// Kafka batches of about 1 MB, the broker's default limit, that hold 20 MB each.
 fn inflating_batches(codec: &str, topic: &Topic, broker: &Path, batches_each: usize) {
     const BATCH_RECORDS: usize = 10_000;
-    let producer = in_batches_of(topic, codec, "30000000");
+    let batch_records = BATCH_RECORDS.to_string();
+    let settings = [
+        ("compression.type", codec),
+        ("batch.size", "30000000"),
+        ("batch.num.messages", &batch_records),
+        ("linger.ms", "60000"),
+    ];
+    let producer = Producer::new(topic, &settings);
     let (mut rng, padding) = (fastrand::Rng::with_seed(4), "lorem ipsum ".repeat(156));
     for partition in (0..topic.partitions()).cycle().take(topic.partitions() as usize * batches_each) {
         producer.send_all((0..BATCH_RECORDS).map(|_| {
@@ -70,7 +77,7 @@ fn inflating_batches(codec: &str, topic: &Topic, broker: &Path, batches_each: us
 
 fn one_batch_of(traces: usize) {
     let topic = Topic::create("one-batch", 1);
-    in_batches_of(&topic, "zstd", "1000000000").send_all(repeat_n(stack_trace(170), traces));
+    zstd_in_batches_of(&topic, "1000000000").send_all(repeat_n(stack_trace(170), traces));
     assert_fits(128, "one zstd batch", &topic);
 }
 
@@ -118,7 +125,7 @@ fn largest_that_is_taken((output, spec, is_json): (&str, Value, bool)) {
 
 fn noise_and_then_traces(traces: usize) {
     let (topic, mut rng) = (Topic::create("turning", 1), fastrand::Rng::with_seed(6));
-    let producer = in_batches_of(&topic, "zstd", "4000000");
+    let producer = zstd_in_batches_of(&topic, "4000000");
     producer.send_all((0..4_000).map(|_| Record::with_fields(format!(r#""noise":"{}""#, noise(&mut rng, 10_000)))));
     let noise_bytes = log_bytes(&lab_broker(), &topic);
     producer.send_all(repeat_n(stack_trace(680), traces));
@@ -168,7 +175,7 @@ fn large_headers_and_thousands_of_small_ones() {
 #[test]
 fn millions_of_tiny_records() {
     let topic = Topic::create("tiny", 4);
-    in_batches_of(&topic, "zstd", "1000000").send_all(repeat_n(Record::numbered(), 1_500_000));
+    zstd_in_batches_of(&topic, "1000000").send_all(repeat_n(Record::numbered(), 1_500_000));
     assert_fits(128, "tiny records", &topic);
 }
 
@@ -201,7 +208,7 @@ mod full_size {
     #[ignore = "run by make stress"]
     fn a_backlog_of_one_repeated_stack_trace() {
         let topic = Topic::create("traces", 12);
-        in_batches_of(&topic, "zstd", "1000000").send_all(repeat_n(stack_trace(170), 260_000));
+        zstd_in_batches_of(&topic, "1000000").send_all(repeat_n(stack_trace(170), 260_000));
         assert_fits(256, "one repeated stack trace", &topic);
     }
 
