@@ -5,6 +5,7 @@ mod load;
 mod simulation;
 #[cfg(test)]
 pub(crate) mod tests;
+mod window;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 
 pub use self::load::Load;
 pub(crate) use self::load::OffsetSizes;
+use self::window::Window;
 use crate::figures::span;
 use crate::spec::Autoscale;
 
@@ -48,7 +50,8 @@ pub struct State {
 enum Trend {
     Steady,
     Short { since: Timestamp },
-    Spare { since: Timestamp, most_needed: i32 },
+    /// The tasks that would have been enough, since they have been fewer than run.
+    Spare(Window<i32>),
 }
 
 /// A new task count, with its cause in a sentence or two.
@@ -95,17 +98,21 @@ pub fn decide(state: State, situation: &Situation<'_>) -> (State, Option<Change>
     let most = situation.max_tasks.min(situation.partitions.unwrap_or(i32::MAX)).max(1);
     let least = situation.min_tasks.clamp(1, most);
     let stay = |trend| (State { trend, ..state }, None);
-    let go = |to: i32, before_rise, why: String| {
-        let next = State { tasks: to, changed_at: Some(now), trend: Trend::Steady, before_rise };
+    let go = |to: i32, trend, before_rise, why: String| {
+        let next = State { tasks: to, changed_at: Some(now), trend, before_rise };
         (next, Some(Change { from: state.tasks, to, why }))
     };
     if !(least..=most).contains(&state.tasks) {
         let why = format!("minTasks, maxTasks and the partition count allow {least} to {most}.");
-        return go(state.tasks.clamp(least, most), None, why);
+        return go(state.tasks.clamp(least, most), Trend::Steady, None, why);
     }
-    let Some(load) = situation.load.filter(|load| !load.is_held && !state.has_changed_within(SETTLING, now)) else {
-        return stay(Trend::Steady);
+    let needs = if let Trend::Spare(needs) = state.trend { Some(needs) } else { None };
+    let Some(load) = situation.load.filter(|_| !state.has_changed_within(SETTLING, now)) else {
+        return stay(needs.map_or(Trend::Steady, Trend::Spare));
     };
+    if load.is_held {
+        return stay(Trend::Steady);
+    }
     let catch_up = settings.catch_up.duration();
     let needed = |drain: Option<f64>, target| {
         drain.map_or(least, |drain| load.tasks(drain, target, catch_up).clamp(least, most))
@@ -123,7 +130,8 @@ pub fn decide(state: State, situation: &Situation<'_>) -> (State, Option<Change>
         }
         let to = needed(load.drain, TARGET).clamp(state.tasks + 1, state.tasks.saturating_mul(MOST_GROWTH));
         let before_rise = (load.busiest >= FLAT_OUT).then_some((state.tasks, load.throughput));
-        return go(to, before_rise, format!("{load} The backlog is to be read within {}.", settings.catch_up));
+        let why = format!("{load} The backlog is to be read within {}.", settings.catch_up);
+        return go(to, Trend::Steady, before_rise, why);
     }
 
     // A worker that keeps up cannot see a limit in the network. One that has been behind has met it.
@@ -132,16 +140,13 @@ pub fn decide(state: State, situation: &Situation<'_>) -> (State, Option<Change>
     if enough >= state.tasks || (load.drain.is_none() && load.is_strained()) {
         return stay(Trend::Steady);
     }
-    let (since, most_needed) = match state.trend {
-        Trend::Spare { since, most_needed } => (since, most_needed.max(enough)),
-        Trend::Steady | Trend::Short { .. } => (now, enough),
-    };
     let wait = settings.scale_down_after.duration();
-    if !has_lasted(since, wait, now) {
-        return stay(Trend::Spare { since, most_needed });
-    }
-    let to = most_needed.max(state.tasks / 2).max(least);
-    go(to, None, format!("{most_needed} would have been enough for the last {}. Now {load}", span(wait)))
+    let needs = Window::note(needs, enough, wait, now);
+    let Some(most_needed) = needs.peak(wait).filter(|&needed| needed < state.tasks) else {
+        return stay(Trend::Spare(needs));
+    };
+    let why = format!("{most_needed} would have been enough for the last {}. Now {load}", span(wait));
+    go(most_needed.max(state.tasks / 2).max(least), Trend::Spare(needs), None, why)
 }
 
 pub(crate) fn has_lasted(since: Timestamp, period: Duration, now: Timestamp) -> bool {

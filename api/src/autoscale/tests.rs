@@ -70,7 +70,18 @@ fn edited(mut reports: Vec<WorkerReport>, edit: impl Fn(&mut WorkerReport)) -> V
 fn it_goes_up_at_once_and_down_by_halves() {
     assert_eq!(changes(1, |tasks| reports(tasks, &[(0.2, 1_000_000); 12])), [(20, 4)]);
     assert_eq!(changes(1, |tasks| reports(tasks, &[(0.075, 0); 12])), [(60, 2)]);
-    assert_eq!(changes(8, |tasks| reports(tasks, &[(0.01, 0); 12])), [(600, 4), (1_230, 2), (1_860, 1)]);
+    assert_eq!(changes(8, |tasks| reports(tasks, &[(0.01, 0); 12])), [(600, 4), (630, 2), (660, 1)]);
+}
+
+#[test]
+fn a_step_down_does_not_start_the_wait_again() {
+    let looks = std::cell::Cell::new(0);
+    // The workers' averages take some seconds to follow a load that has ended.
+    let fading = |tasks| {
+        let arrival = if looks.replace(looks.get() + 1) < 3 { 0.14 } else { 0.08 };
+        reports(tasks, &[(arrival, 0); 12])
+    };
+    assert_eq!(changes(4, fading), [(600, 3), (630, 2)]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn load_step(autoscale: Value, down_after: Duration) {
 
     kafka.delay_fetches(Duration::ZERO);
     let is_down = || Some(()).filter(|()| replicas(namespace, &sink) == 2).ok_or("no");
-    wait::within(wait::LIMIT * 2 + down_after, "two workers", is_down);
+    wait::within(wait::LIMIT + down_after, "two workers", is_down);
     println!("scaled down {:?} after the load", last_busy.elapsed());
     assert!(last_busy.elapsed() >= down_after);
     let pods = namespace.wait_sized_for(&sink, 4);
