@@ -3,9 +3,10 @@
 mod driver;
 mod mailbox;
 mod pool;
+mod spool_file;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use s3sink_engine::limits::Limits;
 use s3sink_kafka::{Connection, spawn};
 use s3sink_ledger::Fault;
 use s3sink_s3::Store;
+use tempfile::TempPath;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
@@ -78,6 +80,7 @@ struct Worker {
     options: Options,
     limits: Limits,
     spool: Arc<Spool>,
+    _spool_path: TempPath,
     status: Arc<StatusRegistry>,
 }
 
@@ -93,9 +96,11 @@ impl Worker {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let limits = Limits::for_sink(&sink.spec, options.memory_bytes, cores);
         tracing::info!(version = env!("CARGO_PKG_VERSION"), group = sink.group_id(), ?limits, "starting");
+        let (file, _spool_path) = spool_file::create(&options.spool_dir)
+            .with_context(|| format!("cannot write in {}; choose another --spool-dir", options.spool_dir.display()))?;
         // The kubelet evicts a pod whose emptyDir is over its limit, so some of it is left free.
-        let spool = open_spool(&options.spool_dir, sink.spec.sizing.spool.bytes() / 10 * 9)?;
-        Ok(Self { status: StatusRegistry::new(options.memory_bytes), sink, options, limits, spool })
+        let spool = Spool::new(Box::new(file), sink.spec.sizing.spool.bytes() / 10 * 9, Spool::PAGE_BYTES);
+        Ok(Self { status: StatusRegistry::new(options.memory_bytes), sink, options, limits, spool, _spool_path })
     }
 
     /// Tries until it works, and shows why it does not.
@@ -137,11 +142,4 @@ impl Worker {
         }
         tracing::info!("a Secret has changed; connecting again");
     }
-}
-
-/// The file has no name, so nothing is left behind however the worker ends.
-fn open_spool(folder: &Path, capacity_bytes: u64) -> anyhow::Result<Arc<Spool>> {
-    let file = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    let file = file.with_context(|| format!("cannot write in {}; choose another --spool-dir", folder.display()))?;
-    Ok(Spool::new(Box::new(file), capacity_bytes, Spool::PAGE_BYTES))
 }

@@ -138,6 +138,28 @@ fn a_disk_that_refuses_writes_is_reported_and_closes_batches_early() {
 }
 
 #[test]
+fn the_spool_can_be_counted_and_a_killed_workers_is_removed() {
+    let (_topic, sink) = more_than_fits("spool-seen", "1Gi");
+    let folder = tempfile::tempdir().unwrap();
+    let start = || small_worker(&sink).flag("--spool-dir", &folder.path().to_string_lossy()).start();
+    let sizes = || -> Vec<u64> {
+        std::fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).collect()
+    };
+    let killed = start();
+    killed.wait("rows in the spool", |status| status.memory.spooled_bytes > 30 * MIB);
+    assert!(matches!(sizes()[..], [bytes] if bytes > 20 * MIB), "{:?}", sizes());
+    let neighbour = start();
+    assert_eq!(sizes().len(), 2);
+
+    killed.kill();
+    let successor = start();
+    assert_eq!(sizes().len(), 2);
+    neighbour.stop();
+    successor.stop();
+    assert_eq!(sizes(), [0; 0]);
+}
+
+#[test]
 fn a_disk_that_returns_other_bytes_corrupts_no_object() {
     let (topic, sink) = more_than_fits("disk-rot", "1Gi");
     let folder = tempfile::tempdir().unwrap();
@@ -145,11 +167,8 @@ fn a_disk_that_returns_other_bytes_corrupts_no_object() {
     worker.wait_read(0, SPOOLED_RECORDS as i64 - 1);
     worker.wait("rows in the spool", |status| status.memory.spooled_bytes > 30 * MIB);
 
-    // The spool has no name, so it is reached through the worker's open files.
-    let mut open_files =
-        std::fs::read_dir(format!("/proc/{}/fd", worker.pid())).unwrap().map(|file| file.unwrap().path());
-    let spool = open_files.find(|file| file.read_link().is_ok_and(|target| target.starts_with(folder.path())));
-    let spool = std::fs::File::options().write(true).open(spool.expect("an open spool")).unwrap();
+    let spool = std::fs::read_dir(folder.path()).unwrap().next().expect("a spool").unwrap();
+    let spool = std::fs::File::options().write(true).open(spool.path()).unwrap();
     spool.write_all_at(b"rot", 10 * MIB + 5000).unwrap();
     topic.send(super::of_tenants(1).take(1));
 
