@@ -65,6 +65,25 @@ fn a_revoked_partition_is_flushed_before_it_is_handed_over() {
 }
 
 #[test]
+fn a_worker_that_is_stopped_in_a_slow_rebalance_still_leaves_the_group() {
+    // The session outlasts the test, so only a goodbye can end a membership.
+    let (topic, sink) = fixture("goodbye", 12, json!({"kafka": {"config": {"session.timeout.ms": "300000"}}}));
+    let (kafka, slow) = (KafkaProxy::start(&topic), Worker::start(&sink));
+    slow.wait_owning(12);
+    slow.freeze();
+    let passing = Worker::start(&sink.through_kafka(&kafka));
+    // The first request only fetches a member id.
+    kafka.wait_requests(Api::JoinGroup, 2);
+    std::thread::scope(|scope| {
+        scope.spawn(|| passing.stop());
+        std::thread::sleep(Duration::from_secs(6));
+        slow.thaw();
+    });
+    sink.group().wait_members(1);
+    slow.wait_owning(12);
+}
+
+#[test]
 fn an_unreachable_broker_is_reported_and_waited_out() {
     let (topic, sink) = fixture("unreachable", 2, json!({}));
     let kafka = KafkaProxy::start(&topic);

@@ -29,6 +29,8 @@ const PARTITIONS_PER_SLOWDOWN: usize = 300;
 const MOST_SLOWDOWN: usize = 10;
 /// The end of a shutdown's grace is kept for aborting uploads and leaving the group.
 const FAREWELL: Duration = Duration::from_secs(3);
+/// A goodbye queues behind a rebalance that is under way. Without it, the group waits for the session to time out.
+const LEAVE_PATIENCE: Duration = Duration::from_secs(20);
 /// Polls of a reader between two decisions.
 const MAX_POLLS: usize = 8;
 /// A decision looks at every partition. With many, events are left to gather for this many times as long as it took.
@@ -272,11 +274,12 @@ impl Driver {
 
     fn finish(self) -> bool {
         self.post(None);
-        let deadline = self.stop_by.unwrap_or_else(Instant::now).min(Instant::now() + FAREWELL);
+        let (now, stop_by) = (Instant::now(), self.stop_by.unwrap_or_else(Instant::now));
+        let deadline = stop_by.min(now + FAREWELL);
         // With nobody to answer it, a last rebalance does not wait.
         drop(self.messages);
         drop((self.reader, self.replay_reader));
-        self.consumer.leave(deadline.saturating_duration_since(Instant::now()));
+        self.consumer.leave(stop_by.saturating_duration_since(Instant::now()).min(LEAVE_PATIENCE));
         let _ = self.tokio.block_on(async { tokio::time::timeout_at(deadline.into(), self.cleanups.join_all()).await });
         self.is_settled
     }
