@@ -1,6 +1,7 @@
 //! What is wrong around a sink that works, with the evidence and the setting to change. `docs/tuning.md` lists it all.
 
 mod advisor;
+mod anomalies;
 mod capacity;
 mod columns;
 mod compression;
@@ -25,6 +26,9 @@ pub enum Advice {
     RetentionAtRisk,
     Compaction,
     Durability,
+    SkippedRecords,
+    DeadLetters,
+    UndeclaredFields,
     ColumnTypeChanged,
     UnportableColumns,
     KeysMoved,
@@ -46,10 +50,13 @@ pub enum Verdict {
 
 impl Advice {
     /// The most urgent first.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::RetentionAtRisk,
         Self::Compaction,
         Self::Durability,
+        Self::SkippedRecords,
+        Self::DeadLetters,
+        Self::UndeclaredFields,
         Self::ColumnTypeChanged,
         Self::UnportableColumns,
         Self::KeysMoved,
@@ -69,6 +76,11 @@ impl Advice {
         matches!(self, Self::RetentionAtRisk | Self::Compaction | Self::Durability)
     }
 
+    /// Whether it says that records are missing from the data, or parts of them.
+    pub fn is_anomaly(self) -> bool {
+        matches!(self, Self::SkippedRecords | Self::DeadLetters | Self::UndeclaredFields)
+    }
+
     /// Advice that is `in_force` is judged by looser limits, so that a figure near a limit does not make it flap.
     pub fn judge(self, evidence: &Evidence<'_>, in_force: bool) -> Verdict {
         let slack = if in_force { 0.8 } else { 1.0 };
@@ -76,6 +88,9 @@ impl Advice {
             Self::RetentionAtRisk => topics::retention(evidence, slack),
             Self::Compaction => topics::compaction(evidence),
             Self::Durability => topics::durability(evidence),
+            Self::SkippedRecords => anomalies::skipped_records(evidence),
+            Self::DeadLetters => anomalies::dead_letters(evidence),
+            Self::UndeclaredFields => anomalies::undeclared_fields(evidence),
             Self::ColumnTypeChanged => columns::type_changed(evidence),
             Self::UnportableColumns => columns::unportable(evidence),
             Self::KeysMoved => topics::keys_moved(evidence),

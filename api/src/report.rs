@@ -3,6 +3,7 @@
 //! The operator and its workers may be of different releases, so every field has a default, unknown fields are
 //! ignored, and reasons travel as text.
 
+mod anomalies;
 mod evidence;
 mod jump;
 mod load;
@@ -13,6 +14,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::anomalies::{Anomalies, Tally};
 pub use self::evidence::{Fetches, Growth, Objects, Sample, TopicSettings, Trial, TypeChange};
 pub use self::jump::{Jump, JumpReason};
 pub use self::load::{PartitionLoad, WorkerLoad};
@@ -133,6 +135,24 @@ pub struct Totals {
     pub flushes: BTreeMap<String, u64>,
     /// Published objects, by the power of two that their size rounds up to.
     pub object_sizes: BTreeMap<u64, u64>,
+    pub anomalies: Anomalies,
+    /// For the first [`Totals::MOST_TOPICS`] that had records.
+    pub topics: BTreeMap<String, TopicTotals>,
+}
+
+impl Totals {
+    pub const MOST_TOPICS: usize = 2_000;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TopicTotals {
+    pub records_stored: u64,
+    pub bytes_stored: u64,
+    pub objects_stored: u64,
+    pub dead_letters: u64,
+    pub records_skipped: u64,
+    pub records_with_undeclared_fields: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

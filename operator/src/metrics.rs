@@ -10,6 +10,7 @@ use prometheus::{
 };
 use s3sink_api::advice::Advice;
 use s3sink_api::status::{ConditionStatus, S3SinkStatus};
+use s3sink_api::units::Interval;
 
 use crate::observe::StoredSink;
 
@@ -98,6 +99,14 @@ impl Metrics {
             let gauge = gauge(name, help, &["namespace", "sink"])?;
             for (sink, value) in sinks.iter().filter_map(|sink| Some((sink, read(&sink.status)?))) {
                 gauge.with_label_values(&[sink.namespace().unwrap_or_default(), sink.name_any()]).set(value);
+            }
+        }
+        let help = "The sink's `flush.interval`, which is how long a record may wait for its batch to close.";
+        let intervals = gauge("s3sink_sink_flush_interval_seconds", help, &["namespace", "sink"])?;
+        for sink in &sinks {
+            if let Some(interval) = sink.spec["flush"]["interval"].as_str().and_then(|text| text.parse::<Interval>().ok()) {
+                let labels = [sink.namespace().unwrap_or_default(), sink.name_any()];
+                intervals.with_label_values(&labels).set(interval.millis() / 1_000);
             }
         }
         let help = "Each condition in the sink's status: 1 if it is True, else 0.";

@@ -98,6 +98,32 @@ tests:
               summary: The backlog of n/bad has been growing for half an hour.
               runbook_url: monitoring.md#s3sinkfallingbehind
 
+  - name: records that wait far beyond the flush interval, and retention that is about to take them
+    interval: 1m
+    input_series:
+      - {series: 's3sink_oldest_unstored_seconds{namespace="n", sink="bad", topic="t", partition="0"}', values: 0+60x30}
+      - {series: 's3sink_sink_flush_interval_seconds{namespace="n", sink="bad"}', values: 600x30}
+      - {series: 's3sink_sink_condition{namespace="n", sink="bad", type="RetentionAtRisk"}', values: 1x30}
+      - {series: 's3sink_oldest_unstored_seconds{namespace="n", sink="good", topic="t", partition="0"}', values: 0+60x30}
+      - {series: 's3sink_sink_flush_interval_seconds{namespace="n", sink="good"}', values: 3600x30}
+      - {series: 's3sink_sink_condition{namespace="n", sink="good", type="SmallFiles"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: S3SinkStale, exp_alerts: []}
+      - eval_time: 26m
+        alertname: S3SinkStale
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: bad, severity: warning}
+            exp_annotations:
+              summary: n/bad has held a record for 26m 0s without storing it.
+              runbook_url: monitoring.md#s3sinkstale
+      - eval_time: 1m
+        alertname: S3SinkRetentionAtRisk
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: bad, severity: critical}
+            exp_annotations:
+              summary: Kafka will soon delete records that n/bad has not stored.
+              runbook_url: monitoring.md#s3sinkretentionatrisk
+
   - name: losses, also before the first scrape or after a restart, but not old ones, whatever scrapes were missed
     interval: 1m
     input_series:

@@ -59,6 +59,7 @@ impl Advisor {
             // The workers that saw it are about to be replaced by larger ones.
             Advice::KeysMoved => (Duration::ZERO, Duration::ZERO),
             Advice::RetentionAtRisk => (RAISE_AFTER, Duration::from_secs(300)),
+            _ if advice.is_anomaly() => (Duration::ZERO, Duration::from_secs(300)),
             _ => (RAISE_AFTER, Duration::from_secs(3_600)),
         };
         let pending_since = self.pending.remove(&advice).unwrap_or(now);

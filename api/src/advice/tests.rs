@@ -234,3 +234,18 @@ fn columns_that_readers_stumble_over_are_named() {
     assert_only(&advice(output(None), |_| ()), Advice::UnportableColumns, &["\"id\"", "Declare it as string"]);
     assert_eq!(advice(output(Some("Exact")), |_| ()), []);
 }
+
+#[test]
+fn dead_letters_are_told_with_their_causes_for_an_hour() {
+    let letters_at = |second| {
+        advice(json!({}), |report| {
+            let mut batch = crate::report::Anomalies::default();
+            ["is too long", "is not JSON", "is not JSON"].iter().for_each(|cause| batch.dead_letters.count(cause));
+            report.totals.anomalies.add(&batch, at(second));
+            report.totals.dead_letters = 3;
+        })
+    };
+    let words = ["started: 3.", "topics/_errors/", "2 × is not JSON; 1 × is too long."];
+    assert_only(&letters_at(-3_599), Advice::DeadLetters, &words);
+    assert_eq!(letters_at(-3_600), []);
+}

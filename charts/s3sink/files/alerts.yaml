@@ -52,6 +52,22 @@ groups:
         annotations:
           summary: "The backlog of {{ $labels.namespace }}/{{ $labels.sink }} has been growing for half an hour."
           runbook_url: monitoring.md#s3sinkfallingbehind
+      # A record waits for up to one flush.interval in a healthy sink.
+      - alert: S3SinkStale
+        expr: |
+          max by (namespace, sink) (s3sink_oldest_unstored_seconds)
+            > max by (namespace, sink) (s3sink_sink_flush_interval_seconds) + 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.sink }} has held a record for {{ $value | humanizeDuration }} without storing it."
+          runbook_url: monitoring.md#s3sinkstale
+      - alert: S3SinkRetentionAtRisk
+        expr: max by (namespace, sink) (s3sink_sink_condition{type="RetentionAtRisk"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka will soon delete records that {{ $labels.namespace }}/{{ $labels.sink }} has not stored."
+          runbook_url: monitoring.md#s3sinkretentionatrisk
       # A loss is often found as a worker starts, before its first scrape, so a new series counts with all that it has.
       - alert: S3SinkRecordsLost
         expr: |

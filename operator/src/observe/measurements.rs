@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use s3sink_api::report::{PartitionReport, Reason, Stop, WorkerLoad, WorkerReport};
+use s3sink_api::report::{PartitionReport, Reason, Stop, Totals, WorkerLoad, WorkerReport};
 
 /// With these, what is kept of one report is at most about 10 MiB, and usually a few KiB.
 const MOST_PARTITIONS: usize = 20_000;
@@ -43,6 +43,8 @@ impl Measurements {
                 topics.map(|(name, topic)| (name.clone(), topic.clone())).collect()
             }),
             partitions: report.partitions.iter().filter(is_active).take(MOST_PARTITIONS).map(slim).collect(),
+            totals: Totals { topics: Default::default(), ..report.totals.clone() },
+            memory: report.memory.clone(),
             fetches: report.fetches,
             objects: report.objects.clone(),
             sample: report.sample.clone(),

@@ -27,7 +27,7 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health, now
             Condition::DRAINED => condition.reason == "UncleanStop",
             // These repeat Ready.
             Condition::RECONCILING | Condition::STALLED => continue,
-            kind => Advice::named(kind).is_some_and(Advice::risks_records),
+            kind => Advice::named(kind).is_some_and(|advice| advice.risks_records() || advice.is_anomaly()),
         };
         if is_new {
             let kind = if is_bad { EventType::Warning } else { EventType::Normal };

@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 use s3sink_api::layout::Layout;
+use s3sink_api::report::Anomalies;
 use s3sink_api::spec::OnBadRecord;
 use s3sink_format::record::Chunk;
 use s3sink_format::{FileType, Format};
@@ -90,6 +91,7 @@ pub struct Buffer {
     largest_object_bytes: usize,
     entry_bytes: usize,
     counts: Counts,
+    anomalies: Anomalies,
 }
 
 const DEAD_LETTER_TYPE: u32 = 0;
@@ -151,6 +153,7 @@ impl Buffer {
             largest_object_bytes: 0,
             entry_bytes: 0,
             counts: Counts::default(),
+            anomalies: Anomalies::default(),
         }
     }
 
@@ -159,6 +162,7 @@ impl Buffer {
         footprint.fixed_bytes += self.objects.capacity() * size_of::<Object>()
             + self.index.allocation_size()
             + self.dead_letters.capacity() * size_of::<Offset>()
+            + self.anomalies.memory_bytes()
             + self.segment.memory_bytes();
         let in_whole_parts = |&index: &u32| {
             let encoded = self.objects[index as usize].encoded.as_ref();
@@ -175,6 +179,10 @@ impl Buffer {
             entry_bytes: self.entry_bytes,
             counts: self.counts,
         }
+    }
+
+    pub fn anomalies(&self) -> &Anomalies {
+        &self.anomalies
     }
 
     pub fn dead_letters(&self) -> &[Offset] {

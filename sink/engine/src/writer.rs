@@ -2,11 +2,11 @@
 //!
 //! The writer knows nothing of how its batches were read.
 
+mod account;
 mod ledger;
 
 use std::collections::VecDeque;
 
-use s3sink_api::report::Totals;
 use s3sink_ledger::Offset;
 
 pub(crate) use self::ledger::{Head, Ledger};
@@ -93,7 +93,7 @@ impl LedgerWriter {
         }
         let batch = batch?;
         self.has_published |= batch.summary.objects > 0;
-        count(&batch, &mut context.totals);
+        account::for_published(&batch, &self.ledger.partition, context);
         Some(batch)
     }
 
@@ -134,15 +134,4 @@ fn declare(batch: &mut Batch, ledger: &Ledger, context: &mut Context) {
     };
     batch.stage = if Guard::DeclareBeforePublishing.holds() { Stage::Declaring } else { Stage::Publishing };
     batch.request(Request::Store(request), context);
-}
-
-fn count(batch: &Batch, totals: &mut Totals) {
-    let counts = batch.summary.counts;
-    totals.records_stored += counts.records;
-    totals.objects_stored += batch.summary.objects as u64;
-    totals.bytes_stored += batch.stored_bytes;
-    totals.dead_letters += counts.dead_letters;
-    totals.records_skipped += counts.skipped;
-    totals.tombstones_skipped += counts.tombstones;
-    totals.records_with_undeclared_fields += counts.with_undeclared_fields;
 }

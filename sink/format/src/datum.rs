@@ -43,4 +43,36 @@ pub struct Scratch {
     pub misfits: Vec<NodeId>,
     /// Set when a field is left out because its schema does not declare it.
     pub saw_undeclared: bool,
+    pub undeclared: UndeclaredPaths,
+}
+
+/// The paths of the record's undeclared fields. Only the first that a decoder meets are kept, which costs next to nothing.
+#[derive(Default)]
+pub struct UndeclaredPaths {
+    pub paths: Vec<String>,
+    noted: usize,
+}
+
+impl UndeclaredPaths {
+    const MOST_NOTED: usize = 256;
+    const LONGEST_NAME_BYTES: usize = 200;
+
+    #[inline]
+    pub fn wants_more(&self) -> bool {
+        self.noted < Self::MOST_NOTED
+    }
+
+    #[inline]
+    pub fn note(&mut self, name: &[u8]) {
+        if self.wants_more() {
+            self.noted += 1;
+            self.paths.push(String::from_utf8_lossy(&name[..name.len().min(Self::LONGEST_NAME_BYTES)]).into_owned());
+        }
+    }
+
+    /// The paths from `first` on were found inside this field.
+    #[inline]
+    pub fn put_inside(&mut self, first: usize, field: &str) {
+        self.paths[first..].iter_mut().for_each(|path| *path = format!("{field}.{path}"));
+    }
 }

@@ -157,3 +157,33 @@ fn records_past_the_size_or_nesting_limit_are_bad_records() {
     assert_eq!((audit.records, audit.dead_letters), (2, 3));
     assert!(worker.peak_memory_bytes() < 256 * MIB, "{} MiB", worker.peak_memory_bytes() / MIB);
 }
+
+#[test]
+fn a_published_batch_is_logged_with_its_causes_and_fields_and_counted_by_topic() {
+    let flat = json!([{"name": "id", "type": "bigint"}, {"name": "user", "type": "struct<name:string>"}]);
+    let by_path = json!([{"name": "id", "type": "bigint"}, {"name": "name", "type": "string", "path": "user.name"}]);
+    for columns in [flat, by_path] {
+        let output = json!({"format": "Parquet", "columns": columns});
+        let flush = json!({"records": 2, "interval": "1h"});
+        let (topic, sink) =
+            fixture("told", 1, json!({"output": output, "flush": flush, "errors": {"onBadRecord": "DeadLetter"}}));
+        let values = [r#"{"id":"x"}"#, r#"{"id":1,"user":{"name":"a","zip":2},"coupon":3}"#, r#"{"id":2,"coupon":4}"#];
+        topic.send(values.map(Record::raw));
+        let worker = Worker::start(&sink);
+        sink.group().wait_committed(&topic, &[3]);
+        worker.wait_stored(0, 3);
+
+        let log = worker.log();
+        let lines: Vec<_> = log.lines().filter(|line| line.contains(r#""message":"published""#)).collect();
+        let [line] = lines[..] else { panic!("{log}") };
+        let line: serde_json::Value = serde_json::from_str(line).unwrap();
+        let counts = ["start", "end", "records", "objects", "dead_letters", "with_undeclared_fields"];
+        assert_eq!(json!(counts.map(|name| &line[name])), json!([0, 3, 2, 2, 1, 2]));
+        assert_eq!(line["undeclared_fields"], "coupon; user.zip");
+        assert_mentions(line["dead_letter_causes"].as_str().unwrap(), &["id"]);
+        for (name, count) in [("records_stored", 2.0), ("dead_letters", 1.0), ("records_with_undeclared_fields", 2.0)] {
+            let found = worker.metrics().sum(&format!("s3sink_topic_{name}_total"), &[("topic", &topic.name)]);
+            assert_eq!(found, Some(count), "{name}");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
-use s3sink_api::report::{JumpReason, PartitionReport, WorkerReport};
+use s3sink_api::report::{JumpReason, PartitionReport, TopicTotals, WorkerReport};
 use s3sink_engine::FlushReason;
 
 use crate::memory;
@@ -40,6 +40,7 @@ impl Metrics {
     fn all(&self, report: &WorkerReport) -> Result<MetricSet> {
         let mut metrics = MetricSet(Vec::new());
         metrics.totals(report)?;
+        metrics.topics(report)?;
         metrics.partitions(&report.partitions)?;
         metrics.add(self.store_requests.clone());
         metrics.add(self.store_errors.clone());
@@ -106,6 +107,28 @@ impl MetricSet {
         let flushes = self.counter("s3sink_flushes_total", help, &["reason"])?;
         for label in FlushReason::ALL.map(FlushReason::label) {
             flushes.with_label_values(&[label]).inc_by(totals.flushes.get(label).map_or(0.0, |&count| count as f64));
+        }
+        Ok(())
+    }
+
+    fn topics(&mut self, report: &WorkerReport) -> Result<()> {
+        type Reading = fn(&TopicTotals) -> u64;
+        let counters: [(&str, &str, Reading); 6] = [
+            ("records_stored", "Records in published objects", |totals| totals.records_stored),
+            ("bytes_stored", "Bytes of published objects", |totals| totals.bytes_stored),
+            ("objects_stored", "Published objects", |totals| totals.objects_stored),
+            ("dead_letters", "Records in published dead-letter objects", |totals| totals.dead_letters),
+            ("records_skipped", "Bad records that were left out", |totals| totals.records_skipped),
+            ("records_with_undeclared_fields", "Records stored without their undeclared fields", |totals| {
+                totals.records_with_undeclared_fields
+            }),
+        ];
+        for (name, help, read) in counters {
+            let counter =
+                self.counter(&format!("s3sink_topic_{name}_total"), &format!("{help}, by topic."), &["topic"])?;
+            for (topic, totals) in &report.totals.topics {
+                counter.with_label_values(&[topic]).inc_by(read(totals) as f64);
+            }
         }
         Ok(())
     }
@@ -207,7 +230,7 @@ impl MetricSet {
 mod tests {
     use std::collections::BTreeSet;
 
-    use s3sink_api::report::{Problem, Stop, WorkerLoad};
+    use s3sink_api::report::{Problem, Stop, Totals, WorkerLoad};
 
     use super::*;
 
@@ -231,6 +254,7 @@ mod tests {
             partitions: vec![partition],
             problems: vec![Problem::default()],
             load: Some(WorkerLoad::default()),
+            totals: Totals { topics: [("orders".into(), TopicTotals::default())].into(), ..Totals::default() },
             ..WorkerReport::default()
         };
         let (scrape, reference) = (metrics.render(&report).unwrap(), metrics_reference().unwrap());

@@ -164,7 +164,10 @@ impl Buffer {
                 if let Some(halt) = self.store(record, folder, time_ms, rows, cursor)? {
                     return Ok(Some(halt));
                 }
-                self.counts.with_undeclared_fields += u64::from(decoder.left_out_fields());
+                if decoder.left_out_fields() {
+                    self.counts.with_undeclared_fields += 1;
+                    decoder.left_out_paths().iter().for_each(|path| self.anomalies.undeclared_fields.count(path));
+                }
                 return Ok(None);
             }
             Verdict::Wait(fault) if !is_listed => return Ok(Some(Halt::NeedsSchema(fault))),
@@ -234,7 +237,10 @@ impl Buffer {
         match (is_tombstone, layout.on_bad_record) {
             _ if is_listed => return self.dead_letter(record, rejection, cursor),
             (true, _) if layout.on_tombstone == OnTombstone::Skip => self.counts.tombstones += 1,
-            (false, OnBadRecord::Skip) if may_skip => self.counts.skipped += 1,
+            (false, OnBadRecord::Skip) if may_skip => {
+                self.counts.skipped += 1;
+                self.anomalies.skipped.count(&rejection.cause);
+            }
             _ if self.plan.is_some() => self.counts.strays += 1,
             (false, OnBadRecord::DeadLetter) => return self.dead_letter(record, rejection, cursor),
             _ => return Ok(Some(Halt::Stop(rejection))),
@@ -256,6 +262,7 @@ impl Buffer {
             }
             self.append(hash, "", DEAD_LETTER_TYPE, [&line, b"\n"], cursor)?;
             self.counts.dead_letters += 1;
+            self.anomalies.dead_letters.count(&rejection.cause);
         }
         if self.plan.is_some() {
             return Ok(None);

@@ -141,7 +141,9 @@ impl JsonConverter<'_> {
             match expected.or_else(|| record.named_position(name.text(&mut self.scratch.text))) {
                 Some(position) => {
                     let from = self.out.len() as u32;
+                    let first_undeclared = self.scratch.undeclared.paths.len();
                     self.field(Some(reader), &fields[position], depth + 1)?;
+                    self.scratch.undeclared.put_inside(first_undeclared, &fields[position].name);
                     self.scratch.spans[base + position] = (from, self.out.len() as u32);
                     in_order &= position == next;
                     next = position + 1;
@@ -149,7 +151,11 @@ impl JsonConverter<'_> {
                 None => {
                     let stored_elsewhere =
                         self.columns.filter(|_| depth == 0).map_or(&[][..], |columns| &columns.stored_elsewhere);
-                    has_unnamed |= !stored_elsewhere.iter().any(|other| name.is(other));
+                    let is_unnamed = !stored_elsewhere.iter().any(|other| name.is(other));
+                    has_unnamed |= is_unnamed;
+                    if is_unnamed && unnamed.is_none() {
+                        self.scratch.undeclared.note(name.text(&mut self.scratch.text));
+                    }
                     reader.skip(depth + 1)?;
                 }
             }

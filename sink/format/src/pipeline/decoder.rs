@@ -78,6 +78,12 @@ impl<'a> Decoder<'a> {
         self.inner.shared.scratch.saw_undeclared
     }
 
+    /// The paths of those fields, or their numbers in Protobuf. A decoder names only the first that it meets.
+    #[inline]
+    pub fn left_out_paths(&self) -> &[String] {
+        &self.inner.shared.scratch.undeclared.paths
+    }
+
     /// Whether any record so far has lacked its schema.
     #[inline]
     pub fn has_lacked_schema(&self) -> bool {
@@ -91,6 +97,7 @@ impl Decoding<'_> {
         let Self { format, shared, .. } = self;
         let layout = &format.layout;
         shared.scratch.saw_undeclared = false;
+        shared.scratch.undeclared.paths.clear();
         let mut value = format
             .value
             .read(record.value, record.headers, &mut self.value, shared)
@@ -257,7 +264,8 @@ impl TypedRow {
             self.found.resize(format.routes.value_paths().len(), Span::MISSING);
             let mut finding = Some((&format.paths_in_row, &mut self.found[..]));
             if let Some(paths) = &columns.paths {
-                scratch.saw_undeclared |= paths.gather(text, &mut self.found_for_columns, &mut self.gathered)?;
+                paths.gather(text, &mut self.found_for_columns, &mut self.gathered)?;
+                scratch.saw_undeclared |= paths.leaves_out(text, &mut scratch.undeclared)?;
                 if let Some((paths, found)) = finding.take().filter(|(_, found)| !found.is_empty()) {
                     json::scan(text, paths, found)?;
                 }

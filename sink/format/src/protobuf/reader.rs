@@ -146,7 +146,12 @@ impl<'a> MessageReader<'a> {
                 };
                 match slot_of(tag >> 3) {
                     Some(slot) => self.wire.push(Occurrence { slot, start, end, wire_type }),
-                    None => self.scratch.saw_undeclared = true,
+                    None => {
+                        self.scratch.saw_undeclared = true;
+                        if self.scratch.undeclared.wants_more() {
+                            self.scratch.undeclared.note(format!("#{}", tag >> 3).as_bytes());
+                        }
+                    }
                 }
                 ValueError::check_entries(self.wire.len())?;
             }

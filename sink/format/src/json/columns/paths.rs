@@ -3,6 +3,7 @@
 use s3sink_api::layout::{array_index, parse_column_path};
 use s3sink_api::spec::Column;
 
+use crate::datum::UndeclaredPaths;
 use crate::error::ValueError;
 use crate::json::{JsonReader, PathTree, Span, find, push_name, scan};
 
@@ -36,8 +37,8 @@ impl ColumnPaths {
         Ok(Self { tree: PathTree::new(&first_legs), columns: rest, taken })
     }
 
-    /// Replaces `out`, and says whether the text has anything that no column takes. `found` is working space.
-    pub fn gather(&self, text: &[u8], found: &mut Vec<Span>, out: &mut Vec<u8>) -> Result<bool, ValueError> {
+    /// Replaces `out`. `found` is working space.
+    pub fn gather(&self, text: &[u8], found: &mut Vec<Span>, out: &mut Vec<u8>) -> Result<(), ValueError> {
         found.resize(self.columns.len(), Span::MISSING);
         scan(text, &self.tree, found)?;
         ValueError::unless(text.starts_with(b"{"), "is not an object, which output.columns needs")?;
@@ -48,7 +49,12 @@ impl ColumnPaths {
             push_each(span.of(text), legs, out).map_err(|error| error.inside(name))?;
         }
         out.push(b'}');
-        Ok(!self.taken.covers(&mut JsonReader::new(text))?)
+        Ok(())
+    }
+
+    /// Whether the text has anything that no column takes.
+    pub fn leaves_out(&self, text: &[u8], undeclared: &mut UndeclaredPaths) -> Result<bool, ValueError> {
+        Ok(!self.taken.covers(&mut JsonReader::new(text), undeclared)?)
     }
 }
 
@@ -89,24 +95,38 @@ impl Taken {
         &mut self.members[position].1
     }
 
-    /// Passes the value only if it says yes.
-    fn covers(&self, reader: &mut JsonReader<'_>) -> Result<bool, ValueError> {
+    /// May stop short of the value's end once it says no and no more paths are wanted.
+    fn covers(&self, reader: &mut JsonReader<'_>, undeclared: &mut UndeclaredPaths) -> Result<bool, ValueError> {
         let closer = match reader.peek() {
             b'{' if !self.is_whole => b'}',
             b'[' if !self.is_whole => b']',
             first => return Ok(reader.skip(0).map(|()| self.is_whole || first == b'n')?),
         };
-        let (mut more, mut index) = (reader.open(closer, 0)?, 0);
+        let (mut more, mut index, mut covers_all) = (reader.open(closer, 0)?, 0, true);
         while more {
             let name = (closer == b'}').then(|| reader.member_name()).transpose()?;
             let is_it = |step: &str| name.map_or_else(|| array_index(step) == Some(index), |name| name.is(step));
             let named = self.members.iter().find(|(step, _)| is_it(step)).map(|(_, taken)| taken);
-            let Some(taken) = named.or(self.each.as_deref().filter(|_| name.is_none())) else { return Ok(false) };
-            if !taken.covers(reader)? {
+            let first = undeclared.paths.len();
+            let is_covered = match named.or(self.each.as_deref().filter(|_| name.is_none())) {
+                Some(taken) => taken.covers(reader, undeclared)?,
+                None if undeclared.wants_more() => reader.skip(0).map(|()| false)?,
+                None => return Ok(false),
+            };
+            if let Some(name) = name.filter(|_| !is_covered) {
+                let mut unescaped = Vec::new();
+                let name = name.text(&mut unescaped);
+                match undeclared.paths.len() > first {
+                    true => undeclared.put_inside(first, &String::from_utf8_lossy(name)),
+                    false => undeclared.note(name),
+                }
+            }
+            covers_all &= is_covered;
+            if !covers_all && !undeclared.wants_more() {
                 return Ok(false);
             }
             (more, index) = (reader.next(closer)?, index + 1);
         }
-        Ok(true)
+        Ok(covers_all)
     }
 }

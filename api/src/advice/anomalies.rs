@@ -1,0 +1,62 @@
+//! Records that the sink goes on without, or without a part of.
+
+use std::time::Duration;
+
+use super::{Evidence, Verdict};
+use crate::autoscale::has_lasted;
+use crate::report::{Tally, Totals};
+
+const RECENT: Duration = Duration::from_secs(3_600);
+const CAUSES_NAMED: usize = 3;
+const FIELDS_NAMED: usize = 10;
+
+pub(super) fn dead_letters(evidence: &Evidence<'_>) -> Option<Verdict> {
+    judge(evidence, |totals| (totals.dead_letters, &totals.anomalies.dead_letters), |records, tally| {
+        let prefix = &evidence.spec.s3.prefix;
+        let folder = if prefix.is_empty() { "_errors/".to_owned() } else { format!("{prefix}/_errors/") };
+        format!("Dead letters since the workers started: {records}. They are under {folder}. {}", causes(tally))
+    })
+}
+
+pub(super) fn skipped_records(evidence: &Evidence<'_>) -> Option<Verdict> {
+    judge(evidence, |totals| (totals.records_skipped, &totals.anomalies.skipped), |records, tally| {
+        let fix = "To keep them, set errors.onBadRecord to DeadLetter.";
+        format!("Bad records skipped since the workers started: {records}. {fix} {}", causes(tally))
+    })
+}
+
+pub(super) fn undeclared_fields(evidence: &Evidence<'_>) -> Option<Verdict> {
+    fn read(totals: &Totals) -> (u64, &Tally) {
+        (totals.records_with_undeclared_fields, &totals.anomalies.undeclared_fields)
+    }
+    judge(evidence, read, |records, tally| {
+        let names: Vec<_> = tally.commonest(FIELDS_NAMED).iter().map(|(name, _)| format!("{name:?}")).collect();
+        let place = if evidence.spec.output.columns.is_empty() { "the schema" } else { "output.columns" };
+        format!(
+            "Records stored without some of their fields since the workers started: {records}. To keep the fields, \
+             declare them in {place}. The commonest: {}.",
+            names.join(", ")
+        )
+    })
+}
+
+fn judge(
+    evidence: &Evidence<'_>,
+    read: fn(&Totals) -> (u64, &Tally),
+    message: impl FnOnce(u64, &Tally) -> String,
+) -> Option<Verdict> {
+    evidence.reports.first()?;
+    let (mut records, mut tally) = (0_u64, Tally::default());
+    for (count, part) in evidence.reports.iter().map(|report| read(&report.totals)) {
+        records = records.saturating_add(count);
+        tally.add(part);
+    }
+    let is_recent = tally.last_at.is_some_and(|at| !has_lasted(at, RECENT, evidence.now));
+    Some(if is_recent { Verdict::Holds(message(records, &tally)) } else { Verdict::Clear })
+}
+
+fn causes(tally: &Tally) -> String {
+    let causes = tally.commonest(CAUSES_NAMED);
+    let causes: Vec<_> = causes.iter().map(|(cause, count)| format!("{count} × {cause}")).collect();
+    format!("The commonest causes: {}.", causes.join("; "))
+}

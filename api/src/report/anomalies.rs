@@ -1,0 +1,104 @@
+//! Records that a healthy sink did not store whole, by what was the matter with them.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// The rarer kinds of a tally are dropped.
+const MOST_KINDS: usize = 32;
+const LONGEST_KIND_BYTES: usize = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Anomalies {
+    /// By cause.
+    pub dead_letters: Tally,
+    /// By cause.
+    pub skipped: Tally,
+    /// By the field's path. The counts are those of a sample.
+    pub undeclared_fields: Tally,
+}
+
+impl Anomalies {
+    /// Adds those of a batch that was published at this time.
+    pub fn add(&mut self, batch: &Self, at: Timestamp) {
+        for (total, part) in [
+            (&mut self.dead_letters, &batch.dead_letters),
+            (&mut self.skipped, &batch.skipped),
+            (&mut self.undeclared_fields, &batch.undeclared_fields),
+        ] {
+            if !part.kinds.is_empty() {
+                total.add(part);
+                total.last_at = Some(at);
+            }
+        }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let kinds = self.dead_letters.kinds.len() + self.skipped.kinds.len() + self.undeclared_fields.kinds.len();
+        kinds * (LONGEST_KIND_BYTES + size_of::<(String, u64)>())
+    }
+}
+
+/// Counts by kind. Texts that differ only in their numbers, such as a position, are one kind under the first text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tally {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kinds: Vec<(String, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_at: Option<Timestamp>,
+}
+
+impl Tally {
+    pub fn count(&mut self, kind: &str) {
+        self.raise(kind, 1, MOST_KINDS);
+    }
+
+    /// Keeps the commonest kinds of both.
+    pub fn add(&mut self, other: &Self) {
+        other.kinds.iter().take(MOST_KINDS).for_each(|(kind, count)| self.raise(kind, *count, 2 * MOST_KINDS));
+        self.kinds.sort_by_key(|(_, count)| Reverse(*count));
+        self.kinds.truncate(MOST_KINDS);
+        self.last_at = self.last_at.max(other.last_at);
+    }
+
+    pub fn commonest(&self, most: usize) -> Vec<(&str, u64)> {
+        let mut kinds: Vec<_> = self.kinds.iter().map(|(kind, count)| (kind.as_str(), *count)).collect();
+        kinds.sort_by_key(|(_, count)| Reverse(*count));
+        kinds.truncate(most);
+        kinds
+    }
+
+    fn raise(&mut self, kind: &str, by: u64, most_kinds: usize) {
+        let kind = &kind[..kind.floor_char_boundary(LONGEST_KIND_BYTES)];
+        let has_room = self.kinds.len() < most_kinds;
+        match self.kinds.iter_mut().find(|(known, _)| words(known).eq(words(kind))) {
+            Some((_, count)) => *count = count.saturating_add(by),
+            None if has_room => self.kinds.push((kind.to_owned(), by)),
+            None => {}
+        }
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '#')
+        .filter(|word| !word.bytes().all(|c| c.is_ascii_digit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_common_kind_that_comes_late_is_kept_and_positions_do_not_split_it() {
+        let (mut total, mut batch) = (Tally::default(), Tally::default());
+        (0..100).for_each(|number| total.count(&format!("field{number}")));
+        (0..5).for_each(|byte| batch.count(&format!("not JSON at byte {byte}")));
+        batch.count(&"é".repeat(500));
+        total.add(&batch);
+        assert_eq!(total.commonest(2), [("not JSON at byte 0", 5), ("field0", 1)]);
+        assert_eq!((total.commonest(99).len(), batch.commonest(2)[1].0.len()), (MOST_KINDS, LONGEST_KIND_BYTES));
+    }
+}
