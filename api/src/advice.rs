@@ -5,6 +5,7 @@ mod anomalies;
 mod capacity;
 mod columns;
 mod compression;
+mod oversized;
 mod small_files;
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub enum Advice {
     PoorCompression,
     ChattyFetches,
     SmallFiles,
+    Oversized,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +52,7 @@ pub enum Verdict {
 
 impl Advice {
     /// The most urgent first.
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::RetentionAtRisk,
         Self::Compaction,
         Self::Durability,
@@ -66,6 +68,7 @@ impl Advice {
         Self::PoorCompression,
         Self::ChattyFetches,
         Self::SmallFiles,
+        Self::Oversized,
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -100,6 +103,7 @@ impl Advice {
             Self::PoorCompression => compression::poor_compression(evidence, slack),
             Self::ChattyFetches => compression::chatty_fetches(evidence, slack),
             Self::SmallFiles => small_files::small_files(evidence, slack),
+            Self::Oversized => oversized::oversized(evidence, slack),
         };
         verdict.unwrap_or(Verdict::Unknown)
     }

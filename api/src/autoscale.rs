@@ -1,6 +1,7 @@
-//! The task count of a sink with `sizing.autoscale`. `docs/tuning.md` explains the rule.
+//! The task count of a sink with `sizing.autoscale`, and in [`memory`] its limit. `docs/tuning.md` explains the rules.
 
 mod load;
+pub mod memory;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -49,7 +50,9 @@ pub struct State {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Trend {
     Steady,
-    Short { since: Timestamp },
+    Short {
+        since: Timestamp,
+    },
     /// The tasks that would have been enough, since they have been fewer than run.
     Spare(Window<i32>),
 }

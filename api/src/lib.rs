@@ -1,7 +1,7 @@
 //! What the operator, the workers and the plugin must agree on: the `S3Sink` resource and all that follows from it.
 //!
 //! - [`spec`] and [`status`] are the resource. The CRD and `docs/api.md` are generated from them, doc comments included.
-//! - [`S3Sink::from_text`] reads a manifest, and [`S3Sink::validate`] checks it.
+//! - [`S3Sink::from_text`] reads a manifest, [`S3Sink::validate`] checks it, and [`S3SinkSpec::warnings`] doubts it.
 //! - [`layout`] is the part of a spec that decides each record's object and bytes.
 //! - [`report`] is what a worker says about itself, and [`workload`] has the names by which workers are found.
 //! - [`sizing`], [`autoscale`] and [`advice`] draw conclusions from a spec and from reports.
@@ -21,6 +21,7 @@ pub mod status;
 mod testing;
 pub mod units;
 mod validate;
+mod warnings;
 pub mod workload;
 
 pub use manifest::ManifestError;

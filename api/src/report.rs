@@ -84,6 +84,9 @@ pub struct PartitionReport {
     /// When the oldest record that is not yet stored was read.
     pub unstored_since: Option<Timestamp>,
     pub stopped: Option<Stop>,
+    /// It is finishing a batch that an earlier worker declared.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replaying: bool,
     pub load: PartitionLoad,
 }
 

@@ -7,14 +7,17 @@ use std::num::NonZeroU32;
 
 use crate::S3SinkSpec;
 use crate::layout::Layout;
+use crate::spec::Flush;
 use crate::status::PlanStatus;
 use crate::units::ByteSize;
 
 /// What a worker needs before it holds any record.
 pub const OVERHEAD: ByteSize = ByteSize::from_mib(128);
+pub const LEAST_MEMORY: ByteSize = ByteSize::from_mib(128);
 /// Limits move in steps, so that one more partition seldom restarts the pods.
 pub const LIMIT_STEP: ByteSize = ByteSize::from_mib(64);
-const FIRST_LIMIT: ByteSize = ByteSize::from_mib(256);
+/// Of a sink whose partitions are not counted yet, and of one whose memory follows measurement.
+pub const FIRST_LIMIT: ByteSize = ByteSize::from_mib(256);
 
 /// The size of a sink, with each step that led to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,13 +53,13 @@ impl Plan {
         let wanted = partitions.div_ceil(fit).min(at_least_one(spec.sizing.max_tasks()));
         // A task that would not lighten the fullest one is not worth running.
         let useful = partitions.div_ceil(partitions.div_ceil(wanted));
-        // With autoscale the plan is the one for `minTasks`, so that no other count needs another limit.
+        // With autoscale the plan is only where the sink starts.
         let useful = if spec.sizing.autoscale.is_some() { 1 } else { useful };
         let tasks = useful.max(at_least_one(spec.sizing.min_tasks)).min(partitions);
         let partitions_per_task = partitions.div_ceil(tasks);
         let heap_per_task = partitions_per_task.saturating_mul(per_partition);
         let needed = OVERHEAD.bytes().saturating_add(heap_per_task);
-        let rounded = needed.checked_next_multiple_of(LIMIT_STEP.bytes()).unwrap_or(u64::MAX);
+        let limit = if spec.sizing.autoscale.is_some() { FIRST_LIMIT } else { round_up_to_step(needed) };
         let worst_case = partitions_per_task.saturating_mul(records).saturating_mul(part_size);
 
         Self {
@@ -69,9 +72,14 @@ impl Plan {
             tasks,
             partitions_per_task,
             heap_per_task: ByteSize::from_bytes(heap_per_task),
-            memory_limit: spec.sizing.bound_memory(ByteSize::from_bytes(rounded)),
+            memory_limit: spec.sizing.bound_memory(limit),
             worst_case_heap_per_task: ByteSize::from_bytes(worst_case),
         }
+    }
+
+    /// Whether neither `expectedValues` nor a lowered `flush.records` limits the open objects.
+    pub fn is_unbounded(&self) -> bool {
+        self.folders.is_none() && self.open_objects >= at_least_one(Flush::default().records)
     }
 
     /// Whether the open objects can outgrow memory. The sink is then healthy, and uses its spool.
@@ -88,6 +96,7 @@ impl PlanStatus {
                 tasks: spec.sizing.min_tasks,
                 partitions_per_task: None,
                 heap_per_task: None,
+                unbounded_heap: false,
                 memory_limit: spec.sizing.bound_memory(FIRST_LIMIT),
             };
         };
@@ -95,7 +104,8 @@ impl PlanStatus {
         Self {
             tasks: count(plan.tasks),
             partitions_per_task: Some(count(plan.partitions_per_task)),
-            heap_per_task: Some(plan.heap_per_task),
+            heap_per_task: Some(plan.heap_per_task).filter(|_| !plan.is_unbounded()),
+            unbounded_heap: plan.is_unbounded(),
             memory_limit: plan.memory_limit,
         }
     }
@@ -112,6 +122,10 @@ impl PlanStatus {
             ..self
         }
     }
+}
+
+pub(crate) fn round_up_to_step(bytes: u64) -> ByteSize {
+    ByteSize::from_bytes(bytes.checked_next_multiple_of(LIMIT_STEP.bytes()).unwrap_or(u64::MAX))
 }
 
 fn at_least_one(number: impl Into<i64>) -> u64 {
@@ -157,6 +171,16 @@ mod tests {
         assert_eq!(first(json!({"sizing": {"minTasks": 2}})).tasks, 2);
         assert_eq!(first(json!({})).memory_limit, ByteSize::from_mib(256));
         assert_eq!(first(json!({"sizing": {"maxMemory": "160Mi"}})).memory_limit, ByteSize::from_mib(160));
+    }
+
+    #[test]
+    fn a_heap_that_nothing_bounds_is_shown_as_such() {
+        let status = |records: i64| {
+            let changes = json!({"partitionBy": [{"field": {"path": "a"}}], "flush": {"records": records}});
+            let status = json!(PlanStatus::new(&sink_with(changes).spec, NonZeroU32::new(9)));
+            json!([status["heapPerTask"], status["unboundedHeap"]])
+        };
+        assert_eq!([status(1_000_000), status(1_000)], [json!([null, true]), json!(["75000Mi", null])]);
     }
 
     #[test]

@@ -16,6 +16,7 @@ mod sasl;
 mod secret;
 mod sizing;
 mod tls;
+mod volume;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -37,6 +38,7 @@ pub use self::sasl::*;
 pub use self::secret::*;
 pub use self::sizing::*;
 pub use self::tls::*;
+pub use self::volume::*;
 use crate::status::S3SinkStatus;
 
 /// What to read, where to store it, and how.
@@ -89,7 +91,7 @@ impl S3SinkSpec {
     pub fn secret_refs(&self) -> Vec<&SecretRef> {
         let mut secrets = Vec::new();
         secrets.extend(self.kafka.tls.iter().flat_map(Tls::secret_refs));
-        secrets.extend(self.kafka.sasl.iter().flat_map(|sasl| &sasl.password));
+        secrets.extend(self.kafka.sasl.iter().flat_map(Sasl::secret_refs));
         secrets.extend(self.s3.tls.iter().map(|tls| &tls.ca));
         if let Some(credentials) = &self.s3.credentials {
             secrets.extend([&credentials.access_key_id, &credentials.secret_access_key]);

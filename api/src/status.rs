@@ -13,8 +13,8 @@ pub struct S3SinkStatus {
     /// The generation that this status describes; -1 until the operator has seen the sink.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is always there. `Reconciling`, `Stalled`, `Drained` and `Upgrading` are there while they apply,
-    /// and so is one for each piece of advice.
+    /// `Ready` is always there. `Reconciling`, `Stalled`, `Drained`, `Upgrading`, `Limited`, `Unprotected` and
+    /// `SpecWarning` are there while they apply, and so is one for each piece of advice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -67,6 +67,9 @@ impl Condition {
     pub const STALLED: &str = "Stalled";
     pub const DRAINED: &str = "Drained";
     pub const UPGRADING: &str = "Upgrading";
+    pub const LIMITED: &str = "Limited";
+    pub const UNPROTECTED: &str = "Unprotected";
+    pub const SPEC_WARNING: &str = "SpecWarning";
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -87,6 +90,11 @@ pub struct PlanStatus {
     /// What one worker's open objects can hold at worst. Beyond the memory limit it goes to the spool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_per_task: Option<ByteSize>,
+    /// True in place of `heapPerTask` when neither `expectedValues` nor `flush.records` bounds it. A worker keeps to
+    /// its limit all the same.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(with = "Option<bool>")]
+    pub unbounded_heap: bool,
     /// The memory limit, and request, of each worker.
     pub memory_limit: ByteSize,
 }

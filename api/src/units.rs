@@ -135,6 +135,10 @@ pub struct Cpu {
 
 impl Cpu {
     pub(crate) const QUARTER: Self = Self { millicores: 250 };
+
+    pub const fn millicores(self) -> u64 {
+        self.millicores
+    }
 }
 
 impl FromStr for Cpu {
@@ -240,8 +244,9 @@ written_as_text!(ByteSize, {
     "maxLength": 24,
     "pattern": r"^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$",
 });
+// With no type, since `int-or-string` would refuse `0.5`.
 written_as_text!(Cpu, {
-    "x-kubernetes-int-or-string": true,
+    "x-kubernetes-preserve-unknown-fields": true,
     "maxLength": 16,
     "pattern": r"^[0-9]+(\.[0-9]+)?m?$",
 });

@@ -2,19 +2,18 @@
 
 pub(crate) mod access;
 mod input;
+mod pod;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use crate::S3Sink;
 use crate::layout::{Layout, time_zone};
-use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, Pod, S3, SecretRef, Sizing, StartFrom};
+use crate::sizing::LEAST_MEMORY;
+use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, S3, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
-use crate::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
 
 const PART_SIZES: RangeInclusive<ByteSize> = ByteSize::from_mib(5)..=ByteSize::from_mib(5 * 1024);
-const LEAST_MEMORY: ByteSize = ByteSize::from_mib(128);
 const TASKS: RangeInclusive<i32> = 1..=1000;
 /// S3 takes 10,000 parts. The rest is room for the records that arrive before the size is noticed.
 const MOST_PARTS: u64 = 9_000;
@@ -64,7 +63,7 @@ impl S3Sink {
         check_flush(&spec.flush, spec.s3.part_size, &mut found);
         check_errors(&spec.errors, &spec.kafka, &mut found);
         check_sizing(&spec.sizing, &mut found);
-        check_pod(&spec.pod, &mut found);
+        pod::check(&spec.pod, &mut found);
         spec.secret_refs().into_iter().for_each(|secret| check_secret(secret, &mut found));
         let has_dialect = spec.output.connect.is_none() || spec.output.dialect == Dialect::Connect;
         found.require(has_dialect, "spec.output", "connect needs dialect: Connect");
@@ -226,20 +225,11 @@ fn check_sizing(sizing: &Sizing, found: &mut ValidationError) {
         "spec.sizing.minMemory",
         "exceeds maxMemory; raise that too",
     );
-}
-
-fn check_pod(pod: &Pod, found: &mut ValidationError) {
-    for (field, keys) in [("spec.pod.labels", pod.labels.keys()), ("spec.pod.annotations", pod.annotations.keys())] {
-        for key in keys.filter(|key| key.starts_with("s3sink.io/")) {
-            found.add(field, format_args!("{key} is the operator's to set; use a key outside s3sink.io/"));
-        }
-    }
-    let mut names = BTreeSet::new();
-    for name in pod.env.iter().map(|variable| &variable.name) {
-        found.require(names.insert(name), "spec.pod.env", format_args!("{name} is set twice; keep one"));
-        let is_free = ![CONFIG_VARIABLE, MEMORY_VARIABLE].contains(&name.as_str());
-        found.require(is_free, "spec.pod.env", format_args!("{name} is the operator's to set; remove it"));
-    }
+    found.require(
+        sizing.cpu_limit.is_none_or(|limit| limit >= sizing.cpu),
+        "spec.sizing.cpuLimit",
+        format_args!("is below the request, sizing.cpu ({}); raise the one or lower the other", sizing.cpu),
+    );
 }
 
 fn check_secret(secret: &SecretRef, found: &mut ValidationError) {

@@ -231,3 +231,50 @@
 - spec: {partitionBy: [{time: {pattern: yyyy, inputPattern: yyyyMMdd}}]}
   says: "spec.partitionBy[0].time.inputPattern: needs source: Field"
   server: "inputPattern needs source: Field"
+- spec: {sizing: {cpu: 2, cpuLimit: 0.5}}
+  says: "spec.sizing.cpuLimit: is below the request"
+- spec: {pod: {volumes: [{name: host}]}}
+  says: "spec.pod.volumes[0]: needs exactly one source"
+  server: a host path is not allowed
+- spec: {pod: {volumes: [{name: spool, emptyDir: {}}]}}
+  says: 'spec.pod.volumes[0]: the name "spool" is taken'
+- spec: {pod: {volumes: [{name: token, projected: {sources: [{serviceAccountToken: {path: token}}]}}]}}
+  says: "spec.pod.volumes[0]: workers get no service account token"
+- spec: {pod: {spoolVolume: {emptyDir: {medium: Memory}}}}
+  says: "spec.pod.spoolVolume: a spool in memory"
+- spec: {pod: {volumeMounts: [{name: a, mountPath: /usr/local/bin/s3sink-worker}]}}
+  says: spec.pod.volumeMounts[0].mountPath
+- spec: {pod: {volumeMounts: [{name: a, mountPath: /mnt/../usr}]}}
+  says: spec.pod.volumeMounts[0].mountPath
+- spec: {pod: {securityContext: {runAsUser: 0}}}
+  says: "spec.pod.securityContext.runAsUser: is beyond the restricted"
+- spec: {pod: {securityContext: {seccompProfile: {type: Unconfined}}}}
+  says: spec.pod.securityContext.seccompProfile
+- spec: {pod: {containerSecurityContext: {privileged: true}}}
+  says: spec.pod.containerSecurityContext.privileged
+- spec: {pod: {sidecars: [{name: a, image: a, securityContext: {capabilities: {add: [NET_ADMIN]}}}]}}
+  says: spec.pod.sidecars[0].securityContext.capabilities.add
+- spec: {pod: {sidecars: [{name: a, image: a, ports: [{containerPort: 80, hostPort: 80}]}]}}
+  says: "spec.pod.sidecars[0].ports: hostPort"
+- spec: {pod: {sidecars: [{name: worker, image: a}]}}
+  says: spec.pod.sidecars[0].name
+- spec: {pod: {disruptionBudget: {maxUnavailable: 0}}}
+  says: spec.pod.disruptionBudget.maxUnavailable
+  server: spec.pod.disruptionBudget.maxUnavailable
+- spec: {kafka: {sasl: {mechanism: OAuthBearer}}}
+  says: "spec.kafka.sasl: oauth goes with"
+  server: oauth goes with
+- spec: {kafka: {sasl: {mechanism: OAuthBearer, oauth: {tokenUrl: "http://login", clientId: a, clientSecret: {name: a, key: a}, extensions: {auth: a}}}}}
+  says: spec.kafka.sasl.oauth.extensions
+- spec: {kafka: {sasl: {mechanism: Plain, username: a, usernameFrom: {name: a, key: a}, password: {name: a, key: a}}}}
+  says: "spec.kafka.sasl: this mechanism needs username and password"
+  server: usernameFrom can stand in place
+- spec: {input: {schemaRegistry: {url: "http://registry", basicAuth: {password: {name: a, key: a}}}}}
+  says: "spec.input.schemaRegistry.basicAuth: set exactly one"
+  server: set exactly one of username and usernameFrom
+- spec: {pod: {annotations: {container.apparmor.security.beta.kubernetes.io/worker: unconfined}}}
+  says: spec.pod.annotations
+- spec: {pod: {sidecars: [{name: a, image: a, livenessProbe: {tcpSocket: {host: 127.0.0.1, port: 1}}}]}}
+  says: "spec.pod.sidecars[0].livenessProbe: host"
+- spec: {pod: {env: [{name: LD_PRELOAD, value: /mnt/a}], volumeMounts: [{name: a, mountPath: /mnt}]}}
+  says: "spec.pod.env: LD_PRELOAD is the operator's"

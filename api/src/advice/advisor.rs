@@ -59,6 +59,8 @@ impl Advisor {
             // The workers that saw it are about to be replaced by larger ones.
             Advice::KeysMoved => (Duration::ZERO, Duration::ZERO),
             Advice::RetentionAtRisk => (RAISE_AFTER, Duration::from_secs(300)),
+            // A sink that keeps only some fields has this for good.
+            Advice::UndeclaredFields => (Duration::ZERO, Duration::from_secs(3_600)),
             _ if advice.is_anomaly() => (Duration::ZERO, Duration::from_secs(300)),
             _ => (RAISE_AFTER, Duration::from_secs(3_600)),
         };

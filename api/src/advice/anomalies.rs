@@ -11,18 +11,26 @@ const CAUSES_NAMED: usize = 3;
 const FIELDS_NAMED: usize = 10;
 
 pub(super) fn dead_letters(evidence: &Evidence<'_>) -> Option<Verdict> {
-    judge(evidence, |totals| (totals.dead_letters, &totals.anomalies.dead_letters), |records, tally| {
-        let prefix = &evidence.spec.s3.prefix;
-        let folder = if prefix.is_empty() { "_errors/".to_owned() } else { format!("{prefix}/_errors/") };
-        format!("Dead letters since the workers started: {records}. They are under {folder}. {}", causes(tally))
-    })
+    judge(
+        evidence,
+        |totals| (totals.dead_letters, &totals.anomalies.dead_letters),
+        |records, tally| {
+            let prefix = &evidence.spec.s3.prefix;
+            let folder = if prefix.is_empty() { "_errors/".to_owned() } else { format!("{prefix}/_errors/") };
+            format!("Dead letters since the workers started: {records}. They are under {folder}. {}", causes(tally))
+        },
+    )
 }
 
 pub(super) fn skipped_records(evidence: &Evidence<'_>) -> Option<Verdict> {
-    judge(evidence, |totals| (totals.records_skipped, &totals.anomalies.skipped), |records, tally| {
-        let fix = "To keep them, set errors.onBadRecord to DeadLetter.";
-        format!("Bad records skipped since the workers started: {records}. {fix} {}", causes(tally))
-    })
+    judge(
+        evidence,
+        |totals| (totals.records_skipped, &totals.anomalies.skipped),
+        |records, tally| {
+            let fix = "To keep them, set errors.onBadRecord to DeadLetter.";
+            format!("Bad records skipped since the workers started: {records}. {fix} {}", causes(tally))
+        },
+    )
 }
 
 pub(super) fn undeclared_fields(evidence: &Evidence<'_>) -> Option<Verdict> {

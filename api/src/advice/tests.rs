@@ -249,3 +249,17 @@ fn dead_letters_are_told_with_their_causes_for_an_hour() {
     assert_only(&letters_at(-3_599), Advice::DeadLetters, &words);
     assert_eq!(letters_at(-3_600), []);
 }
+
+#[test]
+fn unused_memory_is_told_with_the_saving_unless_it_was_asked_for() {
+    let using = |sizing, peak_mib: u64| {
+        advice(json!({"sizing": sizing}), |report| {
+            (report.memory.limit_bytes, report.memory.peak_resident_bytes) = (1 << 30, peak_mib << 20);
+        })
+    };
+    let words = ["reserve 1.0 GiB", "over 36 MiB", "save 768 MiB", "maxMemory to 256Mi", "maxTasks to 1"];
+    assert_only(&using(json!({}), 36), Advice::Oversized, &words);
+    for (sizing, peak_mib) in [(json!({}), 300), (json!({"minMemory": "1Gi"}), 36), (json!({"autoscale": {}}), 36)] {
+        assert_eq!(using(sizing, peak_mib), []);
+    }
+}

@@ -21,6 +21,19 @@ pub struct Errors {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 249), regex(pattern = r"^[-._a-zA-Z0-9]+$"))]
     pub dead_letter_topic: Option<String>,
+    /// The producer's codec for that topic; by default `Lz4`. Some services with Kafka's protocol take only `None` or `Gzip`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letter_topic_compression: Option<ProducerCompression>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ProducerCompression {
+    None,
+    Gzip,
+    Snappy,
+    #[default]
+    Lz4,
+    Zstd,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,8 +1,13 @@
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Affinity, EnvVar, LocalObjectReference, Toleration, TopologySpreadConstraint};
+use k8s_openapi::api::core::v1::{
+    Affinity, Container, EnvFromSource, EnvVar, LocalObjectReference, PodSecurityContext, SecurityContext, Toleration,
+    TopologySpreadConstraint, VolumeMount,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::{SpoolVolume, Volume};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -27,6 +32,40 @@ pub struct Pod {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub env: Vec<EnvVar>,
+    /// ConfigMaps and Secrets whose keys become the worker's environment variables, as in a container.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub env_from: Vec<EnvFromSource>,
+    /// As in a pod. Each is a `configMap`, `secret`, `emptyDir`, `projected`, `downwardAPI`, `csi`, `ephemeral` or
+    /// `persistentVolumeClaim`. Host paths and service account tokens are refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub volumes: Vec<Volume>,
+    /// Where the worker mounts those, as in a container. The folders of its program are refused.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub volume_mounts: Vec<VolumeMount>,
+    /// The spool's volume: an `emptyDir`, `ephemeral`, `persistentVolumeClaim` or `csi`, as in a pod. By default it is an
+    /// `emptyDir` of `sizing.spool`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spool_volume: Option<SpoolVolume>,
+    /// As in a pod, within the `restricted` Pod Security level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub security_context: Option<PodSecurityContext>,
+    /// The worker container's `securityContext`, within the same level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_security_context: Option<SecurityContext>,
+    /// Containers that start before the worker and stop after it, within the same level. The operator's
+    /// `workers.allowedImages` must allow their images.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub sidecars: Vec<Container>,
+    /// As in a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime_class_name: Option<String>,
+    /// The workers' PodDisruptionBudget. None is made while another one selects them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disruption_budget: Option<DisruptionBudget>,
     /// As in a pod.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_selector: BTreeMap<String, String>,
@@ -45,4 +84,16 @@ pub struct Pod {
     /// As in a pod.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub image_pull_secrets: Vec<LocalObjectReference>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DisruptionBudget {
+    /// With false, there is no budget.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// How many workers may be evicted at a time; by default 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub max_unavailable: Option<i32>,
 }

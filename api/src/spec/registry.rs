@@ -45,7 +45,7 @@ pub struct SchemaRegistry {
 
 impl SchemaRegistry {
     pub fn secret_refs(&self) -> impl Iterator<Item = &SecretRef> {
-        let password = self.basic_auth.iter().map(|auth| &auth.password);
+        let password = self.basic_auth.iter().flat_map(|auth| auth.username_from.iter().chain([&auth.password]));
         let client_secret = self.oauth.iter().map(|oauth| &oauth.client_secret);
         password.chain(&self.token).chain(client_secret).chain(self.tls.iter().flat_map(Tls::secret_refs))
     }
@@ -77,15 +77,20 @@ pub enum RegistryKind {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[x_kube(validation = Rule::new("has(self.username) != has(self.usernameFrom)").message("set exactly one of username and usernameFrom"))]
 pub struct BasicAuth {
     /// The user's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 256))]
     pub username: String,
+    /// The Secret key that holds the user's name, in place of `username`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username_from: Option<SecretRef>,
     /// The Secret key that holds the password.
     pub password: SecretRef,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct OAuth {
     /// The token endpoint, such as https://login.example.com/oauth2/token.
@@ -100,7 +105,7 @@ pub struct OAuth {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub scope: Option<String>,
-    /// For Confluent Cloud: logicalCluster and identityPoolId.
+    /// For Confluent Cloud: logicalCluster and identityPoolId. Kafka is sent any others too, as SASL extensions.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub extensions: BTreeMap<String, String>,
 }

@@ -23,11 +23,27 @@ pub struct Sizing {
     pub max_memory: ByteSize,
     /// Disk for one worker's spool: the limit of its `emptyDir`. With 0, batches close early when memory is full.
     pub spool: ByteSize,
-    /// The CPU request of one worker. No CPU limit is set.
+    /// The request and limit of one worker's `ephemeral-storage`, for quotas that ask for them. The spool keeps to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ephemeral_storage: Option<ByteSize>,
+    /// The CPU request of one worker.
     pub cpu: Cpu,
-    /// When given, even as `{}`, measured load sets the number of workers. The memory limit is the one for `minTasks`.
+    /// The CPU limit of one worker; by default there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_limit: Option<Cpu>,
+    /// How workers are replaced. `Surge`, the default, starts the new before the old stop, if the quota allows.
+    /// `InPlace` stops the old first, so that there are never more pods or memory than the plan has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+    /// When given, even as `{}`, measurements set the number of workers and their memory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscale: Option<Autoscale>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Rollout {
+    Surge,
+    InPlace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +69,10 @@ impl Default for Sizing {
             min_memory: None,
             max_memory: ByteSize::from_mib(1024),
             spool: ByteSize::from_mib(10 * 1024),
+            ephemeral_storage: None,
             cpu: Cpu::QUARTER,
+            cpu_limit: None,
+            rollout: None,
             autoscale: None,
         }
     }

@@ -1,6 +1,6 @@
 //! Checks how a sink logs in to Kafka and the store, and the options of its objects.
 
-use super::{ValidationError, is_word};
+use super::{ValidationError, is_plain_url, is_word};
 use crate::spec::{AssumeRole, EncryptionKind, Kafka, S3, Sasl, SaslMechanism, Tls};
 
 pub(super) fn check(kafka: &Kafka, s3: &S3, found: &mut ValidationError) {
@@ -25,14 +25,42 @@ pub(crate) fn check_tls(tls: &Tls, field: &str, found: &mut ValidationError) {
 
 fn check_sasl(sasl: &Sasl, found: &mut ValidationError) {
     let field = "spec.kafka.sasl";
-    if sasl.mechanism == SaslMechanism::AwsMskIam {
-        let has_no_login = sasl.username.is_none() && sasl.password.is_none();
-        found.require(has_no_login, field, "AwsMskIam uses the pod's AWS identity; leave out username and password");
-    } else {
-        let has_login = sasl.username.is_some() && sasl.password.is_some();
-        found.require(has_login, field, "this mechanism needs username and password");
-        let has_no_aws = sasl.region.is_none() && sasl.assume_role.is_none();
-        found.require(has_no_aws, field, "region and assumeRole are for AwsMskIam only; leave them out");
+    let names = usize::from(sasl.username.is_some()) + usize::from(sasl.username_from.is_some());
+    let has_no_login = names == 0 && sasl.password.is_none();
+    let (is_right, rule) = match sasl.mechanism {
+        SaslMechanism::AwsMskIam => {
+            (has_no_login, "AwsMskIam uses the pod's AWS identity; leave out username and password")
+        }
+        SaslMechanism::OAuthBearer => (has_no_login, "OAuthBearer uses oauth; leave out username and password"),
+        _ => (
+            names == 1 && sasl.password.is_some(),
+            "this mechanism needs username and password; usernameFrom can stand in place of username",
+        ),
+    };
+    found.require(is_right, field, rule);
+    let has_no_aws = sasl.region.is_none() && sasl.assume_role.is_none();
+    found.require(
+        has_no_aws || sasl.mechanism == SaslMechanism::AwsMskIam,
+        field,
+        "region and assumeRole are for AwsMskIam only; leave them out",
+    );
+    found.require(
+        sasl.oauth.is_some() == (sasl.mechanism == SaslMechanism::OAuthBearer),
+        field,
+        "oauth goes with `mechanism: OAuthBearer`; set both or neither",
+    );
+    if let Some(oauth) = &sasl.oauth {
+        let rule = "must be an http:// or https:// URL with no user name or query";
+        found.require(is_plain_url(&oauth.token_url), "spec.kafka.sasl.oauth.tokenUrl", rule);
+        // As RFC 7628 has it.
+        let is_extension = |(name, value): (&String, &String)| {
+            !name.is_empty() && name != "auth" && name.bytes().all(|c| c.is_ascii_alphabetic()) && is_token(value)
+        };
+        found.require(
+            oauth.extensions.len() <= 16 && oauth.extensions.iter().all(is_extension),
+            "spec.kafka.sasl.oauth.extensions",
+            "may have 16, each with a name of letters other than auth, and a value of ASCII with no spaces",
+        );
     }
     if let Some(username) = &sasl.username {
         let rule = "must be 1 to 512 characters, none of them a control character";

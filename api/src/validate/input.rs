@@ -42,6 +42,11 @@ fn check_registry(registry: &SchemaRegistry, kind: RegistryKind, found: &mut Val
         REGISTRY,
         "set at most one of basicAuth, token and oauth, and none for Glue",
     );
+    found.require(
+        registry.basic_auth.as_ref().is_none_or(|auth| auth.username.is_empty() == auth.username_from.is_some()),
+        "spec.input.schemaRegistry.basicAuth",
+        "set exactly one of username and usernameFrom",
+    );
     if let Some(oauth) = &registry.oauth {
         check_oauth(oauth, found);
     }

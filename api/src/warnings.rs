@@ -1,0 +1,162 @@
+//! Settings that are valid, but most likely not what their author meant.
+
+use std::collections::BTreeSet;
+
+use crate::S3SinkSpec;
+use crate::layout::{Folder, Layout, TimePattern};
+use crate::spec::{FieldSource, OutputFormat};
+use crate::units::{ByteSize, Interval};
+
+/// Anything smaller is a number that has lost its unit.
+const LEAST_LIKELY_SIZE: ByteSize = ByteSize::from_bytes(10_000);
+const MOST_LIKELY_CORES: u64 = 64;
+
+impl S3SinkSpec {
+    /// Each is `field: what it does; what was likely meant`.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        let mut add =
+            |field: &str, message: Option<String>| found.extend(message.map(|it| format!("spec.{field}: {it}")));
+        let (flush, sizing) = (&self.flush, &self.sizing);
+        add("kafka.topicPattern", self.kafka.topic_pattern.as_deref().and_then(glob));
+        add("s3.prefix", placeholder(&self.s3.prefix));
+        add("s3.statePrefix", self.s3.state_prefix.as_deref().and_then(placeholder));
+        add("flush.objectSize", bare_size(flush.object_size, "Mi"));
+        add("flush.interval", split_second(flush.interval));
+        add("flush.recordTimeSpan", flush.record_time_span.and_then(split_second));
+        add("flush.schedule.every", flush.schedule.as_ref().and_then(|schedule| split_second(schedule.every)));
+        add("sizing.spool", bare_size(sizing.spool, "Gi"));
+        add("sizing.ephemeralStorage", sizing.ephemeral_storage.and_then(|size| bare_size(size, "Gi")));
+        for (field, cpu) in [("sizing.cpu", Some(sizing.cpu)), ("sizing.cpuLimit", sizing.cpu_limit)] {
+            let cores = cpu.filter(|cpu| cpu.millicores() > MOST_LIKELY_CORES * 1_000);
+            add(field, cores.map(|cores| format!("{cores} is that many cores; did you mean {cores}m?")));
+        }
+        let layout = Layout::of(self);
+        for (index, folder) in layout.folders.iter().enumerate() {
+            if let Folder::Time { pattern, .. } = folder {
+                let slip = TimePattern::parse(pattern).ok().and_then(|parsed| parsed.likely_slip());
+                add(&format!("partitionBy[{index}].time.pattern"), slip.map(|slip| format!("in {pattern:?}, {slip}")));
+            }
+            add(&format!("partitionBy[{index}]"), named_like_column(folder, &layout));
+        }
+        found
+    }
+}
+
+fn glob(pattern: &str) -> Option<String> {
+    let is_literal = |c: char| c.is_alphanumeric() || "-_".contains(c);
+    let repeats_literal = |&(at, _): &(usize, &str)| {
+        let mut before = pattern[..at].chars().rev();
+        before.next().is_some_and(is_literal) && before.next() != Some('\\')
+    };
+    let (at, _) = pattern.match_indices('*').find(repeats_literal)?;
+    let meant = format!("{}.{}", &pattern[..at], &pattern[at..]);
+    Some(format!("is a regular expression, in which * repeats the character before it; did you mean {meant}?"))
+}
+
+fn placeholder(prefix: &str) -> Option<String> {
+    (prefix.contains('{') || prefix.contains("$(") || prefix.contains("%Y")).then(|| {
+        format!("{prefix:?} is used as it is written; the topic's folder is added anyway, and partitionBy gives others")
+    })
+}
+
+fn bare_size(size: ByteSize, likely_unit: &str) -> Option<String> {
+    let bytes = size.bytes();
+    (bytes > 0 && size < LEAST_LIKELY_SIZE)
+        .then(|| format!("is only {bytes} bytes; did you mean {bytes}{likely_unit}?"))
+}
+
+fn split_second(interval: Interval) -> Option<String> {
+    let number = interval.millis();
+    (number < 100).then(|| format!("{interval} is {number} milliseconds; did you mean {number}m or {number}s?"))
+}
+
+fn named_like_column(folder: &Folder, layout: &Layout) -> Option<String> {
+    let edits = layout.fields.iter();
+    let mut columns: BTreeSet<_> = (layout.columns.iter().map(|column| &column.name))
+        .chain(edits.clone().flat_map(|edits| &edits.add).map(|added| &added.name))
+        .chain(edits.flat_map(|edits| &edits.rename).map(|rename| &rename.to))
+        .map(|name| name.to_lowercase())
+        .collect();
+    let names = match folder {
+        Folder::KafkaPartition => vec!["partition".to_owned()],
+        Folder::KeyHash { .. } => vec!["bucket".to_owned()],
+        Folder::Field { from, path, name, .. } => {
+            // A schema's top-level field is a column without being declared.
+            let has_schemas_columns = layout.format == OutputFormat::Parquet && layout.columns.is_empty();
+            if has_schemas_columns && !layout.envelope && *from == FieldSource::Value && !path.contains(['.', '/']) {
+                columns.insert(path.to_lowercase());
+            }
+            vec![name.clone()]
+        }
+        Folder::Header { name, .. } => vec![name.clone()],
+        Folder::Time { pattern, .. } => {
+            pattern.split('/').filter_map(|step| Some(step.split_once('=')?.0.replace('\'', ""))).collect()
+        }
+        Folder::Ambiguous => Vec::new(),
+    };
+    let name = names.into_iter().find(|name| columns.contains(&name.to_lowercase()))?;
+    Some(format!(
+        "the folder {name:?} is named like a column, so readers refuse the table or show only one of the two; \
+         give the folder another name, or leave the column out of output.columns"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::testing::sink_with;
+
+    fn time(pattern: &str) -> Value {
+        json!({"partitionBy": [{"time": {"pattern": pattern}}]})
+    }
+
+    fn topics(pattern: &str) -> Value {
+        json!({"kafka": {"topics": null, "topicPattern": pattern}})
+    }
+
+    fn table(column: &str, folder: Value) -> Value {
+        let columns = json!([{"name": column, "type": "string"}]);
+        json!({"output": {"format": "Parquet", "columns": columns}, "partitionBy": [folder]})
+    }
+
+    #[test]
+    fn each_slip_is_named_with_its_likely_meaning() {
+        for (changes, field, meaning) in [
+            (time("%Y/%m/%d"), "partitionBy[0].time.pattern", "yyyy/MM/dd"),
+            (time("yyyy-mm-dd"), "partitionBy[0].time.pattern", "is MM"),
+            (time("yyyy-mm-dd/HH"), "partitionBy[0].time.pattern", "is MM"),
+            (time("YYYY-MM-DD"), "partitionBy[0].time.pattern", "is dd"),
+            (time("yyyy-MM-dd/hh"), "partitionBy[0].time.pattern", "is HH"),
+            (time("yyyy-MM-dd/HH-MM"), "partitionBy[0].time.pattern", "is mm"),
+            (json!({"flush": {"objectSize": 128}}), "flush.objectSize", "128Mi?"),
+            (json!({"sizing": {"spool": 10}}), "sizing.spool", "10Gi?"),
+            (json!({"sizing": {"cpu": 250}}), "sizing.cpu", "250m?"),
+            (json!({"flush": {"interval": "5ms"}}), "flush.interval", "5m or"),
+            (json!({"s3": {"prefix": "raw/${topic}"}}), "s3.prefix", "as it is written"),
+            (topics("orders-*"), "kafka.topicPattern", "orders-.*?"),
+            (table("Country", json!({"field": {"path": "country"}})), "partitionBy[0]", "\"country\""),
+            (table("dt", json!({"time": {"pattern": "'dt'=yyyy"}})), "partitionBy[0]", "\"dt\""),
+        ] {
+            let warnings = sink_with(changes.clone()).spec.warnings();
+            let is_it = |warning: &str| warning.starts_with(&format!("spec.{field}: ")) && warning.contains(meaning);
+            assert!(matches!(&warnings[..], [warning] if is_it(warning)), "{changes}: {warnings:?}");
+        }
+    }
+
+    #[test]
+    fn what_people_do_mean_is_let_through() {
+        for changes in [
+            json!({}),
+            json!({"sizing": {"spool": 0, "cpu": 8}, "flush": {"interval": "500ms", "objectSize": "1Mi"}}),
+            time("'year'=YYYY/'month'=MM/'day'=dd/'hour'=HH/'minute'=mm"),
+            time("yyyy/DDD"),
+            time("yyyy-MM-dd/hh a"),
+            topics(r"orders-.*|a\d*|b[0-9]*|(cd)*"),
+            table("country", json!({"field": {"path": "country", "name": "market"}})),
+        ] {
+            assert_eq!(sink_with(changes.clone()).spec.warnings(), [""; 0], "{changes}");
+        }
+    }
+}
