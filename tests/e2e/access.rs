@@ -5,6 +5,7 @@ pub mod broker;
 mod kafka;
 mod kafka_refusals;
 mod msk;
+mod oauth;
 mod store;
 mod token_service;
 

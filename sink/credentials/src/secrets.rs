@@ -16,7 +16,7 @@ const MAX_SECRET_BYTES: u64 = 1 << 20;
 
 /// Deliberately not `Debug`. Equal values mean that nothing was rotated.
 #[derive(Clone, Default, PartialEq)]
-pub struct Secrets(BTreeMap<(String, String), Vec<u8>>);
+pub struct Secrets(BTreeMap<String, Vec<u8>>);
 
 impl Secrets {
     pub fn load(spec: &S3SinkSpec, folder: &Path) -> Result<Self, Fault> {
@@ -26,20 +26,20 @@ impl Secrets {
     pub fn read<'a>(secrets: impl Iterator<Item = &'a SecretRef>, folder: &Path) -> Result<Self, Fault> {
         let load = |secret: &SecretRef| {
             let mut value = Vec::new();
-            std::fs::File::open(folder.join(&secret.name).join(&secret.key))
+            std::fs::File::open(folder.join(secret.path()))
                 .and_then(|file| file.take(MAX_SECRET_BYTES).read_to_end(&mut value))
                 .map_err(|error| match error.kind() {
                     std::io::ErrorKind::NotFound => missing(secret),
                     _ => unusable(secret, &format!("cannot be read ({error})")),
                 })?;
-            Ok(((secret.name.clone(), secret.key.clone()), value))
+            Ok((secret.path(), value))
         };
         secrets.map(load).collect::<Result<_, _>>().map(Self)
     }
 
     /// Without the line break that `echo` leaves at the end, and the byte order mark that some editors put first.
     pub fn text(&self, secret: &SecretRef) -> Result<&str, Fault> {
-        let value = self.0.get(&(secret.name.clone(), secret.key.clone())).ok_or_else(|| missing(secret))?;
+        let value = self.0.get(&secret.path()).ok_or_else(|| missing(secret))?;
         let text = str::from_utf8(value).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| unusable(secret, "is not text in UTF-8"))?;
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
@@ -91,11 +91,13 @@ impl Secrets {
     }
 }
 
-fn missing(SecretRef { name, key }: &SecretRef) -> Fault {
-    let message = format!("Secret {name} has no key {key} or does not exist; create it in the sink's namespace");
+fn missing(SecretRef { name, key, kind }: &SecretRef) -> Fault {
+    let kind = kind.unwrap_or_default();
+    let message = format!("{kind:?} {name} has no key {key} or does not exist; create it in the sink's namespace");
     Fault::new(Reason::SecretUnreadable, message)
 }
 
-fn unusable(SecretRef { name, key }: &SecretRef, what: &str) -> Fault {
-    Fault::new(Reason::SecretUnreadable, format!("the key {key} of Secret {name} {what}; correct the Secret"))
+fn unusable(SecretRef { name, key, kind }: &SecretRef, what: &str) -> Fault {
+    let kind = kind.unwrap_or_default();
+    Fault::new(Reason::SecretUnreadable, format!("the key {key} of {kind:?} {name} {what}; correct the {kind:?}"))
 }

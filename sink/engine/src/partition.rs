@@ -391,6 +391,7 @@ impl Partition {
             read: self.stored.map(|stored| position.unwrap_or(stored).max(stored).0),
             unstored_since: unstored_since.map(Time::timestamp),
             stopped: self.health.report_stop(),
+            replaying: matches!(self.state, State::Replaying(_)),
             load: self.intake.report(self.stored, unstored_since.is_some(), self.health.incident().is_some()),
             ..PartitionReport::default()
         }

@@ -16,9 +16,9 @@ mod type_watch;
 
 use std::sync::Arc;
 
-use s3sink_api::layout::Layout;
+use s3sink_api::layout::{Folder, Layout, parse_path};
 use s3sink_api::report::TypeChange;
-use s3sink_api::spec::{AddedField, FieldEdits, OutputFormat, RecordPart};
+use s3sink_api::spec::{AddedField, FieldEdits, FieldSource, OutputFormat, RecordPart};
 use s3sink_ledger::Fault;
 
 pub use self::decoder::Decoder;
@@ -95,7 +95,11 @@ impl Format {
             _ => None,
         };
 
-        let stored_elsewhere = add.iter().map(|added| added.name.clone()).collect();
+        let in_folders = layout.folders.iter().filter_map(|folder| match folder {
+            Folder::Field { from: FieldSource::Value, path, .. } => <[_; 1]>::try_from(parse_path(path).ok()?).ok(),
+            _ => None,
+        });
+        let stored_elsewhere = add.iter().map(|added| added.name.clone()).chain(in_folders.flatten()).collect();
         let columns = has_columns.then(|| columns::translate(layout, stored_elsewhere)).transpose()?;
         let columns = columns.map(|(schema, columns)| {
             (

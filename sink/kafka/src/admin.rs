@@ -60,7 +60,7 @@ impl Lookup {
             .set("max.poll.interval.ms", poll_interval_ms.to_string())
             .set("session.timeout.ms", session_ms.to_string())
             .set("heartbeat.interval.ms", (session_ms / 4).clamp(1, 1_000).to_string());
-        let consumer = Arc::new(connection.create(&config, on_rebalance)?);
+        let consumer = connection.create(&config, on_rebalance, BaseConsumer::client)?;
         Ok(Self { cluster: Arc::new(Cluster::new(connection.clone())), consumer, connection, has_seen_commit: false })
     }
 

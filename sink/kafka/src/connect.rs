@@ -1,9 +1,11 @@
 //! What all Kafka clients of a worker have in common.
 
+pub mod bearer;
 mod diagnosis;
 mod epochs;
 pub mod faults;
 mod msk;
+mod oauth;
 pub mod security;
 
 use std::sync::Arc;
@@ -11,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rdkafka::client::OAuthToken;
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -19,14 +21,16 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 use s3sink_api::S3Sink;
 use s3sink_api::report::Reason;
-use s3sink_api::spec::Kafka;
+use s3sink_api::spec::{Kafka, ProducerCompression, Sasl};
 use s3sink_credentials::Secrets;
 use s3sink_credentials::tls::{self, TlsError};
 use s3sink_ledger::{Fault, LedgerId};
 
+use self::bearer::{Bearer, TokenSource};
 use self::diagnosis::{Diagnosis, Symptom};
 use self::epochs::Epochs;
 use self::msk::MskSigner;
+use self::oauth::IssuedTokens;
 use crate::stats::FetchStats;
 use crate::thread::spawn;
 
@@ -35,10 +39,11 @@ pub struct Connection {
     pub(crate) group_id: String,
     /// The same for all workers of a sink and for nobody else, which is how foreign members of the group are told apart.
     pub(crate) client_id: String,
+    pub(crate) dead_letter_codec: ProducerCompression,
     pub(crate) stats: FetchStats,
     pub(crate) epochs: Mutex<Epochs>,
     config: ClientConfig,
-    msk: Option<MskSigner>,
+    pub(crate) bearer: Option<Bearer>,
     diagnosis: Mutex<Diagnosis>,
     is_inspecting: AtomicBool,
 }
@@ -63,8 +68,15 @@ impl Connection {
             // A broker that hangs up is reported at this level only.
             .set_log_level(RDKafkaLogLevel::Info);
         security::configure(&mut config, &spec, secrets)?;
-        let msk = match &spec.sasl {
-            Some(sasl) if security::uses_msk(&spec) => Some(MskSigner::new(sink, sasl).await?),
+        let bearer = match &spec.sasl {
+            Some(sasl) if security::uses_msk(&spec) => {
+                let source = TokenSource::Msk(MskSigner::new(sink, sasl).await?);
+                Some(Bearer { source, extensions: Default::default() })
+            }
+            Some(Sasl { oauth: Some(oauth), .. }) => {
+                let tokens = IssuedTokens::new(oauth, secrets, config.get(security::AUTHORITIES)).await?;
+                Some(Bearer { source: TokenSource::OAuth(tokens), extensions: oauth.extensions.clone() })
+            }
             _ => None,
         };
         let (stats, epochs, diagnosis, is_inspecting) = Default::default();
@@ -72,10 +84,11 @@ impl Connection {
             spec,
             group_id: sink.group_id(),
             client_id,
+            dead_letter_codec: sink.spec.errors.dead_letter_topic_compression.unwrap_or_default(),
             stats,
             epochs,
             config,
-            msk,
+            bearer,
             diagnosis,
             is_inspecting,
         }))
@@ -88,10 +101,6 @@ impl Connection {
     /// One of librdkafka's properties, which is where the Secrets' contents are kept.
     pub(crate) fn setting(&self, property: &str) -> Option<&str> {
         self.config.get(property)
-    }
-
-    pub(crate) fn bearer_token(&self) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        self.msk.as_ref().ok_or("this sink does not use AwsMskIam")?.token()
     }
 
     /// Offsets are committed by the engine alone, and never reset by the client.
@@ -115,13 +124,16 @@ impl Connection {
         self.spec.config.get(name)?.trim().parse().ok()
     }
 
-    pub(crate) fn create<T: FromClientConfigAndContext<KafkaContext>>(
+    pub(crate) fn create<T: FromClientConfigAndContext<KafkaContext> + Send + Sync + 'static>(
         self: &Arc<Self>,
         config: &ClientConfig,
         on_rebalance: Option<OnRebalance>,
-    ) -> Result<T, Fault> {
+        client_of: fn(&T) -> &Client<KafkaContext>,
+    ) -> Result<Arc<T>, Fault> {
         let context = KafkaContext { connection: self.clone(), on_rebalance };
-        config.create_with_context(context).map_err(faults::of_start)
+        let created = Arc::new(config.create_with_context(context).map_err(faults::of_start)?);
+        bearer::keep_logged_in(&created, client_of);
+        Ok(created)
     }
 
     /// A request that could not be sent only times out, so the connection's own error is the better explanation.
@@ -131,7 +143,7 @@ impl Connection {
             return fault;
         }
         let diagnosed = || self.diagnosis.lock().fault(&self.spec, Instant::now());
-        self.msk.as_ref().and_then(MskSigner::fault).or_else(diagnosed).unwrap_or(fault)
+        self.bearer.as_ref().and_then(|bearer| bearer.token().err()).or_else(diagnosed).unwrap_or(fault)
     }
 
     /// For an error code of Kafka's protocol.
@@ -184,8 +196,6 @@ pub(crate) struct KafkaContext {
 }
 
 impl ClientContext for KafkaContext {
-    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
-
     fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
         if facility == "FAIL" {
             // The grave ones also arrive as errors, which are logged there.
@@ -201,10 +211,6 @@ impl ClientContext for KafkaContext {
         if code != RDKafkaErrorCode::AllBrokersDown {
             tracing::warn!(%code, text, "Kafka client");
         }
-    }
-
-    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        self.connection.bearer_token()
     }
 }
 

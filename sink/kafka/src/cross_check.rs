@@ -62,7 +62,7 @@ impl CrossCheckReader {
                 (queue, consumer)
             }
             None => {
-                let consumer = Arc::new(self.connection.create(&self.config(read.isolation), None)?);
+                let consumer = self.connection.create(&self.config(read.isolation), None, BaseConsumer::client)?;
                 let wake = self.wake.clone();
                 (MessageQueue::new(Arc::clone(&consumer), Box::new(move || wake())).map_err(explain)?, consumer)
             }

@@ -5,6 +5,7 @@
 mod admin;
 mod configs;
 mod queue;
+mod token;
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::NonNull;
@@ -14,6 +15,7 @@ use rdkafka::error::RDKafkaErrorCode;
 pub use self::admin::group_client_ids;
 pub use self::configs::topic_configs;
 pub use self::queue::{Message, MessageQueue};
+pub use self::token::set_token;
 
 /// A librdkafka object with the function that frees it.
 struct Owned<T> {

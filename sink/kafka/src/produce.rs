@@ -8,6 +8,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Header, Message, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer, ProducerContext, ThreadedProducer};
 use s3sink_api::report::Reason;
+use s3sink_api::spec::ProducerCompression;
 use s3sink_engine::buffer::{DeadLetters, Rejection};
 use s3sink_engine::limits::{MAX_RECORD_BYTES, MIB};
 use s3sink_format::record::Record;
@@ -21,8 +22,8 @@ const OMITTED_HEADER: &str = "__s3sink.omitted";
 type DeliveryErrors = Arc<Mutex<Vec<(usize, RDKafkaErrorCode)>>>;
 
 pub struct DeadLetterTopic {
-    /// Served while it is idle too, or its login token would lapse.
-    producer: ThreadedProducer<KafkaContext>,
+    /// Served while it is idle too, so that its logs and errors do not pile up.
+    producer: Arc<ThreadedProducer<KafkaContext>>,
     connection: Arc<Connection>,
     topic: String,
     sink_name: String,
@@ -59,20 +60,28 @@ impl DeadLetterTopic {
         Ok(Self { producer: Self::connect(connection)?, connection: connection.clone(), topic, sink_name })
     }
 
-    fn connect(connection: &Arc<Connection>) -> Result<ThreadedProducer<KafkaContext>, Fault> {
+    fn connect(connection: &Arc<Connection>) -> Result<Arc<ThreadedProducer<KafkaContext>>, Fault> {
+        let codec = match connection.dead_letter_codec {
+            ProducerCompression::None => "none",
+            ProducerCompression::Gzip => "gzip",
+            ProducerCompression::Snappy => "snappy",
+            ProducerCompression::Lz4 => "lz4",
+            ProducerCompression::Zstd => "zstd",
+        };
         let mut config = connection.config();
         config
             .set("acks", "all")
             .set("enable.idempotence", "true")
             .set("partitioner", "murmur2_random")
-            .set("compression.type", "lz4")
+            .set("compression.type", codec)
             .set("linger.ms", "10")
             .set("message.timeout.ms", "20000")
             .set("topic.metadata.propagation.max.ms", "2000")
             .set("message.max.bytes", (MAX_RECORD_BYTES + MIB).to_string())
             .set("queue.buffering.max.messages", "5000")
             .set("queue.buffering.max.kbytes", ((MAX_RECORD_BYTES + MIB) >> 10).to_string());
-        connection.create(&config, None)
+        let producer = connection.create::<ThreadedProducer<KafkaContext>>(&config, None, Producer::client)?;
+        Ok(producer)
     }
 
     /// A producer that fails is replaced: it may have forgotten its brokers, or have met a fatal error.
@@ -168,10 +177,13 @@ impl DeadLetterTopic {
     }
 
     fn fault(&self, code: RDKafkaErrorCode) -> Fault {
-        let message = format!(
-            "the dead-letter topic {:?} does not take records: {code}; create it, and grant this user Write on it",
-            self.topic
-        );
+        let fix = match code {
+            RDKafkaErrorCode::UnsupportedCompressionType | RDKafkaErrorCode::UnsupportedForMessageFormat => {
+                "set errors.deadLetterTopicCompression to a codec that the broker takes, such as None"
+            }
+            _ => "create it, and grant this user Write on it",
+        };
+        let message = format!("the dead-letter topic {:?} does not take records: {code}; {fix}", self.topic);
         Fault::new(Reason::DeadLetterTopicFailed, message)
     }
 }

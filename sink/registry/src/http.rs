@@ -2,13 +2,12 @@
 
 mod oauth;
 
-use std::error::Error;
-use std::time::Duration;
-
-use reqwest::{Certificate, ClientBuilder, Identity, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{Certificate, Identity, RequestBuilder, StatusCode, Url};
 use s3sink_api::report::Reason;
 use s3sink_api::spec::{RegistryKind, SchemaRegistry};
 use s3sink_credentials::Secrets;
+use s3sink_credentials::http::{build, read_body, root_cause};
+use s3sink_credentials::oauth::TokenEndpoint;
 use s3sink_format::DecodeError;
 use s3sink_ledger::Fault;
 use serde::de::DeserializeOwned;
@@ -19,7 +18,6 @@ use crate::signature::{AwsIdentity, signed_headers};
 
 /// For a schema together with all that it refers to.
 const MAX_DOCUMENT_BYTES: usize = 3 << 20;
-const TIMEOUT: Duration = Duration::from_secs(15);
 const NOT_A_REGISTRY: &str = "answers, but not as a registry; check its url and its type";
 
 pub struct Http {
@@ -74,22 +72,19 @@ impl Http {
                 .identity(identity.map_err(|_| unusable("tls needs a PEM certificate and an unencrypted PEM key"))?);
         }
         let login = if let Some(auth) = &registry.basic_auth {
-            Login::Basic { user: auth.username.clone(), password: secrets.text(&auth.password)?.into() }
+            let user = auth.username_from.as_ref().map_or(Ok(&*auth.username), |secret| secrets.word(secret))?;
+            Login::Basic { user: user.into(), password: secrets.text(&auth.password)?.into() }
         } else if let Some(token) = &registry.token {
             Login::Token(secrets.word(token)?.into())
         } else if let Some(oauth) = &registry.oauth {
-            // The token's server may have a public authority, or the registry's own.
-            let builder = match oauth.token_url.starts_with("https:") {
-                true => reqwest::Client::builder().tls_certs_merge(roots),
-                false => reqwest::Client::builder().tls_certs_only([]),
-            };
-            Login::OAuth(TokenSource::new(build(builder)?, oauth, secrets.text(&oauth.client_secret)?).into())
+            let endpoint = TokenEndpoint::new(oauth, secrets.text(&oauth.client_secret)?, roots);
+            Login::OAuth(TokenSource::new(endpoint.map_err(unusable_tls)?).into())
         } else if registry.kind == Some(RegistryKind::Glue) {
             Login::Aws { identity, region: registry.glue_region().unwrap_or_default().into() }
         } else {
             Login::None
         };
-        Ok(Self { client: build(builder)?, base, login })
+        Ok(Self { client: build(builder).map_err(unusable_tls)?, base, login })
     }
 
     pub fn session(&self) -> Session<'_> {
@@ -103,10 +98,8 @@ impl Http {
     }
 }
 
-fn build(builder: ClientBuilder) -> Result<reqwest::Client, Fault> {
-    // A redirect could lead the password to another host.
-    let built = builder.timeout(TIMEOUT).redirect(redirect::Policy::none()).build();
-    built.map_err(|error| unusable(&format!("tls cannot be used: {}", root_cause(&error))))
+fn unusable_tls(cause: String) -> Fault {
+    unusable(&format!("tls cannot be used: {cause}"))
 }
 
 fn unusable(what: &str) -> Fault {
@@ -173,17 +166,6 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Stops reading soon after `limit` bytes.
-async fn read_body(request: RequestBuilder, limit: usize) -> reqwest::Result<(StatusCode, Vec<u8>)> {
-    let (mut response, mut body) = (request.send().await?, Vec::new());
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok((response.status(), body))
-}
-
 impl Answer<'_> {
     /// Of an error's JSON. Null if there is none.
     pub fn member(&self, name: &str) -> Value {
@@ -218,9 +200,4 @@ impl Answer<'_> {
         };
         Err(self.unavailable(&format!("answers {}; {fix}", self.status)))
     }
-}
-
-/// The innermost cause is the one that says something.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

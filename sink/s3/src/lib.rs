@@ -8,6 +8,7 @@
 //!
 //! Of the project's crates it may use `s3sink-api`, `s3sink-ledger`, `s3sink-engine` and `s3sink-credentials`.
 
+mod denial;
 pub mod identity;
 mod store;
 

@@ -1,9 +1,11 @@
 //! Short-lived AWS credentials, against stand-ins for STS, the Pod Identity agent and MSK's token check.
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 
 use s3sink_tests::load::under_load;
-use s3sink_tests::{Bucket, Launch, Proxy, Sink, Topic};
+use s3sink_tests::{Action, Bucket, Launch, Proxy, Sink, Topic, When, Worker, wait};
 use serde_json::{Value, json};
 
 use super::broker::{Broker, Listener, tls};
@@ -105,7 +107,7 @@ fn an_identity_that_cannot_be_had_is_explained_and_no_other_is_tried() {
     let (topic, bucket) = (Topic::create("identity", 1), Bucket::create("identity"));
     let sink = Sink::new(&topic, &bucket);
     let launch = |sink: &Sink| tokens.with_web_identity(Launch::new(sink), &other);
-    let cases: [(Launch, &[&str]); 5] = [
+    let cases: [(Launch, &[&str]); 6] = [
         (Launch::new(&sink).env("AWS_ACCESS_KEY_ID", ""), &["none is configured", "spec.s3.credentials"]),
         (launch(&sink).env("AWS_ROLE_ARN", ""), &["only one of", "set both"]),
         (launch(&sink).env("AWS_WEB_IDENTITY_TOKEN_FILE", "/nonexistent"), &["No such file", "token is mounted"]),
@@ -114,10 +116,50 @@ fn an_identity_that_cannot_be_had_is_explained_and_no_other_is_tried() {
             launch(&sink.with(json!({"s3": {"assumeRole": {"arn": LAKE_ROLE}}}))),
             &[LAKE_ROLE, "(AccessDenied)", "externalId"],
         ),
+        (
+            tokens.with_agent(Launch::new(&sink.with(json!({"s3": {"assumeRole": {"arn": LAKE_ROLE}}})))),
+            &["(AWS refused sts:TagSession)"],
+        ),
     ];
     for (worker, words) in cases.map(|(launch, words)| (launch.start(), words)) {
         let message = wait_told(&worker, "StoreCredentialsFailed", words);
         assert!(!message.contains("varying"), "{message}");
     }
     assert!(other.books().grants.is_empty() && bucket.keys("").is_empty(), "another identity was used");
+}
+
+#[test]
+fn a_denial_by_the_buckets_default_key_names_the_action() {
+    let (topic, bucket) = (Topic::create("kms", 1), Bucket::create("kms"));
+    let proxy = Proxy::start(&bucket);
+    let _denial = proxy.inject(When::always(), Action::RefuseAction("kms:GenerateDataKey"));
+    let worker = Worker::start(&Sink::new(&topic, &bucket).through(&proxy));
+    let message =
+        wait_told(&worker, "StoreAccessDenied", &["AWS refused kms:GenerateDataKey", "kms:Decrypt on the key"]);
+    assert!(!message.contains("assumed-role"), "{message}");
+}
+
+/// A local HTTPS proxy sees which host is asked for, and passes nothing on.
+#[test]
+fn a_web_identity_asks_the_fips_or_dual_stack_endpoint_when_told_to() {
+    let (topic, bucket) = (Topic::create("fips", 1), Bucket::create("fips"));
+    let token = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&token, "a-token").unwrap();
+    for (variable, host) in [
+        ("AWS_USE_FIPS_ENDPOINT", "sts-fips.us-east-1.amazonaws.com"),
+        ("AWS_USE_DUALSTACK_ENDPOINT", "sts.us-east-1.api.aws"),
+    ] {
+        let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+        proxy.set_nonblocking(true).unwrap();
+        let launch =
+            Launch::new(&Sink::new(&topic, &bucket)).env("AWS_ACCESS_KEY_ID", "").env("AWS_ROLE_ARN", POD_ROLE);
+        let _worker = (launch.env("AWS_WEB_IDENTITY_TOKEN_FILE", &token.path().to_string_lossy()))
+            .without_env("AWS_ENDPOINT_URL")
+            .env("HTTPS_PROXY", &format!("http://{}", proxy.local_addr().unwrap()))
+            .env(variable, "true")
+            .start();
+        let (request, _) = wait::until_ok("a request for STS", || proxy.accept());
+        let line = BufReader::new(request).lines().next().unwrap().unwrap();
+        assert!(line.starts_with(&format!("CONNECT {host}:443 ")), "{line}");
+    }
 }

@@ -33,6 +33,9 @@ pub enum Listener {
     /// Plaintext. It advertises the port of `Msk`, on which a stand-in may listen.
     BehindMsk,
     Msk,
+    /// OAUTHBEARER with unsigned tokens of the scope `kafka`. It advertises the port of `OAuth`, for a relay.
+    BehindOAuth,
+    OAuth,
 }
 
 pub struct Broker {
@@ -40,7 +43,7 @@ pub struct Broker {
     /// As with Strimzi, one authority signs for the brokers and another for the clients.
     pub cluster_ca: Authority,
     pub clients_ca: Authority,
-    ports: [u16; 10],
+    ports: [u16; 12],
     files: TempDir,
 }
 
@@ -100,11 +103,13 @@ impl Broker {
             (Expired, "SSL"),
             (Misnamed, "SSL"),
             (BehindMsk, "PLAINTEXT"),
+            (BehindOAuth, "SASL_PLAINTEXT"),
         ];
         let names = protocols.map(|(listener, protocol)| (format!("{listener:?}").to_uppercase(), listener, protocol));
         let listeners = names.each_ref().map(|(name, listener, _)| format!("{name}://{}", self.address(*listener)));
         let listeners = listeners.join(",");
         let advertised = listeners.replace(&self.address(BehindMsk), &self.address(Msk));
+        let advertised = advertised.replace(&self.address(BehindOAuth), &self.address(OAuth));
         let protocols = names.map(|(name, _, protocol)| format!("{name}:{protocol}")).join(",");
 
         let write = |name: &str, content: &str| {
@@ -121,6 +126,7 @@ impl Broker {
         let controller = self.address(Controller);
         let scram = "sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;";
         let plain = "sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required";
+        let bearer = "sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required";
         // Properties are read as Latin-1.
         let password = PLAIN_PASSWORD.replace('ö', r"\u00f6");
         format!(
@@ -144,6 +150,9 @@ impl Broker {
             listener.name.sasl.sasl.enabled.mechanisms=SCRAM-SHA-512
             listener.name.sasl.scram-sha-512.{scram}
             listener.name.sasl.scram-sha-512.connections.max.reauth.ms=10000
+            listener.name.behindoauth.sasl.enabled.mechanisms=OAUTHBEARER
+            listener.name.behindoauth.oauthbearer.{bearer} unsecuredLoginStringClaim_sub=\"broker\" unsecuredValidatorRequiredScope=\"kafka\";
+            listener.name.behindoauth.oauthbearer.connections.max.reauth.ms=3600000
             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
             allow.everyone.if.no.acl.found=true
             super.users=User:ANONYMOUS"

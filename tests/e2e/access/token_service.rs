@@ -122,8 +122,11 @@ async fn sts(State(books): State<Shared>, headers: HeaderMap, form: String) -> (
         (!(role == LAKE_ROLE && has_signer && has_external_id)).then_some("AccessDenied")
     };
     if let Some(code) = refusal {
-        let error =
-            format!("<Error><Type>Sender</Type><Code>{code}</Code><Message>{}</Message></Error>", unique("varying"));
+        // Pod Identity tags its sessions, and the tags pass on to a role that is assumed.
+        let is_tagged = books.lock().unwrap().signer_of(&headers).is_some_and(|grant| grant.role == AGENT_ROLE);
+        let denial = if is_tagged { " is not authorized to perform: sts:TagSession on resource: a" } else { "" };
+        let message = format!("{}{denial}", unique("varying"));
+        let error = format!("<Error><Type>Sender</Type><Code>{code}</Code><Message>{message}</Message></Error>");
         return (StatusCode::FORBIDDEN, format!("<ErrorResponse>{error}</ErrorResponse>"));
     }
     let Grant { key_id, secret_key, session_token, expiry, .. } = grant(&books, role, &form["RoleSessionName"]).await;

@@ -187,3 +187,17 @@ fn a_published_batch_is_logged_with_its_causes_and_fields_and_counted_by_topic()
         }
     }
 }
+
+#[test]
+fn the_dead_letter_topic_gets_the_codec_that_is_asked_for() {
+    for (codec, number) in [(None, 3), (Some("None"), 0), (Some("Gzip"), 1)] {
+        let letters = Topic::create("codec-letters", 1);
+        let errors =
+            json!({"onBadRecord": "DeadLetter", "deadLetterTopic": letters.name, "deadLetterTopicCompression": codec});
+        let (topic, sink) = fixture("codec", 1, json!({"errors": errors}));
+        // The producer sends as it is what does not shrink.
+        topic.send([Record::raw("{".repeat(5_000)).dead_letter()]);
+        drain(&sink, &topic);
+        assert_eq!(letters.codecs_on_disk(), [number].into(), "{codec:?}");
+    }
+}

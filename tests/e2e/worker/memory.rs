@@ -141,7 +141,12 @@ fn a_disk_that_refuses_writes_is_reported_and_closes_batches_early() {
 fn the_spool_can_be_counted_and_a_killed_workers_is_removed() {
     let (_topic, sink) = more_than_fits("spool-seen", "1Gi");
     let folder = tempfile::tempdir().unwrap();
-    let start = || small_worker(&sink).flag("--spool-dir", &folder.path().to_string_lossy()).start();
+    let start = || {
+        let worker = small_worker(&sink).flag("--spool-dir", &folder.path().to_string_lossy()).start();
+        // It answers only once it has its spool.
+        worker.wait("its status", |_| true);
+        worker
+    };
     let sizes = || -> Vec<u64> {
         std::fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).collect()
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use s3sink_api::report::Reason;
-use s3sink_api::spec::Kafka;
+use s3sink_api::spec::{Kafka, SecretRef};
 use s3sink_credentials::tls::TlsError;
 use s3sink_ledger::Fault;
 
@@ -111,12 +111,18 @@ impl Symptom {
             ),
             Self::LoginRefused => {
                 let sasl = spec.sasl.as_ref()?;
-                let (user, secret) = (sasl.username.as_ref()?, sasl.password.as_ref()?);
-                login(format!(
-                    "Kafka refused the login of {user:?}; check spec.kafka.sasl.username, and the password in the key {} \
-                     of Secret {}",
-                    secret.key, secret.name
-                ))
+                let user = match &sasl.username {
+                    Some(user) => format!(" of {user:?}; check spec.kafka.sasl.username"),
+                    None => "; check spec.kafka.sasl.usernameFrom".to_owned(),
+                };
+                login(match &sasl.password {
+                    Some(SecretRef { name, key, .. }) => {
+                        format!("Kafka refused the login{user}, and the password in the key {key} of Secret {name}")
+                    }
+                    None => "Kafka refused the token; check spec.kafka.sasl.oauth.scope and extensions, and that the \
+                             brokers trust its issuer and audience"
+                        .to_owned(),
+                })
             }
             Self::HungUpOnGreeting | Self::HungUpAfterGreeting | Self::Unreachable => return None,
         })

@@ -1,7 +1,7 @@
 //! Logging in to Amazon MSK with IAM: the OAUTHBEARER token is a presigned URL for the action `kafka-cluster:Connect`.
 
 use std::error::Error;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use aws_config::Region;
 use aws_config::default_provider::region::DefaultRegionChain;
@@ -10,12 +10,13 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, 
 use aws_sigv4::sign::v4::SigningParams;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use rdkafka::client::OAuthToken;
 use s3sink_api::S3Sink;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::Sasl;
 use s3sink_ledger::Fault;
 use s3sink_s3::identity::{Identity, IdentityError};
+
+use super::bearer::BearerToken;
 
 const TOKEN_LIFETIME: Duration = Duration::from_secs(900);
 
@@ -39,21 +40,13 @@ impl MskSigner {
         Ok(Self { identity: identity.map_err(cannot_log_in)?, region })
     }
 
-    /// Why no token can be made now, if that is so.
-    pub fn fault(&self) -> Option<Fault> {
-        self.identity.current().err().map(cannot_log_in)
-    }
-
-    /// Never waits, since it is called from the clients' poll loops.
-    pub fn token(&self) -> Result<OAuthToken, Box<dyn Error>> {
-        let (credentials, now) = (self.identity.current()?, SystemTime::now());
+    pub fn token(&self) -> Result<BearerToken, Fault> {
+        let (credentials, now) = (self.identity.current().map_err(cannot_log_in)?, SystemTime::now());
         // The token is worth nothing once the credentials that signed it have expired.
         let expiry = credentials.expiry().into_iter().fold(now + TOKEN_LIFETIME, Ord::min);
-        Ok(OAuthToken {
-            token: URL_SAFE_NO_PAD.encode(presign(credentials, self.region.as_ref(), now)?),
-            principal_name: "s3sink".to_owned(),
-            lifetime_ms: expiry.duration_since(UNIX_EPOCH)?.as_millis() as i64,
-        })
+        let url = presign(credentials, self.region.as_ref(), now)
+            .map_err(|error| cannot_log_in(IdentityError(format!("its token cannot be signed: {error}"))))?;
+        Ok(BearerToken { text: URL_SAFE_NO_PAD.encode(url), expiry })
     }
 }
 
@@ -85,6 +78,7 @@ fn presign(credentials: Credentials, region: &str, now: SystemTime) -> Result<St
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
+    use std::time::UNIX_EPOCH;
 
     use super::*;
 

@@ -8,6 +8,7 @@ use s3sink_ledger::Fault;
 pub const AUTHORITIES: &str = "ssl.ca.pem";
 pub const CERTIFICATE: &str = "ssl.certificate.pem";
 pub const KEY: &str = "ssl.key.pem";
+pub const USERNAME: &str = "sasl.username";
 pub const PASSWORD: &str = "sasl.password";
 
 pub fn uses_msk(spec: &Kafka) -> bool {
@@ -23,7 +24,7 @@ pub fn mechanism_name(mechanism: SaslMechanism) -> &'static str {
         SaslMechanism::Plain => "PLAIN",
         SaslMechanism::ScramSha256 => "SCRAM-SHA-256",
         SaslMechanism::ScramSha512 => "SCRAM-SHA-512",
-        SaslMechanism::AwsMskIam => "OAUTHBEARER",
+        SaslMechanism::AwsMskIam | SaslMechanism::OAuthBearer => "OAUTHBEARER",
     }
 }
 
@@ -46,8 +47,9 @@ pub fn configure(config: &mut ClientConfig, spec: &Kafka, secrets: &Secrets) -> 
     }
     if let Some(sasl) = &spec.sasl {
         config.set("sasl.mechanism", mechanism_name(sasl.mechanism));
-        if let (Some(username), Some(password)) = (&sasl.username, &sasl.password) {
-            config.set("sasl.username", username).set(PASSWORD, secrets.text(password)?);
+        let in_secret = sasl.username_from.as_ref().map(|secret| secrets.word(secret)).transpose()?;
+        if let (Some(username), Some(password)) = (in_secret.or(sasl.username.as_deref()), &sasl.password) {
+            config.set(USERNAME, username).set(PASSWORD, secrets.text(password)?);
         }
     }
     Ok(())

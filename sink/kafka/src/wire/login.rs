@@ -1,4 +1,4 @@
-//! SASL: PLAIN, SCRAM, and OAUTHBEARER for MSK.
+//! SASL: PLAIN, SCRAM, and OAUTHBEARER.
 //!
 //! SCRAM is spelled out here because Kafka takes a password as it is. SASL libraries normalise it first, and would
 //! then be refused some passwords that librdkafka logs in with.
@@ -27,7 +27,7 @@ pub async fn log_in(wire: &mut Wire, connection: &Connection) -> Result<Option<D
     let version = wire.version::<SaslHandshakeRequest>(1..=1)?;
     check(wire.call(version, &SaslHandshakeRequest::default().with_mechanism(mechanism)).await?.error_code)?;
 
-    let user = sasl.username.as_deref().unwrap_or_default();
+    let user = connection.setting(security::USERNAME).unwrap_or_default();
     let password = connection.setting(security::PASSWORD).unwrap_or_default();
     let last = match sasl.mechanism {
         SaslMechanism::Plain => exchange(wire, format!("\0{user}\0{password}")).await?,
@@ -37,9 +37,11 @@ pub async fn log_in(wire: &mut Wire, connection: &Connection) -> Result<Option<D
         SaslMechanism::ScramSha512 => {
             scram(wire, (hmac::HMAC_SHA512, pbkdf2::PBKDF2_HMAC_SHA512), user, password).await?
         }
-        SaslMechanism::AwsMskIam => {
-            let token = connection.bearer_token().map_err(|cause| WireError::Login(cause.to_string()))?.token;
-            let answer = exchange(wire, format!("n,,\x01auth=Bearer {token}\x01\x01")).await?;
+        SaslMechanism::AwsMskIam | SaslMechanism::OAuthBearer => {
+            let bearer = connection.bearer.as_ref().ok_or_else(|| WireError::Login("there is no token".into()))?;
+            let token = bearer.token().map_err(|fault| WireError::Login(fault.message))?.text;
+            let extensions = String::from_iter(bearer.extensions.iter().map(|(name, it)| format!("{name}={it}\x01")));
+            let answer = exchange(wire, format!("n,,\x01auth=Bearer {token}\x01{extensions}\x01")).await?;
             if !answer.auth_bytes.is_empty() {
                 return Err(WireError::Login("it refused the token".into()));
             }

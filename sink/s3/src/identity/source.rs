@@ -4,6 +4,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
+use aws_config::default_provider::use_dual_stack::use_dual_stack_provider;
+use aws_config::default_provider::use_fips::use_fips_provider;
 use aws_config::ecs::EcsCredentialsProvider;
 use aws_config::provider_config::ProviderConfig;
 use aws_config::sts::AssumeRoleProvider;
@@ -18,6 +20,7 @@ use s3sink_api::S3Sink;
 use s3sink_api::spec::AssumeRole;
 
 use super::IdentityError;
+use crate::denial::refused_action;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_SESSION_NAME_BYTES: usize = 64;
@@ -50,6 +53,11 @@ impl CredentialSource {
         let is_set = |names: &[&str]| names.iter().any(|name| variable(name).is_some());
         let session_name = variable("AWS_ROLE_SESSION_NAME").unwrap_or_else(|| session_name(sink));
         let mut config = ProviderConfig::without_region().with_region(Some(spec.region.clone()));
+        // Only the SDK's own loader looks these up by itself. It refuses them beside a named endpoint.
+        if !is_set(&["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"]) {
+            let (use_fips, use_dual_stack) = (use_fips_provider(&config).await, use_dual_stack_provider(&config).await);
+            config = config.with_use_fips(use_fips).with_use_dual_stack(use_dual_stack);
+        }
         let mut loader = aws_config::from_env().region(spec.region.clone()).no_credentials();
         if let Some(client) = spec.http_client {
             config = config.with_http_client(client.clone());
@@ -105,7 +113,7 @@ impl CredentialSource {
         ask(&role.build_from_provider(own).await).await.map_err(|cause| {
             IdentityError(format!(
                 "the role {arn} cannot be assumed ({cause}); check its trust policy, assumeRole.externalId, \
-                 and that {name} is allowed sts:AssumeRole"
+                 and that {name} is allowed sts:AssumeRole, and with Pod Identity sts:TagSession too"
             ))
         })
     }
@@ -125,7 +133,11 @@ fn steady_cause(error: &CredentialsError) -> String {
     }
     let causes = std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| error.source());
     let root = causes.last().unwrap_or(error);
-    let text = match root.downcast_ref::<ErrorMetadata>() {
+    let metadata = root.downcast_ref::<ErrorMetadata>();
+    if let Some(denial) = metadata.and_then(|metadata| refused_action(metadata.message()?)) {
+        return denial;
+    }
+    let text = match metadata {
         Some(metadata) => metadata.code().unwrap_or("an answer that is not STS's").to_owned(),
         None => root.to_string(),
     };

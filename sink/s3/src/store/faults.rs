@@ -8,6 +8,7 @@ use s3sink_credentials::tls::TlsError;
 use s3sink_ledger::Fault;
 
 use super::Store;
+use crate::denial::refused_action;
 use crate::identity::IdentityError;
 
 /// How one attempt failed.
@@ -17,6 +18,8 @@ pub enum RequestError {
     Refused {
         status: u16,
         code: String,
+        /// The action that AWS says it refused.
+        denial: Option<String>,
     },
     /// No answer, or half of one.
     Unreachable(String),
@@ -49,7 +52,8 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E>> for RequestErr
             // The store's text stays out of messages: it can repeat the request, signature and all.
             let code = service.err().code().unwrap_or_default();
             let code = code.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '.').take(64).collect();
-            return Self::Refused { status: service.raw().status().as_u16(), code };
+            let denial = service.err().message().and_then(refused_action);
+            return Self::Refused { status: service.raw().status().as_u16(), code, denial };
         }
         if let Some(cause) = causes(&error).find_map(|cause| cause.downcast_ref::<IdentityError>()) {
             return Self::Credentials(cause.clone());
@@ -73,8 +77,8 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 impl Store {
     pub(super) fn explain(&self, operation: &str, key: &str, error: &RequestError) -> Fault {
         let Self { bucket, endpoint, .. } = self;
-        let (status, code) = match error {
-            RequestError::Refused { status, code } => (*status, code.as_str()),
+        let (status, code, denial) = match error {
+            RequestError::Refused { status, code, denial } => (*status, code.as_str(), denial),
             RequestError::Unreachable(cause) => {
                 // MinIO hangs up on plain HTTP when it has a certificate.
                 let scheme = if endpoint.starts_with("http://") { " (does it need https://?)" } else { "" };
@@ -89,7 +93,10 @@ impl Store {
                 return Fault::new(Reason::StoreTlsFailed, message);
             }
         };
-        let answer = format!("{status} {code}");
+        let answer = match denial {
+            Some(denial) => format!("{status} {code}: {denial}"),
+            None => format!("{status} {code}"),
+        };
         let answer = answer.trim_end();
         let (reason, message) = match (status, code) {
             (_, "NoSuchBucket") => (
@@ -135,6 +142,13 @@ impl Store {
                 Reason::StoreRefused,
                 format!(
                     "the store cannot use the encryption key ({answer}); check spec.s3.encryption.keyId, and that the key is enabled"
+                ),
+            ),
+            (401 | 403, _) if denial.as_ref().is_some_and(|denial| denial.contains(" kms:")) => (
+                Reason::StoreAccessDenied,
+                format!(
+                    "the store refused {operation} of s3://{bucket}/{key} ({answer}); allow kms:GenerateDataKey and \
+                     kms:Decrypt on the key, which is the bucket's default unless spec.s3.encryption names one"
                 ),
             ),
             (401 | 403, _) => (

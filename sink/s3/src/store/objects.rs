@@ -159,9 +159,11 @@ impl Store {
                 match request.send().await.map_err(RequestError::from) {
                     Ok(_) => Ok(None),
                     Err(error) if error.is(412) || error.is(409) => match self.head_after_refusal(key).await? {
-                        Found::Nothing => {
-                            Err(RequestError::Refused { status: 409, code: "ConditionalRequestConflict".into() })
-                        }
+                        Found::Nothing => Err(RequestError::Refused {
+                            status: 409,
+                            code: "ConditionalRequestConflict".into(),
+                            denial: None,
+                        }),
                         found => Ok(Some(found)),
                     },
                     Err(error) => Err(error),
