@@ -11,8 +11,8 @@ metadata:
   namespace: "s3sink-system"
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -20,8 +20,8 @@ metadata:
   name: s3sink-operator.s3sink-system
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
 rules:
   - apiGroups: [s3sink.io]
     resources: [s3sinks]
@@ -29,10 +29,20 @@ rules:
   - apiGroups: [s3sink.io]
     resources: [s3sinks/status]
     verbs: [patch]
-  # No delete: Kubernetes collects a Deployment when its sink goes.
+  # It deletes none, but OpenShift lets only those who may do so adopt an orphan.
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch, create, patch, delete]
+  # To plan, and to roll, within what the namespace allows.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # For the workers' addresses, and for why one does not run.
   - apiGroups: [""]
     resources: [pods]
@@ -47,8 +57,8 @@ metadata:
   name: s3sink-operator.s3sink-system-view
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [s3sink.io]
@@ -61,8 +71,8 @@ metadata:
   name: s3sink-operator.s3sink-system-edit
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [s3sink.io]
@@ -75,8 +85,8 @@ metadata:
   name: s3sink-operator.s3sink-system
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -93,8 +103,8 @@ metadata:
   namespace: "s3sink-system"
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
 rules:
   # RBAC cannot limit create to one name.
   - apiGroups: [coordination.k8s.io]
@@ -112,8 +122,8 @@ metadata:
   namespace: "s3sink-system"
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -130,14 +140,14 @@ metadata:
   namespace: "s3sink-system"
   labels:
     app.kubernetes.io/name: s3sink-operator
-    s3sink.io/operator: "s3sink"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
+    s3sink.io/operator: s3sink
 spec:
   replicas: 1
   revisionHistoryLimit: 2
   selector:
     matchLabels:
-      app.kubernetes.io/name: s3sink-operator
+      app.kubernetes.io/name: "s3sink-operator"
       s3sink.io/operator: "s3sink"
   template:
     metadata:
@@ -150,7 +160,8 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       containers:
         - name: operator
           image: "s3sink:0.1.0"
@@ -191,6 +202,8 @@ spec:
               memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError

@@ -7,6 +7,19 @@ image:
 # Names of pull Secrets for the operator, in the release's namespace.
 imagePullSecrets: []
 
+# The name of the chart's objects; by default RELEASE-operator.
+fullnameOverride: ""
+# The label app.kubernetes.io/name; by default s3sink-operator. It cannot change once installed.
+nameOverride: ""
+# Labels for the chart's objects, other than the CRD.
+commonLabels: {}
+
+serviceAccount:
+  # With false, the roles are bound to the account of this name, which you create.
+  create: true
+  name: ""
+  annotations: {}
+
 crds:
   # The CRD is upgraded with the chart and kept on uninstall. Turn this off in all but one release of a cluster.
   install: true
@@ -21,12 +34,19 @@ rbac:
   aggregate: true
 
 workers:
-  # Images that spec.pod.image may name; * stands for any text. Empty allows the other tags of image.repository.
+  # Images that spec.pod.image and sidecars may name; * stands for any text. Empty allows the other tags of image.repository.
   allowedImages: []
   # Accounts that spec.pod.serviceAccountName may name, as NAME or NAMESPACE/NAME. Empty allows none.
   allowedServiceAccounts: ["*"]
   # Names of pull Secrets for every worker, looked up in each sink's namespace.
   imagePullSecrets: []
+  # The buckets and folders that each namespace may write to, such as {"*": ["lake/{namespace}"]}. Empty allows any.
+  allowedLocations: {}
+  # Ceilings for every sink, such as 8 and 2Gi. A sink that asks for more is planned within them.
+  maxTasks: null
+  maxMemory: null
+  # What workers get unless their sink says otherwise: cpuLimit, ephemeralStorage, and in pod any field of spec.pod.
+  defaults: {}
 
 upgrades:
   # How many sinks move to a new release at a time. Sinks that fail keep their place, which halts the upgrade.
@@ -40,6 +60,10 @@ logLevel: info
 resources:
   requests: {cpu: 20m, memory: 128Mi}
   limits: {memory: 256Mi}
+# These two are laid over contexts that pass the restricted Pod Security level.
+podSecurityContext: {}
+securityContext: {}
+extraEnv: []
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}

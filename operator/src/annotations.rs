@@ -1,7 +1,9 @@
 //! What the operator notes on a Deployment and its pods, to read back in a later pass or after a restart.
 
 use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
 use s3sink_api::S3Sink;
+use s3sink_api::autoscale::memory::Resize;
 use serde_json::{Value, json};
 
 /// On the Deployment: the sink's generation that it was built from.
@@ -12,6 +14,10 @@ pub const PARTITIONS: &str = "s3sink.io/partitions";
 pub const RELEASE: &str = "s3sink.io/release";
 /// On the Deployment: marks an upgrade that has yet to prove healthy. It holds the reason of `Ready` before the upgrade.
 pub const ON_TRIAL: &str = "s3sink.io/upgrading-from";
+/// On the Deployment: the limit that autoscaling last chose, and when.
+pub const MEMORY: &str = "s3sink.io/measured-memory";
+/// On the Deployment: changes while its pods are refused, which makes Kubernetes try again without its long back-off.
+pub const RETRY: &str = "s3sink.io/retry";
 /// On a pod: tells the pods of the current template from older ones.
 pub const TEMPLATE_HASH: &str = "s3sink.io/template-hash";
 /// On a pod: tells whether its partition count is of the topics that the sink now names.
@@ -20,6 +26,15 @@ pub const TOPICS_HASH: &str = "s3sink.io/topics-hash";
 pub fn topics_hash(sink: &S3Sink) -> String {
     let kafka = &sink.spec.kafka;
     fingerprint(&json!([kafka.bootstrap_servers, kafka.topics, kafka.topic_pattern]))
+}
+
+pub fn of_resize(Resize { limit, at }: Resize) -> String {
+    format!("{limit} {at:.0}")
+}
+
+pub fn last_resize(deployment: &Deployment) -> Option<Resize> {
+    let (limit, at) = deployment.annotations().get(MEMORY)?.split_once(' ')?;
+    Some(Resize { limit: limit.parse().ok()?, at: at.parse().ok()? })
 }
 
 /// FNV-1a, which unlike the standard hasher is the same in every release.

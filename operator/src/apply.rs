@@ -1,10 +1,14 @@
-//! Writes the Deployment and the status, and only when they differ from what is there.
+//! Writes the children and the status, and only when they differ from what is there.
+
+use std::fmt::Debug;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use s3sink_api::status::S3SinkStatus;
 use s3sink_api::workload::SINK_LABEL;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::annotations::{ON_TRIAL, PARTITIONS, fingerprint};
@@ -61,7 +65,7 @@ pub fn is_in_sync(desired: &Deployment, live: &Deployment, last_write: Option<&L
         && (contains(&json!(live.spec), &json!(desired.spec)) || last_write == Some(&LastWrite::new(desired, live)))
 }
 
-fn contains(live: &Value, desired: &Value) -> bool {
+pub fn contains(live: &Value, desired: &Value) -> bool {
     match (live, desired) {
         (Value::Object(live), Value::Object(desired)) => {
             desired.iter().all(|(name, field)| live.get(name).is_some_and(|live| contains(live, field)))
@@ -73,7 +77,10 @@ fn contains(live: &Value, desired: &Value) -> bool {
     }
 }
 
-pub async fn deployment(api: &Api<Deployment>, desired: &Deployment) -> kube::Result<Deployment> {
+pub async fn child<K>(api: &Api<K>, desired: &K) -> kube::Result<K>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
     api.patch(&desired.name_any(), &PatchParams::apply(MANAGER).force(), &Patch::Apply(desired)).await
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{LimitRange, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::runtime::events::Recorder;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher;
@@ -18,10 +20,14 @@ use crate::annotations::ON_TRIAL;
 use crate::apply::LastWrite;
 use crate::metrics::Metrics;
 use crate::observe::{self, ReportPoller, StoredSink, Worker};
+use crate::plan::rollout;
 use crate::plan::scaling::Scaler;
 use crate::plan::upgrade::UpgradePermits;
 use crate::settings::Settings;
-use crate::status::Drain;
+use crate::status::{Drain, Grace};
+
+/// The time in which the watch shows a write.
+const WATCH_DELAY: Duration = Duration::from_secs(5);
 
 /// Shared by the passes over the sinks of one scope: a namespace, or the whole cluster.
 pub struct Context {
@@ -34,6 +40,10 @@ pub struct Context {
     pub all_caches: Vec<Caches>,
     pub poller: Arc<ReportPoller>,
     pub states: SinkStates,
+    /// When a sink of each namespace last began to stop old workers for room.
+    pub swaps: Mutex<HashMap<String, Instant>>,
+    /// Without the cache, the operator could not tell its own budgets from others'.
+    pub watches_budgets: bool,
 }
 
 #[derive(Clone)]
@@ -41,6 +51,20 @@ pub struct Caches {
     pub sinks: Store<StoredSink>,
     pub deployments: Store<Deployment>,
     pub pods: Store<Pod>,
+    pub budgets: Store<PodDisruptionBudget>,
+    pub limit_ranges: Store<LimitRange>,
+}
+
+impl Caches {
+    pub async fn wait_until_ready(&self) {
+        let _ = tokio::join!(
+            self.sinks.wait_until_ready(),
+            self.deployments.wait_until_ready(),
+            self.pods.wait_until_ready(),
+            self.budgets.wait_until_ready(),
+            self.limit_ranges.wait_until_ready(),
+        );
+    }
 }
 
 /// By the sink's uid.
@@ -53,6 +77,7 @@ pub struct SinkStates(Mutex<HashMap<String, SinkState>>);
 pub struct SinkState {
     pub last_write: Option<LastWrite>,
     pub drain: Drain,
+    pub grace: Grace,
     pub failures: u32,
     pub scaler: Scaler,
     pub advisor: Option<Advisor>,
@@ -72,6 +97,13 @@ impl Context {
         workers
     }
 
+    /// In the order of their names, so that the same one is named each time.
+    pub fn limit_ranges(&self, sink: &StoredSink) -> Vec<Arc<LimitRange>> {
+        let mut ranges = self.caches.limit_ranges.state_filter(|it| it.metadata.namespace == sink.metadata.namespace);
+        ranges.sort_by_key(|range| range.name_any());
+        ranges
+    }
+
     pub fn cached_deployment(&self, sink: &StoredSink) -> Option<Deployment> {
         let reference = ObjectRef::new(&deployment_name(&sink.name_any())).within(sink.metadata.namespace.as_deref()?);
         self.caches.deployments.get(&reference).map(Arc::unwrap_or_clone)
@@ -87,6 +119,26 @@ impl Context {
             marked.iter().filter(is_ours).filter_map(|deployment| deployment.uid()).collect()
         };
         self.all_caches.iter().flat_map(in_scope).collect()
+    }
+
+    /// The other sinks' Deployments in its namespace.
+    pub fn neighbours(&self, own: &Deployment) -> Vec<Arc<Deployment>> {
+        (self.caches.deployments).state_filter(|other| {
+            other.metadata.namespace == own.metadata.namespace && other.metadata.uid != own.metadata.uid
+        })
+    }
+
+    /// Two sinks that counted on the same room in a quota could leave one of them with no worker.
+    pub fn take_turn_to_swap(&self, own: &Deployment) -> bool {
+        let mut swaps = self.swaps.lock();
+        swaps.retain(|_, began| began.elapsed() < WATCH_DELAY);
+        let namespace = own.namespace().unwrap_or_default();
+        let is_free =
+            !swaps.contains_key(&namespace) && !self.neighbours(own).iter().any(|it| rollout::is_swapping(it));
+        if is_free {
+            swaps.insert(namespace, Instant::now());
+        }
+        is_free
     }
 
     pub fn remember<T>(&self, sink: &StoredSink, access: impl FnOnce(&mut SinkState) -> T) -> T {

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail};
 use futures::channel::mpsc;
 use futures::future::{self, BoxFuture};
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{LimitRange, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::ListParams;
 use kube::runtime::controller::{self, Controller};
 use kube::runtime::events::{Recorder, Reporter};
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -34,10 +36,13 @@ const PASSES_AT_ONCE: u16 = 16;
 const PAGE_SIZE: u32 = 100;
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+#[derive(Default)]
 struct Writers {
     sinks: Writer<StoredSink>,
     deployments: Writer<Deployment>,
     pods: Writer<Pod>,
+    budgets: Writer<PodDisruptionBudget>,
+    limit_ranges: Writer<LimitRange>,
 }
 
 /// Fails at once, and with the fix, where the watches would only retry.
@@ -55,12 +60,13 @@ pub async fn check_access(client: &Client, settings: &Settings) -> Result<()> {
 /// Runs until it is dropped.
 pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> Result<()> {
     let scopes = scopes(&settings);
-    let new_writers = |_| Writers { sinks: Writer::default(), deployments: Writer::default(), pods: Writer::default() };
-    let all_writers: Vec<Writers> = scopes.iter().map(new_writers).collect();
+    let all_writers: Vec<Writers> = scopes.iter().map(|_| Writers::default()).collect();
     let readers = |writers: &Writers| Caches {
         sinks: writers.sinks.as_reader(),
         deployments: writers.deployments.as_reader(),
         pods: writers.pods.as_reader(),
+        budgets: writers.budgets.as_reader(),
+        limit_ranges: writers.limit_ranges.as_reader(),
     };
     let all_caches: Vec<Caches> = all_writers.iter().map(readers).collect();
     metrics.describe_sinks(all_caches.iter().map(|caches| caches.sinks.clone()).collect());
@@ -80,8 +86,11 @@ pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> R
             all_caches: all_caches.clone(),
             poller: Arc::new(ReportPoller::new()?),
             states: SinkStates::default(),
+            swaps: Default::default(),
+            watches_budgets: may_list(api::<PodDisruptionBudget>(&client, scope.as_deref())).await,
         };
-        tasks.extend(manage(scope.as_deref(), writers, Arc::new(context)));
+        let watches_ranges = may_list(api::<LimitRange>(&client, scope.as_deref())).await;
+        tasks.extend(manage(scope.as_deref(), writers, watches_ranges, Arc::new(context)));
     }
     info!(namespaces = ?settings.watch_namespaces, release = settings.release(), "managing sinks");
     future::select_all(tasks).await;
@@ -89,7 +98,12 @@ pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> R
 }
 
 /// The controller and the poller of one scope.
-fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxFuture<'static, ()>; 2] {
+fn manage(
+    scope: Option<&str>,
+    writers: Writers,
+    watches_ranges: bool,
+    context: Arc<Context>,
+) -> [BoxFuture<'static, ()>; 2] {
     let Context { client, settings, caches, poller, .. } = &*context;
     let workers = format!("{COMPONENT_LABEL}={WORKER}");
     // Notes are taken before the cache changes, so that a pass that misses a pod already knows how it ended.
@@ -104,6 +118,16 @@ fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxF
         .touched_objects();
     let deployments =
         watch(api::<Deployment>(client, scope), Some(workers)).reflect(writers.deployments).touched_objects();
+    let budgets = watch_if(context.watches_budgets, api::<PodDisruptionBudget>(client, scope))
+        .reflect(writers.budgets)
+        .touched_objects();
+    let limit_ranges =
+        watch_if(watches_ranges, api::<LimitRange>(client, scope)).reflect(writers.limit_ranges).touched_objects();
+    let all_sinks = caches.sinks.clone();
+    let sinks_beside = move |range: LimitRange| {
+        let beside = all_sinks.state_filter(|sink| sink.metadata.namespace == range.metadata.namespace);
+        Vec::from_iter(beside.iter().map(|sink| ObjectRef::from_obj(&**sink)))
+    };
 
     let (notify, changed_reports) = mpsc::unbounded();
     let polling = poller.clone().poll(caches.pods.clone(), move |pod| {
@@ -112,8 +136,7 @@ fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxF
     let reconcile_when_cached = |sink, context: Arc<Context>| async move {
         // Before the first lists are in, every sink would seem to have no workers.
         for caches in &context.all_caches {
-            let Caches { sinks, deployments, pods } = caches;
-            let _ = tokio::join!(sinks.wait_until_ready(), deployments.wait_until_ready(), pods.wait_until_ready());
+            caches.wait_until_ready().await;
         }
         reconcile::reconcile(sink, context).await
     };
@@ -121,6 +144,8 @@ fn manage(scope: Option<&str>, writers: Writers, context: Arc<Context>) -> [BoxF
         .with_config(controller::Config::default().concurrency(PASSES_AT_ONCE))
         .watches_stream(deployments, |deployment| observe::sink_of(&deployment.metadata))
         .watches_stream(pods, |pod| observe::sink_of(&pod.metadata))
+        .watches_stream(budgets, |budget| observe::sink_of(&budget.metadata))
+        .watches_stream(limit_ranges, sinks_beside)
         .reconcile_on(changed_reports)
         .run(reconcile_when_cached, reconcile::retry, context.clone())
         .for_each(|outcome| {
@@ -153,4 +178,26 @@ where
         object.annotations_mut().remove(LAST_APPLIED);
     };
     watcher(api, config).default_backoff().modify(slim).boxed()
+}
+
+/// Roles that were written by hand for an earlier release lack some kinds. The sinks then run as they did.
+async fn may_list<K>(api: Api<K>) -> bool
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let outcome = api.list(&ListParams::default().limit(1)).await;
+    let is_refused = matches!(outcome, Err(kube::Error::Api(refusal)) if refusal.code == 403);
+    if is_refused {
+        warn!(kind = %K::plural(&()), "cannot list this kind; update the operator's roles, and restart it");
+    }
+    !is_refused
+}
+
+/// Otherwise a watch that finds nothing.
+fn watch_if<K>(is_allowed: bool, api: Api<K>) -> BoxStream<'static, watcher::Result<watcher::Event<K>>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let empty = || stream::iter([Ok(watcher::Event::Init), Ok(watcher::Event::InitDone)]).chain(stream::pending());
+    if is_allowed { watch(api, None) } else { empty().boxed() }
 }

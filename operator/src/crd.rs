@@ -1,6 +1,8 @@
 //! The CustomResourceDefinition, generated from the Rust types.
 
+mod editor;
 mod format_rules;
+mod kustomize;
 mod reference;
 mod rules;
 
@@ -8,13 +10,50 @@ use kube::CustomResourceExt;
 use s3sink_api::S3Sink;
 use serde_json::{Map, Value, json};
 
+pub use self::editor::json_schema;
+pub use self::kustomize::name_references;
 pub use self::reference::reference;
 
 /// Fields of `spec.pod` that hold Kubernetes' own types. Their long descriptions are in Kubernetes' reference.
-const BORROWED_TYPES: [&str; 5] = ["affinity", "env", "imagePullSecrets", "tolerations", "topologySpreadConstraints"];
+const BORROWED_TYPES: [&str; 12] = [
+    "affinity",
+    "containerSecurityContext",
+    "env",
+    "envFrom",
+    "imagePullSecrets",
+    "securityContext",
+    "sidecars",
+    "spoolVolume",
+    "tolerations",
+    "topologySpreadConstraints",
+    "volumeMounts",
+    "volumes",
+];
 
 pub fn yaml() -> anyhow::Result<String> {
-    Ok(serde_saphyr::to_string(&definition())?)
+    Ok(serde_saphyr::to_string(&explained())?)
+}
+
+/// `kubectl explain` shows no default, and calls a field that takes both numbers and text an object.
+fn explained() -> Value {
+    fn explain(schema: &mut Value) {
+        for_each_child(schema, &mut explain);
+        let Some(mut description) = schema["description"].as_str().map(str::to_owned) else { return };
+        if schema["x-kubernetes-int-or-string"] == true {
+            description += " A size such as 25Mi or 1Gi; a bare number is bytes.";
+        } else if schema["x-kubernetes-preserve-unknown-fields"] == true {
+            description += " A number of cores, such as 250m, 0.5 or 2.";
+        }
+        match &schema["default"] {
+            Value::String(default) => description += &format!(" The default is {default}."),
+            Value::Number(default) => description += &format!(" The default is {default}."),
+            _ => {}
+        }
+        schema["description"] = description.into();
+    }
+    let mut definition = definition();
+    explain(&mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+    definition
 }
 
 fn definition() -> Value {
@@ -117,7 +156,7 @@ mod tests {
 
     #[test]
     fn the_crd_suits_kubectl_apply_and_argo_cd() {
-        let definition = definition();
+        let definition = explained();
         let text = definition.to_string();
         assert!(text.len() < 200_000, "client-side apply keeps a copy in an annotation of at most 262,144 bytes");
         assert!(!text.contains(":[]"), "the server drops empty lists, which then show as drift");

@@ -4,7 +4,7 @@
 //!
 //! 1. `observe` reads the sink, its pods and the workers' reports.
 //! 2. `plan` decides whether the sink may run, with how many workers, and on which release.
-//! 3. `build` makes the Deployment.
+//! 3. `build` makes the Deployment and its disruption budget.
 //! 4. `apply` writes to the API server, and only what differs.
 //! 5. `status` derives the conditions and the Events.
 //!
@@ -61,17 +61,24 @@ enum Command {
     Run(Box<Settings>),
     /// Print the CustomResourceDefinition as YAML
     Crd,
+    /// Print a JSON Schema of an S3Sink, for editors
+    Schema,
     /// Print the API reference as Markdown
     Reference,
     /// Print the operator's rows of the metrics reference as Markdown
     #[command(hide = true)]
     MetricsReference,
+    /// Print the fields in which Kustomize is to follow a changed name
+    #[command(hide = true)]
+    NameReferences,
 }
 
 fn main() -> Result<()> {
     let text = match Cli::parse().command {
         Command::Run(settings) => return run(*settings),
         Command::Crd => crd::yaml()?,
+        Command::Schema => crd::json_schema(),
+        Command::NameReferences => crd::name_references()?,
         Command::Reference => crd::reference(),
         Command::MetricsReference => Metrics::new()?.reference()?,
     };

@@ -53,7 +53,7 @@ impl Metrics {
             writes: IntCounterVec::new(writes, &["kind"])?,
             sinks: OnceLock::new(),
         };
-        for kind in ["Deployment", "S3Sink", "Event"] {
+        for kind in ["Deployment", "PodDisruptionBudget", "S3Sink", "Event"] {
             metrics.writes.with_label_values(&[kind]);
         }
         Ok(metrics)
@@ -104,7 +104,9 @@ impl Metrics {
         let help = "The sink's `flush.interval`, which is how long a record may wait for its batch to close.";
         let intervals = gauge("s3sink_sink_flush_interval_seconds", help, &["namespace", "sink"])?;
         for sink in &sinks {
-            if let Some(interval) = sink.spec["flush"]["interval"].as_str().and_then(|text| text.parse::<Interval>().ok()) {
+            if let Some(interval) =
+                sink.spec["flush"]["interval"].as_str().and_then(|text| text.parse::<Interval>().ok())
+            {
                 let labels = [sink.namespace().unwrap_or_default(), sink.name_any()];
                 intervals.with_label_values(&labels).set(interval.millis() / 1_000);
             }

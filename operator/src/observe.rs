@@ -7,7 +7,8 @@ mod worker;
 
 use std::num::NonZeroU32;
 
-use k8s_openapi::api::apps::v1::Deployment;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition};
 use kube::Resource;
 use kube::api::ObjectMeta;
 use kube::runtime::reflector::ObjectRef;
@@ -64,6 +65,37 @@ pub fn sink_of(child: &ObjectMeta) -> Option<ObjectRef<StoredSink>> {
 pub fn reported_partitions(workers: &[Worker], topics_hash: &str) -> Option<NonZeroU32> {
     let current = workers.iter().filter(|worker| !worker.is_leaving && worker.topics_hash == topics_hash);
     current.filter_map(|worker| NonZeroU32::new(worker.summary()?.partitions?)).max()
+}
+
+/// How many of the sink's partitions these workers own and have recovered, and how many it has.
+pub fn coverage(workers: &[Worker]) -> (usize, usize) {
+    let summaries = || workers.iter().filter(|worker| !worker.is_leaving).filter_map(Worker::summary);
+    let partitions = summaries().filter_map(|summary| summary.partitions).max().unwrap_or(0);
+    (summaries().map(|summary| summary.recovered).sum(), partitions as usize)
+}
+
+/// The API server's refusal to create a worker's pod.
+pub struct Refusal<'a> {
+    pub message: &'a str,
+    pub since: Timestamp,
+}
+
+impl<'a> Refusal<'a> {
+    pub fn of(deployment: &'a Deployment) -> Option<Self> {
+        let failure = condition(deployment, "ReplicaFailure").filter(|failure| failure.status == "True")?;
+        // The text before `forbidden` holds a random pod name, which would change the status at every attempt.
+        let message = failure.message.as_deref().unwrap_or_default();
+        let message = message.split_once("is forbidden: ").map_or(message, |(_, cause)| cause);
+        Some(Self { message, since: worker::timestamp(failure.last_transition_time.as_ref()) })
+    }
+
+    pub fn is_by_quota(&self) -> bool {
+        self.message.starts_with("exceeded quota")
+    }
+}
+
+pub fn condition<'a>(deployment: &'a Deployment, kind: &str) -> Option<&'a DeploymentCondition> {
+    deployment.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
 }
 
 pub fn replicas(deployment: &Deployment) -> i32 {

@@ -4,7 +4,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;
 
 use s3sink_api::report::WORKER_PORT;
-use s3sink_api::units::Interval;
+use s3sink_api::sizing::LEAST_MEMORY;
+use s3sink_api::spec::Pod;
+use s3sink_api::units::{ByteSize, Cpu, Interval};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::annotations::fingerprint;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
@@ -23,6 +29,19 @@ pub struct Settings {
     /// A service account that a sink may name, as NAME or NAMESPACE/NAME, where * stands for any text; repeatable
     #[arg(long = "allow-service-account", value_name = "PATTERN")]
     pub allowed_service_accounts: Vec<String>,
+    /// Where sinks may write, as NAMESPACE=BUCKET or NAMESPACE=BUCKET/FOLDER, where * stands for any text and
+    /// {namespace} for the sink's own; repeatable [default: anywhere]
+    #[arg(long = "allow-location", value_name = "RULE", value_parser = location_rule)]
+    pub allowed_locations: Vec<(String, String)>,
+    /// The most workers that any sink gets
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..=1000))]
+    pub max_tasks: Option<i32>,
+    /// The highest memory limit that any worker gets
+    #[arg(long, value_name = "SIZE", value_parser = memory_ceiling)]
+    pub max_memory: Option<ByteSize>,
+    /// What workers get unless their sink says otherwise, in JSON: pod, cpuLimit and ephemeralStorage
+    #[arg(long, value_name = "JSON", value_parser = worker_defaults)]
+    pub worker_defaults: Option<Box<WorkerDefaults>>,
     /// Manage only this namespace; repeatable [default: the whole cluster]
     #[arg(long = "watch-namespace", value_name = "NAME")]
     pub watch_namespaces: Vec<String>,
@@ -52,6 +71,32 @@ pub struct Settings {
     pub log: String,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct WorkerDefaults {
+    pub pod: Pod,
+    pub cpu_limit: Option<Cpu>,
+    pub ephemeral_storage: Option<ByteSize>,
+}
+
+fn worker_defaults(text: &str) -> anyhow::Result<Box<WorkerDefaults>> {
+    let defaults: Box<WorkerDefaults> = serde_json::from_str(text)?;
+    defaults.pod.validate()?;
+    Ok(defaults)
+}
+
+fn memory_ceiling(text: &str) -> anyhow::Result<ByteSize> {
+    let ceiling: ByteSize = text.parse()?;
+    anyhow::ensure!(ceiling >= LEAST_MEMORY, "a worker needs at least {LEAST_MEMORY}");
+    Ok(ceiling)
+}
+
+fn location_rule(text: &str) -> Result<(String, String), &'static str> {
+    let (namespaces, location) = text.split_once('=').ok_or("write it as NAMESPACE=BUCKET/FOLDER")?;
+    let location = location.trim_start_matches("s3://").trim_end_matches("/*").trim_end_matches('/');
+    Ok((namespaces.to_owned(), location.to_owned()))
+}
+
 impl Settings {
     pub fn listen_address(&self) -> SocketAddr {
         self.listen.unwrap_or(self.worker_address())
@@ -69,6 +114,8 @@ impl Settings {
     pub fn release(&self) -> String {
         let mut parts = vec![env!("CARGO_PKG_VERSION"), &self.worker_image, &self.worker_pull_policy];
         parts.extend(self.worker_pull_secrets.iter().map(String::as_str));
+        let defaults = self.worker_defaults.as_ref().map(|defaults| fingerprint(&json!(defaults)));
+        parts.extend(defaults.as_deref());
         parts.join(" ")
     }
 }

@@ -3,13 +3,15 @@
 mod assess;
 mod drain;
 pub mod events;
+mod grace;
 pub mod jumps;
 
 use jiff::{SignedDuration, Timestamp};
 use s3sink_api::status::{Condition, ConditionStatus, S3SinkStatus};
 
-pub use self::assess::{assess, stopped_partitions};
+pub use self::assess::{PODS_REFUSED, RUNNING, assess, stopped_partitions};
 pub use self::drain::Drain;
+pub use self::grace::Grace;
 use crate::health::{Cause, Health};
 
 /// A fault that has not cleared by then is unlikely to, so Helm, Flux and Argo CD are told that it failed.

@@ -56,7 +56,11 @@ pub fn worker(deployment: &Deployment) -> Worker {
         is_leaving: false,
         ready_since: Some(at(0)),
         problem: None,
-        report_state: ReportState::Answered(ReportSummary { partitions: Some(3), ..ReportSummary::default() }),
+        report_state: ReportState::Answered(ReportSummary {
+            partitions: Some(3),
+            recovered: 3,
+            ..ReportSummary::default()
+        }),
     }
 }
 

@@ -29,8 +29,19 @@ spec:
                     maxLength: 249
                     pattern: ^[-._a-zA-Z0-9]+$
                     type: string
+                  deadLetterTopicCompression:
+                    description: >-
+                      The producer's codec for that topic; by default `Lz4`. Some services with
+                      Kafka's protocol take only `None` or `Gzip`.
+                    enum:
+                    - None
+                    - Gzip
+                    - Snappy
+                    - Lz4
+                    - Zstd
+                    type: string
                   onBadRecord:
-                    description: "For a record that cannot be decoded or routed: `Stop` its partition, store it as a `DeadLetter` under `<prefix>/_errors/<topic>/`, or `Skip` and count it."
+                    description: "For a record that cannot be decoded or routed: `Stop` its partition, store it as a `DeadLetter` under `<prefix>/_errors/<topic>/`, or `Skip` and count it. The default is Stop."
                     enum:
                     - Stop
                     - DeadLetter
@@ -38,14 +49,14 @@ spec:
                     type: string
                     default: Stop
                   onOffsetLoss:
-                    description: "For records that retention removed before they were stored: `Stop` the partition, or `Continue` from the nearest record left, with the gap noted in the ledger."
+                    description: "For records that retention removed before they were stored: `Stop` the partition, or `Continue` from the nearest record left, with the gap noted in the ledger. The default is Stop."
                     enum:
                     - Stop
                     - Continue
                     type: string
                     default: Stop
                   onTombstone:
-                    description: "For a record whose value is null: `Stop` its partition, `Skip` and count it, or `Write` a row for it, which needs `output.envelope` or an added `Key` field."
+                    description: "For a record whose value is null: `Stop` its partition, `Skip` and count it, or `Write` a row for it, which needs `output.envelope` or an added `Key` field. The default is Stop."
                     enum:
                     - Stop
                     - Skip
@@ -84,7 +95,9 @@ spec:
                 description: "When a Kafka partition's batch closes: at the first of these limits."
                 properties:
                   interval:
-                    description: The time since the batch's first record was read, even if no other follows.
+                    description: >-
+                      The time since the batch's first record was read, even if no other follows. The
+                      default is 10m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -92,7 +105,9 @@ spec:
                       rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
                     default: 10m
                   objectSize:
-                    description: The size of the batch's largest object, as stored.
+                    description: >-
+                      The size of the batch's largest object, as stored. A size such as 25Mi or 1Gi;
+                      a bare number is bytes. The default is 128Mi.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
@@ -108,7 +123,9 @@ spec:
                     - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
                       rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
                   records:
-                    description: The number of records in the batch; Connect's `flush.size`.
+                    description: >-
+                      The number of records in the batch; Connect's `flush.size`. The default is
+                      1000000.
                     format: int64
                     minimum: 1
                     type: integer
@@ -124,7 +141,7 @@ spec:
                         - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
                           rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
                       timeZone:
-                        description: The IANA time zone of that midnight, such as `Europe/Paris`.
+                        description: The IANA time zone of that midnight, such as `Europe/Paris`. The default is UTC.
                         maxLength: 64
                         minLength: 1
                         type: string
@@ -143,7 +160,7 @@ spec:
                       not decode is a bad record.
                     properties:
                       format:
-                        description: The same choices as for values.
+                        description: The same choices as for values. The default is String.
                         enum:
                         - Json
                         - Bytes
@@ -200,6 +217,12 @@ spec:
                                 maxLength: 253
                                 pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                 type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
@@ -214,10 +237,35 @@ spec:
                             maxLength: 256
                             minLength: 1
                             type: string
+                          usernameFrom:
+                            description: The Secret key that holds the user's name, in place of `username`.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
                         required:
                         - password
-                        - username
                         type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of username and usernameFrom
+                          rule: has(self.username) != has(self.usernameFrom)
                       glue:
                         description: For Glue, which is called with the pod's AWS identity.
                         properties:
@@ -260,6 +308,12 @@ spec:
                                 maxLength: 253
                                 pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                 type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
@@ -272,7 +326,7 @@ spec:
                           extensions:
                             additionalProperties:
                               type: string
-                            description: "For Confluent Cloud: logicalCluster and identityPoolId."
+                            description: "For Confluent Cloud: logicalCluster and identityPoolId. Kafka is sent any others too, as SASL extensions."
                             type: object
                           scope:
                             description: The scopes to ask for, with spaces between them.
@@ -302,6 +356,12 @@ spec:
                                 maxLength: 253
                                 pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                 type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
@@ -319,6 +379,12 @@ spec:
                                 maxLength: 253
                                 pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                                 type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
                               name:
                                 description: The Secret's name.
                                 maxLength: 253
@@ -335,6 +401,12 @@ spec:
                                 description: The key within the Secret.
                                 maxLength: 253
                                 pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
                                 type: string
                               name:
                                 description: The Secret's name.
@@ -356,6 +428,12 @@ spec:
                             description: The key within the Secret.
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
                             type: string
                           name:
                             description: The Secret's name.
@@ -401,7 +479,7 @@ spec:
                         description: >-
                           Json is one JSON text, String is UTF-8 text, and Bytes is anything. ConnectJson
                           is Kafka Connect's JSON with schema and payload. Avro, Protobuf and JsonSchema
-                          name a schema in schemaRegistry.
+                          name a schema in schemaRegistry. The default is Json.
                         enum:
                         - Json
                         - Bytes
@@ -472,7 +550,7 @@ spec:
                     minLength: 1
                     type: string
                   isolation:
-                    description: "`ReadCommitted` leaves out the records of aborted transactions; `ReadUncommitted` stores them."
+                    description: "`ReadCommitted` leaves out the records of aborted transactions; `ReadUncommitted` stores them. The default is ReadCommitted."
                     enum:
                     - ReadCommitted
                     - ReadUncommitted
@@ -499,13 +577,65 @@ spec:
                         - arn
                         type: object
                       mechanism:
-                        description: "`Plain`, `ScramSha256` and `ScramSha512` need `username` and `password`. `AwsMskIam` logs in as the pod's AWS identity, and always uses TLS."
+                        description: "`Plain`, `ScramSha256` and `ScramSha512` need `username` and `password`, and `OAuthBearer` needs `oauth`. `AwsMskIam` logs in as the pod's AWS identity, and always uses TLS."
                         enum:
                         - Plain
                         - ScramSha256
                         - ScramSha512
                         - AwsMskIam
+                        - OAuthBearer
                         type: string
+                      oauth:
+                        description: "For `OAuthBearer`: where tokens come from, by OAuth 2's client credentials grant."
+                        properties:
+                          clientId:
+                            description: The client's id.
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          clientSecret:
+                            description: The Secret key that holds the client's secret.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          extensions:
+                            additionalProperties:
+                              type: string
+                            description: "For Confluent Cloud: logicalCluster and identityPoolId. Kafka is sent any others too, as SASL extensions."
+                            type: object
+                          scope:
+                            description: The scopes to ask for, with spaces between them.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          tokenUrl:
+                            description: The token endpoint, such as https://login.example.com/oauth2/token.
+                            maxLength: 2048
+                            pattern: ^https?://[^@?#,\s]+$
+                            type: string
+                        required:
+                        - clientId
+                        - clientSecret
+                        - tokenUrl
+                        type: object
                       password:
                         description: The user's password.
                         properties:
@@ -513,6 +643,12 @@ spec:
                             description: The key within the Secret.
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
                             type: string
                           name:
                             description: The Secret's name.
@@ -534,14 +670,43 @@ spec:
                         maxLength: 512
                         minLength: 1
                         type: string
+                      usernameFrom:
+                        description: The Secret key that holds the user's name, in place of `username`.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
                     required:
                     - mechanism
                     type: object
                     x-kubernetes-validations:
-                    - rule: self.mechanism == 'AwsMskIam' || (has(self.username) && has(self.password))
-                      message: this mechanism needs username and password
-                    - rule: self.mechanism != 'AwsMskIam' || (!has(self.username) && !has(self.password))
-                      message: AwsMskIam uses the pod's AWS identity; leave out username and password
+                    - rule: >-
+                        self.mechanism in ['AwsMskIam', 'OAuthBearer'] || (has(self.username) !=
+                        has(self.usernameFrom) && has(self.password))
+                      message: >-
+                        this mechanism needs username and password; usernameFrom can stand in place of
+                        username
+                    - rule: "!(self.mechanism in ['AwsMskIam', 'OAuthBearer']) || !(has(self.username) || has(self.usernameFrom) || has(self.password))"
+                      message: AwsMskIam and OAuthBearer log in with tokens; leave out username and password
+                    - rule: has(self.oauth) == (self.mechanism == 'OAuthBearer')
+                      message: "oauth goes with `mechanism: OAuthBearer`; set both or neither"
                     - rule: self.mechanism == 'AwsMskIam' || (!has(self.region) && !has(self.assumeRole))
                       message: region and assumeRole are for AwsMskIam only; leave them out
                   start:
@@ -556,7 +721,7 @@ spec:
                         format: date-time
                         type: string
                       from:
-                        description: "`Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that has no offsets. `Latest` means the sink's first start: a topic that is created after it is stored whole, and one that a later edit selects is stored from the time of the first start on."
+                        description: "`Earliest`, `Latest`, the first record at or after a `Timestamp`, or `Committed`, which refuses a group that has no offsets. `Latest` means the sink's first start: a topic that is created after it is stored whole, and one that a later edit selects is stored from the time of the first start on. The default is Earliest."
                         enum:
                         - Earliest
                         - Latest
@@ -582,6 +747,12 @@ spec:
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                             type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
                           name:
                             description: The Secret's name.
                             maxLength: 253
@@ -599,6 +770,12 @@ spec:
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                             type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
                           name:
                             description: The Secret's name.
                             maxLength: 253
@@ -615,6 +792,12 @@ spec:
                             description: The key within the Secret.
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
                             type: string
                           name:
                             description: The Secret's name.
@@ -743,7 +926,7 @@ spec:
                   dialect:
                     description: >-
                       Connect writes decimals, unions, times, lists and defaults as Confluent's S3
-                      connector does, to share a table with it.
+                      connector does, to share a table with it. The default is Standard.
                     enum:
                     - Standard
                     - Connect
@@ -835,7 +1018,9 @@ spec:
                         type: array
                     type: object
                   fileDelimiter:
-                    description: What stands between topic, partition and offset in an object's name.
+                    description: >-
+                      What stands between topic, partition and offset in an object's name. The
+                      default is +.
                     maxLength: 8
                     minLength: 1
                     pattern: ^[ -.:-~]+$
@@ -845,7 +1030,7 @@ spec:
                     description: >-
                       Json writes one record a line. Bytes writes each value as it is, followed by
                       the separator. Avro and Parquet need an input with a schema, or columns, or an
-                      envelope.
+                      envelope. The default is Json.
                     enum:
                     - Json
                     - Bytes
@@ -1498,6 +1683,90 @@ spec:
                     x-kubernetes-validations:
                     - rule: self.all(key, !key.startsWith('s3sink.io/'))
                       message: use keys outside s3sink.io/
+                  containerSecurityContext:
+                    description: The worker container's `securityContext`, within the same level.
+                    properties:
+                      allowPrivilegeEscalation:
+                        type: boolean
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      capabilities:
+                        properties:
+                          add:
+                            items:
+                              type: string
+                            type: array
+                          drop:
+                            items:
+                              type: string
+                            type: array
+                        type: object
+                      privileged:
+                        type: boolean
+                      procMount:
+                        type: string
+                      readOnlyRootFilesystem:
+                        type: boolean
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                  disruptionBudget:
+                    description: The workers' PodDisruptionBudget. None is made while another one selects them.
+                    properties:
+                      enabled:
+                        description: With false, there is no budget.
+                        type: boolean
+                      maxUnavailable:
+                        description: How many workers may be evicted at a time; by default 1.
+                        format: int32
+                        maximum: 1000
+                        minimum: 1
+                        type: integer
+                    type: object
                   env:
                     description: Environment variables for the worker, as in a container.
                     items:
@@ -1561,6 +1830,35 @@ spec:
                     x-kubernetes-validations:
                     - rule: self.all(variable, !(variable.name in ['S3SINK_CONFIG', 'S3SINK_MEMORY_LIMIT']))
                       message: S3SINK_CONFIG and S3SINK_MEMORY_LIMIT are the operator's to set
+                  envFrom:
+                    description: >-
+                      ConfigMaps and Secrets whose keys become the worker's environment variables, as
+                      in a container.
+                    items:
+                      properties:
+                        configMapRef:
+                          properties:
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                        prefix:
+                          type: string
+                        secretRef:
+                          properties:
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                      type: object
+                    maxItems: 64
+                    type: array
                   image:
                     description: >-
                       The worker's image; by default the operator's own. The operator's
@@ -1595,6 +1893,87 @@ spec:
                   priorityClassName:
                     description: As in a pod.
                     type: string
+                  runtimeClassName:
+                    description: As in a pod.
+                    type: string
+                  securityContext:
+                    description: As in a pod, within the `restricted` Pod Security level.
+                    properties:
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      fsGroup:
+                        format: int64
+                        type: integer
+                      fsGroupChangePolicy:
+                        type: string
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxChangePolicy:
+                        type: string
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      supplementalGroups:
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                      supplementalGroupsPolicy:
+                        type: string
+                      sysctls:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                          required:
+                          - name
+                          - value
+                          type: object
+                        type: array
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
                   serviceAccountName:
                     description: >-
                       The service account, for IRSA or Pod Identity. Its Kubernetes token is never
@@ -1602,6 +1981,816 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  sidecars:
+                    description: >-
+                      Containers that start before the worker and stop after it, within the same
+                      level. The operator's `workers.allowedImages` must allow their images.
+                    items:
+                      properties:
+                        args:
+                          items:
+                            type: string
+                          type: array
+                        command:
+                          items:
+                            type: string
+                          type: array
+                        env:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                type: string
+                              valueFrom:
+                                properties:
+                                  configMapKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                  secretKeyRef:
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        envFrom:
+                          items:
+                            properties:
+                              configMapRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                              prefix:
+                                type: string
+                              secretRef:
+                                properties:
+                                  name:
+                                    type: string
+                                  optional:
+                                    type: boolean
+                                required:
+                                - name
+                                type: object
+                            type: object
+                          type: array
+                        image:
+                          type: string
+                        imagePullPolicy:
+                          type: string
+                        lifecycle:
+                          properties:
+                            postStart:
+                              properties:
+                                exec:
+                                  properties:
+                                    command:
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                httpGet:
+                                  properties:
+                                    host:
+                                      type: string
+                                    httpHeaders:
+                                      items:
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                      type: array
+                                    path:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                    scheme:
+                                      type: string
+                                  required:
+                                  - port
+                                  type: object
+                                sleep:
+                                  properties:
+                                    seconds:
+                                      format: int64
+                                      type: integer
+                                  required:
+                                  - seconds
+                                  type: object
+                                tcpSocket:
+                                  properties:
+                                    host:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - port
+                                  type: object
+                              type: object
+                            preStop:
+                              properties:
+                                exec:
+                                  properties:
+                                    command:
+                                      items:
+                                        type: string
+                                      type: array
+                                  type: object
+                                httpGet:
+                                  properties:
+                                    host:
+                                      type: string
+                                    httpHeaders:
+                                      items:
+                                        properties:
+                                          name:
+                                            type: string
+                                          value:
+                                            type: string
+                                        required:
+                                        - name
+                                        - value
+                                        type: object
+                                      type: array
+                                    path:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                    scheme:
+                                      type: string
+                                  required:
+                                  - port
+                                  type: object
+                                sleep:
+                                  properties:
+                                    seconds:
+                                      format: int64
+                                      type: integer
+                                  required:
+                                  - seconds
+                                  type: object
+                                tcpSocket:
+                                  properties:
+                                    host:
+                                      type: string
+                                    port:
+                                      x-kubernetes-int-or-string: true
+                                  required:
+                                  - port
+                                  type: object
+                              type: object
+                            stopSignal:
+                              type: string
+                          type: object
+                        livenessProbe:
+                          properties:
+                            exec:
+                              properties:
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            failureThreshold:
+                              format: int32
+                              type: integer
+                            grpc:
+                              properties:
+                                port:
+                                  format: int32
+                                  type: integer
+                                service:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            httpGet:
+                              properties:
+                                host:
+                                  type: string
+                                httpHeaders:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            initialDelaySeconds:
+                              format: int32
+                              type: integer
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            successThreshold:
+                              format: int32
+                              type: integer
+                            tcpSocket:
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            timeoutSeconds:
+                              format: int32
+                              type: integer
+                          type: object
+                        name:
+                          type: string
+                        ports:
+                          items:
+                            properties:
+                              containerPort:
+                                format: int32
+                                type: integer
+                              hostIP:
+                                type: string
+                              hostPort:
+                                format: int32
+                                type: integer
+                              name:
+                                type: string
+                              protocol:
+                                type: string
+                            required:
+                            - containerPort
+                            type: object
+                          type: array
+                        readinessProbe:
+                          properties:
+                            exec:
+                              properties:
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            failureThreshold:
+                              format: int32
+                              type: integer
+                            grpc:
+                              properties:
+                                port:
+                                  format: int32
+                                  type: integer
+                                service:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            httpGet:
+                              properties:
+                                host:
+                                  type: string
+                                httpHeaders:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            initialDelaySeconds:
+                              format: int32
+                              type: integer
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            successThreshold:
+                              format: int32
+                              type: integer
+                            tcpSocket:
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            timeoutSeconds:
+                              format: int32
+                              type: integer
+                          type: object
+                        resizePolicy:
+                          items:
+                            properties:
+                              resourceName:
+                                type: string
+                              restartPolicy:
+                                type: string
+                            required:
+                            - resourceName
+                            - restartPolicy
+                            type: object
+                          type: array
+                        resources:
+                          properties:
+                            claims:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  request:
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                            limits:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                            requests:
+                              additionalProperties:
+                                x-kubernetes-int-or-string: true
+                              type: object
+                          type: object
+                        restartPolicy:
+                          type: string
+                        securityContext:
+                          properties:
+                            allowPrivilegeEscalation:
+                              type: boolean
+                            appArmorProfile:
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                            capabilities:
+                              properties:
+                                add:
+                                  items:
+                                    type: string
+                                  type: array
+                                drop:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            privileged:
+                              type: boolean
+                            procMount:
+                              type: string
+                            readOnlyRootFilesystem:
+                              type: boolean
+                            runAsGroup:
+                              format: int64
+                              type: integer
+                            runAsNonRoot:
+                              type: boolean
+                            runAsUser:
+                              format: int64
+                              type: integer
+                            seLinuxOptions:
+                              properties:
+                                level:
+                                  type: string
+                                role:
+                                  type: string
+                                type:
+                                  type: string
+                                user:
+                                  type: string
+                              type: object
+                            seccompProfile:
+                              properties:
+                                localhostProfile:
+                                  type: string
+                                type:
+                                  type: string
+                              required:
+                              - type
+                              type: object
+                            windowsOptions:
+                              properties:
+                                gmsaCredentialSpec:
+                                  type: string
+                                gmsaCredentialSpecName:
+                                  type: string
+                                hostProcess:
+                                  type: boolean
+                                runAsUserName:
+                                  type: string
+                              type: object
+                          type: object
+                        startupProbe:
+                          properties:
+                            exec:
+                              properties:
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                              type: object
+                            failureThreshold:
+                              format: int32
+                              type: integer
+                            grpc:
+                              properties:
+                                port:
+                                  format: int32
+                                  type: integer
+                                service:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            httpGet:
+                              properties:
+                                host:
+                                  type: string
+                                httpHeaders:
+                                  items:
+                                    properties:
+                                      name:
+                                        type: string
+                                      value:
+                                        type: string
+                                    required:
+                                    - name
+                                    - value
+                                    type: object
+                                  type: array
+                                path:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                                scheme:
+                                  type: string
+                              required:
+                              - port
+                              type: object
+                            initialDelaySeconds:
+                              format: int32
+                              type: integer
+                            periodSeconds:
+                              format: int32
+                              type: integer
+                            successThreshold:
+                              format: int32
+                              type: integer
+                            tcpSocket:
+                              properties:
+                                host:
+                                  type: string
+                                port:
+                                  x-kubernetes-int-or-string: true
+                              required:
+                              - port
+                              type: object
+                            terminationGracePeriodSeconds:
+                              format: int64
+                              type: integer
+                            timeoutSeconds:
+                              format: int32
+                              type: integer
+                          type: object
+                        stdin:
+                          type: boolean
+                        stdinOnce:
+                          type: boolean
+                        terminationMessagePath:
+                          type: string
+                        terminationMessagePolicy:
+                          type: string
+                        tty:
+                          type: boolean
+                        volumeDevices:
+                          items:
+                            properties:
+                              devicePath:
+                                type: string
+                              name:
+                                type: string
+                            required:
+                            - devicePath
+                            - name
+                            type: object
+                          type: array
+                        volumeMounts:
+                          items:
+                            properties:
+                              mountPath:
+                                type: string
+                              mountPropagation:
+                                type: string
+                              name:
+                                type: string
+                              readOnly:
+                                type: boolean
+                              recursiveReadOnly:
+                                type: string
+                              subPath:
+                                type: string
+                              subPathExpr:
+                                type: string
+                            required:
+                            - mountPath
+                            - name
+                            type: object
+                          type: array
+                        workingDir:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    type: array
+                  spoolVolume:
+                    description: "The spool's volume: an `emptyDir`, `ephemeral`, `persistentVolumeClaim` or `csi`, as in a pod. By default it is an `emptyDir` of `sizing.spool`."
+                    properties:
+                      csi:
+                        properties:
+                          driver:
+                            type: string
+                          fsType:
+                            type: string
+                          nodePublishSecretRef:
+                            properties:
+                              name:
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          readOnly:
+                            type: boolean
+                          volumeAttributes:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        required:
+                        - driver
+                        type: object
+                      emptyDir:
+                        properties:
+                          medium:
+                            type: string
+                          sizeLimit:
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      ephemeral:
+                        properties:
+                          volumeClaimTemplate:
+                            properties:
+                              metadata:
+                                properties:
+                                  annotations:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  creationTimestamp:
+                                    format: date-time
+                                    type: string
+                                  deletionGracePeriodSeconds:
+                                    format: int64
+                                    type: integer
+                                  deletionTimestamp:
+                                    format: date-time
+                                    type: string
+                                  finalizers:
+                                    items:
+                                      type: string
+                                    type: array
+                                  generateName:
+                                    type: string
+                                  generation:
+                                    format: int64
+                                    type: integer
+                                  labels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                  managedFields:
+                                    items:
+                                      properties:
+                                        apiVersion:
+                                          type: string
+                                        fieldsType:
+                                          type: string
+                                        fieldsV1:
+                                          type: object
+                                        manager:
+                                          type: string
+                                        operation:
+                                          type: string
+                                        subresource:
+                                          type: string
+                                        time:
+                                          format: date-time
+                                          type: string
+                                      type: object
+                                    type: array
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                  ownerReferences:
+                                    items:
+                                      properties:
+                                        apiVersion:
+                                          type: string
+                                        blockOwnerDeletion:
+                                          type: boolean
+                                        controller:
+                                          type: boolean
+                                        kind:
+                                          type: string
+                                        name:
+                                          type: string
+                                        uid:
+                                          type: string
+                                      required:
+                                      - apiVersion
+                                      - kind
+                                      - name
+                                      - uid
+                                      type: object
+                                    type: array
+                                  resourceVersion:
+                                    type: string
+                                  selfLink:
+                                    type: string
+                                  uid:
+                                    type: string
+                                type: object
+                              spec:
+                                properties:
+                                  accessModes:
+                                    items:
+                                      type: string
+                                    type: array
+                                  dataSource:
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  dataSourceRef:
+                                    properties:
+                                      apiGroup:
+                                        type: string
+                                      kind:
+                                        type: string
+                                      name:
+                                        type: string
+                                      namespace:
+                                        type: string
+                                    required:
+                                    - kind
+                                    - name
+                                    type: object
+                                  resources:
+                                    properties:
+                                      limits:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                      requests:
+                                        additionalProperties:
+                                          x-kubernetes-int-or-string: true
+                                        type: object
+                                    type: object
+                                  selector:
+                                    properties:
+                                      matchExpressions:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            operator:
+                                              type: string
+                                            values:
+                                              items:
+                                                type: string
+                                              type: array
+                                          required:
+                                          - key
+                                          - operator
+                                          type: object
+                                        type: array
+                                      matchLabels:
+                                        additionalProperties:
+                                          type: string
+                                        type: object
+                                    type: object
+                                  storageClassName:
+                                    type: string
+                                  volumeAttributesClassName:
+                                    type: string
+                                  volumeMode:
+                                    type: string
+                                  volumeName:
+                                    type: string
+                                type: object
+                            required:
+                            - spec
+                            type: object
+                        type: object
+                      persistentVolumeClaim:
+                        properties:
+                          claimName:
+                            type: string
+                          readOnly:
+                            type: boolean
+                        required:
+                        - claimName
+                        type: object
+                    type: object
                   tolerations:
                     description: As in a pod.
                     items:
@@ -1670,6 +2859,485 @@ spec:
                       - whenUnsatisfiable
                       type: object
                     type: array
+                  volumeMounts:
+                    description: >-
+                      Where the worker mounts those, as in a container. The folders of its program
+                      are refused.
+                    items:
+                      properties:
+                        mountPath:
+                          type: string
+                        mountPropagation:
+                          type: string
+                        name:
+                          type: string
+                        readOnly:
+                          type: boolean
+                        recursiveReadOnly:
+                          type: string
+                        subPath:
+                          type: string
+                        subPathExpr:
+                          type: string
+                      required:
+                      - mountPath
+                      - name
+                      type: object
+                    maxItems: 64
+                    type: array
+                  volumes:
+                    description: >-
+                      As in a pod. Each is a `configMap`, `secret`, `emptyDir`, `projected`,
+                      `downwardAPI`, `csi`, `ephemeral` or `persistentVolumeClaim`. Host paths and service
+                      account tokens are refused.
+                    items:
+                      properties:
+                        configMap:
+                          properties:
+                            defaultMode:
+                              format: int32
+                              type: integer
+                            items:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  mode:
+                                    format: int32
+                                    type: integer
+                                  path:
+                                    type: string
+                                required:
+                                - key
+                                - path
+                                type: object
+                              type: array
+                            name:
+                              type: string
+                            optional:
+                              type: boolean
+                          required:
+                          - name
+                          type: object
+                        csi:
+                          properties:
+                            driver:
+                              type: string
+                            fsType:
+                              type: string
+                            nodePublishSecretRef:
+                              properties:
+                                name:
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            readOnly:
+                              type: boolean
+                            volumeAttributes:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          required:
+                          - driver
+                          type: object
+                        downwardAPI:
+                          properties:
+                            defaultMode:
+                              format: int32
+                              type: integer
+                            items:
+                              items:
+                                properties:
+                                  fieldRef:
+                                    properties:
+                                      apiVersion:
+                                        type: string
+                                      fieldPath:
+                                        type: string
+                                    required:
+                                    - fieldPath
+                                    type: object
+                                  mode:
+                                    format: int32
+                                    type: integer
+                                  path:
+                                    type: string
+                                  resourceFieldRef:
+                                    properties:
+                                      containerName:
+                                        type: string
+                                      divisor:
+                                        x-kubernetes-int-or-string: true
+                                      resource:
+                                        type: string
+                                    required:
+                                    - resource
+                                    type: object
+                                required:
+                                - path
+                                type: object
+                              type: array
+                          type: object
+                        emptyDir:
+                          properties:
+                            medium:
+                              type: string
+                            sizeLimit:
+                              x-kubernetes-int-or-string: true
+                          type: object
+                        ephemeral:
+                          properties:
+                            volumeClaimTemplate:
+                              properties:
+                                metadata:
+                                  properties:
+                                    annotations:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    creationTimestamp:
+                                      format: date-time
+                                      type: string
+                                    deletionGracePeriodSeconds:
+                                      format: int64
+                                      type: integer
+                                    deletionTimestamp:
+                                      format: date-time
+                                      type: string
+                                    finalizers:
+                                      items:
+                                        type: string
+                                      type: array
+                                    generateName:
+                                      type: string
+                                    generation:
+                                      format: int64
+                                      type: integer
+                                    labels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                    managedFields:
+                                      items:
+                                        properties:
+                                          apiVersion:
+                                            type: string
+                                          fieldsType:
+                                            type: string
+                                          fieldsV1:
+                                            type: object
+                                          manager:
+                                            type: string
+                                          operation:
+                                            type: string
+                                          subresource:
+                                            type: string
+                                          time:
+                                            format: date-time
+                                            type: string
+                                        type: object
+                                      type: array
+                                    name:
+                                      type: string
+                                    namespace:
+                                      type: string
+                                    ownerReferences:
+                                      items:
+                                        properties:
+                                          apiVersion:
+                                            type: string
+                                          blockOwnerDeletion:
+                                            type: boolean
+                                          controller:
+                                            type: boolean
+                                          kind:
+                                            type: string
+                                          name:
+                                            type: string
+                                          uid:
+                                            type: string
+                                        required:
+                                        - apiVersion
+                                        - kind
+                                        - name
+                                        - uid
+                                        type: object
+                                      type: array
+                                    resourceVersion:
+                                      type: string
+                                    selfLink:
+                                      type: string
+                                    uid:
+                                      type: string
+                                  type: object
+                                spec:
+                                  properties:
+                                    accessModes:
+                                      items:
+                                        type: string
+                                      type: array
+                                    dataSource:
+                                      properties:
+                                        apiGroup:
+                                          type: string
+                                        kind:
+                                          type: string
+                                        name:
+                                          type: string
+                                      required:
+                                      - kind
+                                      - name
+                                      type: object
+                                    dataSourceRef:
+                                      properties:
+                                        apiGroup:
+                                          type: string
+                                        kind:
+                                          type: string
+                                        name:
+                                          type: string
+                                        namespace:
+                                          type: string
+                                      required:
+                                      - kind
+                                      - name
+                                      type: object
+                                    resources:
+                                      properties:
+                                        limits:
+                                          additionalProperties:
+                                            x-kubernetes-int-or-string: true
+                                          type: object
+                                        requests:
+                                          additionalProperties:
+                                            x-kubernetes-int-or-string: true
+                                          type: object
+                                      type: object
+                                    selector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    storageClassName:
+                                      type: string
+                                    volumeAttributesClassName:
+                                      type: string
+                                    volumeMode:
+                                      type: string
+                                    volumeName:
+                                      type: string
+                                  type: object
+                              required:
+                              - spec
+                              type: object
+                          type: object
+                        name:
+                          type: string
+                        persistentVolumeClaim:
+                          properties:
+                            claimName:
+                              type: string
+                            readOnly:
+                              type: boolean
+                          required:
+                          - claimName
+                          type: object
+                        projected:
+                          properties:
+                            defaultMode:
+                              format: int32
+                              type: integer
+                            sources:
+                              items:
+                                properties:
+                                  clusterTrustBundle:
+                                    properties:
+                                      labelSelector:
+                                        properties:
+                                          matchExpressions:
+                                            items:
+                                              properties:
+                                                key:
+                                                  type: string
+                                                operator:
+                                                  type: string
+                                                values:
+                                                  items:
+                                                    type: string
+                                                  type: array
+                                              required:
+                                              - key
+                                              - operator
+                                              type: object
+                                            type: array
+                                          matchLabels:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                        type: object
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                      path:
+                                        type: string
+                                      signerName:
+                                        type: string
+                                    required:
+                                    - path
+                                    type: object
+                                  configMap:
+                                    properties:
+                                      items:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            mode:
+                                              format: int32
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - key
+                                          - path
+                                          type: object
+                                        type: array
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - name
+                                    type: object
+                                  downwardAPI:
+                                    properties:
+                                      items:
+                                        items:
+                                          properties:
+                                            fieldRef:
+                                              properties:
+                                                apiVersion:
+                                                  type: string
+                                                fieldPath:
+                                                  type: string
+                                              required:
+                                              - fieldPath
+                                              type: object
+                                            mode:
+                                              format: int32
+                                              type: integer
+                                            path:
+                                              type: string
+                                            resourceFieldRef:
+                                              properties:
+                                                containerName:
+                                                  type: string
+                                                divisor:
+                                                  x-kubernetes-int-or-string: true
+                                                resource:
+                                                  type: string
+                                              required:
+                                              - resource
+                                              type: object
+                                          required:
+                                          - path
+                                          type: object
+                                        type: array
+                                    type: object
+                                  secret:
+                                    properties:
+                                      items:
+                                        items:
+                                          properties:
+                                            key:
+                                              type: string
+                                            mode:
+                                              format: int32
+                                              type: integer
+                                            path:
+                                              type: string
+                                          required:
+                                          - key
+                                          - path
+                                          type: object
+                                        type: array
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - name
+                                    type: object
+                                  serviceAccountToken:
+                                    properties:
+                                      audience:
+                                        type: string
+                                      expirationSeconds:
+                                        format: int64
+                                        type: integer
+                                      path:
+                                        type: string
+                                    required:
+                                    - path
+                                    type: object
+                                type: object
+                              type: array
+                          type: object
+                        secret:
+                          properties:
+                            defaultMode:
+                              format: int32
+                              type: integer
+                            items:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  mode:
+                                    format: int32
+                                    type: integer
+                                  path:
+                                    type: string
+                                required:
+                                - key
+                                - path
+                                type: object
+                              type: array
+                            optional:
+                              type: boolean
+                            secretName:
+                              type: string
+                          type: object
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - rule: "[has(self.configMap), has(self.secret), has(self.emptyDir), has(self.projected), has(self.downwardAPI), has(self.csi), has(self.ephemeral), has(self.persistentVolumeClaim)].exists_one(present, present)"
+                        message: >-
+                          needs exactly one of configMap, secret, emptyDir, projected, downwardAPI, csi,
+                          ephemeral, persistentVolumeClaim; a host path is not allowed
+                    maxItems: 64
+                    type: array
                 type: object
                 default: {}
               s3:
@@ -1736,6 +3404,12 @@ spec:
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                             type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
                           name:
                             description: The Secret's name.
                             maxLength: 253
@@ -1752,6 +3426,12 @@ spec:
                             description: The key within the Secret.
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
                             type: string
                           name:
                             description: The Secret's name.
@@ -1800,7 +3480,8 @@ spec:
                   partSize:
                     description: >-
                       The largest part of a multipart upload, from 5Mi to 5Gi. A worker with little
-                      memory uses smaller parts, so that several are in flight.
+                      memory uses smaller parts, so that several are in flight. A size such as 25Mi or
+                      1Gi; a bare number is bytes. The default is 25Mi.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
@@ -1814,7 +3495,9 @@ spec:
                       when `endpoint` is set.
                     type: boolean
                   prefix:
-                    description: Objects go under `<prefix>/<topic>/`. May be empty. Cannot be changed.
+                    description: >-
+                      Objects go under `<prefix>/<topic>/`. May be empty. Cannot be changed. The
+                      default is topics.
                     maxLength: 512
                     type: string
                     default: topics
@@ -1870,6 +3553,12 @@ spec:
                             maxLength: 253
                             pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                             type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
                           name:
                             description: The Secret's name.
                             maxLength: 253
@@ -1913,13 +3602,13 @@ spec:
                 properties:
                   autoscale:
                     description: >-
-                      When given, even as `{}`, measured load sets the number of workers. The memory
-                      limit is the one for `minTasks`.
+                      When given, even as `{}`, measurements set the number of workers and their
+                      memory.
                     properties:
                       catchUp:
                         description: >-
                           The time in which an unread backlog should be read, on top of what keeps
-                          arriving.
+                          arriving. The default is 5m.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1927,7 +3616,9 @@ spec:
                           rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
                         default: 5m
                       scaleDownAfter:
-                        description: How long fewer workers must have been enough before any is removed.
+                        description: >-
+                          How long fewer workers must have been enough before any is removed. The default
+                          is 10m.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -1936,15 +3627,33 @@ spec:
                         default: 10m
                     type: object
                   cpu:
-                    description: The CPU request of one worker. No CPU limit is set.
+                    description: >-
+                      The CPU request of one worker. A number of cores, such as 250m, 0.5 or 2. The
+                      default is 250m.
                     maxLength: 16
                     pattern: ^[0-9]+(\.[0-9]+)?m?$
-                    x-kubernetes-int-or-string: true
+                    x-kubernetes-preserve-unknown-fields: true
                     default: 250m
+                  cpuLimit:
+                    description: >-
+                      The CPU limit of one worker; by default there is none. A number of cores, such
+                      as 250m, 0.5 or 2.
+                    maxLength: 16
+                    pattern: ^[0-9]+(\.[0-9]+)?m?$
+                    x-kubernetes-preserve-unknown-fields: true
+                  ephemeralStorage:
+                    description: >-
+                      The request and limit of one worker's `ephemeral-storage`, for quotas that ask
+                      for them. The spool keeps to it. A size such as 25Mi or 1Gi; a bare number is
+                      bytes.
+                    maxLength: 24
+                    pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                    x-kubernetes-int-or-string: true
                   maxMemory:
                     description: >-
                       The highest memory limit for one worker, at least 128Mi. What does not fit goes
-                      to the spool.
+                      to the spool. A size such as 25Mi or 1Gi; a bare number is bytes. The default is
+                      1Gi.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
@@ -1961,19 +3670,30 @@ spec:
                   minMemory:
                     description: >-
                       The lowest memory limit for one worker, for traffic that needs more than the
-                      plan gives it.
+                      plan gives it. A size such as 25Mi or 1Gi; a bare number is bytes.
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
                   minTasks:
-                    description: The fewest workers to run. There are never more workers than partitions.
+                    description: >-
+                      The fewest workers to run. There are never more workers than partitions. The
+                      default is 1.
                     format: int32
                     maximum: 1000
                     minimum: 1
                     type: integer
                     default: 1
+                  rollout:
+                    description: >-
+                      How workers are replaced. `Surge`, the default, starts the new before the old
+                      stop, if the quota allows. `InPlace` stops the old first, so that there are never
+                      more pods or memory than the plan has.
+                    enum:
+                    - Surge
+                    - InPlace
+                    type: string
                   spool:
-                    description: "Disk for one worker's spool: the limit of its `emptyDir`. With 0, batches close early when memory is full."
+                    description: "Disk for one worker's spool: the limit of its `emptyDir`. With 0, batches close early when memory is full. A size such as 25Mi or 1Gi; a bare number is bytes. The default is 10Gi."
                     maxLength: 24
                     pattern: ^[0-9]+(\.[0-9]+)?(Ki|Mi|Gi|Ti|k|M|G|T)?$
                     x-kubernetes-int-or-string: true
@@ -2033,7 +3753,7 @@ spec:
             description: What the operator last saw.
             properties:
               conditions:
-                description: "`Ready` is always there. `Reconciling`, `Stalled`, `Drained` and `Upgrading` are there while they apply, and so is one for each piece of advice."
+                description: "`Ready` is always there. `Reconciling`, `Stalled`, `Drained`, `Upgrading`, `Limited`, `Unprotected` and `SpecWarning` are there while they apply, and so is one for each piece of advice."
                 items:
                   properties:
                     lastTransitionTime:
@@ -2143,6 +3863,11 @@ spec:
                     description: The number of workers.
                     format: int32
                     type: integer
+                  unboundedHeap:
+                    description: >-
+                      True in place of `heapPerTask` when neither `expectedValues` nor
+                      `flush.records` bounds it. A worker keeps to its limit all the same.
+                    type: boolean
                 required:
                 - memoryLimit
                 - tasks

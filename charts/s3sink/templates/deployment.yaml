@@ -16,11 +16,10 @@ spec:
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "s3sink.name" . }}
+      serviceAccountName: {{ include "s3sink.serviceAccountName" . }}
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
+      {{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{- mergeOverwrite $podSecurity (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
         {{- range . }}
@@ -49,6 +48,21 @@ spec:
             {{- range .Values.workers.allowedServiceAccounts }}
             - {{ print "--allow-service-account=" . | quote }}
             {{- end }}
+            {{- range $namespaces, $locations := .Values.workers.allowedLocations }}
+            {{- range $locations }}
+            - {{ print "--allow-location=" $namespaces "=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.workers.maxTasks }}
+            - --max-tasks={{ . }}
+            {{- end }}
+            {{- with .Values.workers.maxMemory }}
+            - --max-memory={{ . }}
+            {{- end }}
+            {{- with .Values.workers.defaults }}
+            {{- /* The kubelet would take $$ for an escape, and $(NAME) for one of the operator's variables. */}}
+            - {{ print "--worker-defaults=" (toJson . | replace "$" "$$") | quote }}
+            {{- end }}
             {{- range .Values.watchNamespaces }}
             - --watch-namespace={{ . }}
             {{- end }}
@@ -66,6 +80,9 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: {apiVersion: v1, fieldPath: status.podIP}
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}
           # A replica that stands by is ready too, or a rollout would wait for ever for the Lease.
@@ -78,8 +95,6 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          {{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{- mergeOverwrite $security (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError

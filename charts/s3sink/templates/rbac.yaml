@@ -1,15 +1,20 @@
 {{- define "s3sink.subjects" -}}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "s3sink.name" . }}
+    name: {{ include "s3sink.serviceAccountName" . }}
     namespace: {{ .Release.Namespace | quote }}
-{{- end -}}
+{{- end }}
+{{- if include "s3sink.createsServiceAccount" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "s3sink.name" . }}
+  name: {{ include "s3sink.serviceAccountName" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "s3sink.labels" . | nindent 4 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
 {{- range $namespace := .Values.watchNamespaces | default (list "") }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
 ---
@@ -28,10 +33,20 @@ rules:
   - apiGroups: [s3sink.io]
     resources: [s3sinks/status]
     verbs: [patch]
-  # No delete: Kubernetes collects a Deployment when its sink goes.
+  # It deletes none, but OpenShift lets only those who may do so adopt an orphan.
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch, create, patch, delete]
+  # To plan, and to roll, within what the namespace allows.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # For the workers' addresses, and for why one does not run.
   - apiGroups: [""]
     resources: [pods]

@@ -11,7 +11,7 @@ const INTRODUCTION: &str = "\
 
 An `S3Sink` (`s3sink.io/v1alpha1`) is namespaced. `kubectl explain s3sink.spec` shows the same text. Sizes are Kubernetes
 quantities such as `25Mi`. Durations are such as `30s`, `10m`, `1h30m` or `1d`. A Secret key is `{name, key}`, in the sink's
-namespace. *Required* means required wherever the field's parent is given.
+namespace; with `kind: ConfigMap` it is a ConfigMap's key. *Required* means required wherever the field's parent is given.
 ";
 const TABLE_HEAD: &str = "| Field | Type | Default | Description |\n|---|---|---|---|\n";
 
@@ -71,8 +71,8 @@ fn row(path: &str, schema: &Value, is_required: bool) -> String {
     )
 }
 
-fn is_secret_key(schema: &Value) -> bool {
-    schema["properties"].as_object().is_some_and(|fields| fields.keys().eq(["key", "name"]))
+pub(super) fn is_secret_key(schema: &Value) -> bool {
+    schema["properties"].as_object().is_some_and(|fields| fields.keys().eq(["key", "kind", "name"]))
 }
 
 fn type_name(schema: &Value) -> String {

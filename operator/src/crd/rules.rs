@@ -3,6 +3,9 @@
 use s3sink_api::spec::CONSUMER_PROPERTIES;
 use s3sink_api::workload::{CONFIG_VARIABLE, MEMORY_VARIABLE};
 
+const VOLUME_SOURCES: [&str; 8] =
+    ["configMap", "secret", "emptyDir", "projected", "downwardAPI", "csi", "ephemeral", "persistentVolumeClaim"];
+
 pub struct Rule {
     /// The dotted path of the field that `self` stands for.
     pub field: &'static str,
@@ -100,13 +103,18 @@ fn access() -> Vec<Rule> {
         client_certificate("spec.kafka.tls"),
         rule(
             "spec.kafka.sasl",
-            "self.mechanism == 'AwsMskIam' || (has(self.username) && has(self.password))",
-            "this mechanism needs username and password",
+            "self.mechanism in ['AwsMskIam', 'OAuthBearer'] || (has(self.username) != has(self.usernameFrom) && has(self.password))",
+            "this mechanism needs username and password; usernameFrom can stand in place of username",
         ),
         rule(
             "spec.kafka.sasl",
-            "self.mechanism != 'AwsMskIam' || (!has(self.username) && !has(self.password))",
-            "AwsMskIam uses the pod's AWS identity; leave out username and password",
+            "!(self.mechanism in ['AwsMskIam', 'OAuthBearer']) || !(has(self.username) || has(self.usernameFrom) || has(self.password))",
+            "AwsMskIam and OAuthBearer log in with tokens; leave out username and password",
+        ),
+        rule(
+            "spec.kafka.sasl",
+            "has(self.oauth) == (self.mechanism == 'OAuthBearer')",
+            "oauth goes with `mechanism: OAuthBearer`; set both or neither",
         ),
         rule(
             "spec.kafka.sasl",
@@ -157,6 +165,15 @@ fn pod() -> Vec<Rule> {
     vec![
         rule("spec.pod.labels", is_own, "use keys outside s3sink.io/"),
         rule("spec.pod.annotations", is_own, "use keys outside s3sink.io/"),
+        // Helm and Argo CD let the server drop unknown fields, which would turn a host path into an emptyDir.
+        rule(
+            "spec.pod.volumes[]",
+            format!(
+                "[{}].exists_one(present, present)",
+                VOLUME_SOURCES.map(|name| format!("has(self.{name})")).join(", ")
+            ),
+            format!("needs exactly one of {}; a host path is not allowed", VOLUME_SOURCES.join(", ")),
+        ),
         rule(
             "spec.pod.env",
             format!("self.all(variable, !(variable.name in ['{CONFIG_VARIABLE}', '{MEMORY_VARIABLE}']))"),

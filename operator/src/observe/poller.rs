@@ -18,7 +18,7 @@ use super::worker::{container, is_running};
 
 const TICK: Duration = Duration::from_millis(500);
 const INTERVAL: Duration = Duration::from_secs(5);
-/// For a worker that has not yet counted its partitions, since its sink's size waits on that.
+/// For a worker that is starting, since its sink's size and readiness wait on it.
 const EAGER_INTERVAL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(5);
 const UNREACHABLE_AFTER: Duration = Duration::from_secs(30);
@@ -56,12 +56,16 @@ impl PollState {
                 match &self.report_state {
                     ReportState::Retrying | ReportState::Answered(_) if is_overdue => ReportState::Unreachable(error),
                     ReportState::NotTried => ReportState::Retrying,
+                    // Nobody knows whether it still reads.
+                    ReportState::Answered(last) => {
+                        ReportState::Answered(ReportSummary { recovered: 0, ..last.clone() })
+                    }
                     last => last.clone(),
                 }
             }
         };
         let is_starting = match &report_state {
-            ReportState::Answered(summary) => summary.partitions.is_none() && summary.problems.is_empty(),
+            ReportState::Answered(summary) => summary.is_starting(),
             other => *other == ReportState::Retrying,
         };
         self.due = Some(now + if is_starting { EAGER_INTERVAL } else { INTERVAL });

@@ -28,6 +28,9 @@ pub enum ReportState {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReportSummary {
     pub partitions: Option<u32>,
+    /// Its own partitions that are past their recovery and any replay, and those that are not.
+    pub recovered: usize,
+    pub recovering: usize,
     pub problems: Vec<Cause>,
     pub first_stops: Vec<StoppedPartition>,
     pub stop_count: usize,
@@ -42,16 +45,26 @@ impl ReportSummary {
             (report.topics.as_ref().map(|_| report.partition_count()), Measurements::of(&report));
         report.problems.sort_by(|a, b| (a.since, &a.reason).cmp(&(b.since, &b.reason)));
         let problems = report.problems.iter().take(MOST_PROBLEMS);
+        let recovered =
+            report.partitions.iter().filter(|partition| partition.stored.is_some() && !partition.replaying).count();
+        let recovering = report.partitions.len() - recovered;
         let mut stops: Vec<StoppedPartition> = report.partitions.into_iter().filter_map(stop_of).collect();
         stops.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
         Self {
             partitions,
+            recovered,
+            recovering,
             measurements,
             jumps: notable(report.jumps),
             problems: problems.map(|problem| Cause::reported(&problem.reason, &problem.message)).collect(),
             stop_count: stops.len(),
             first_stops: stops.iter().take(MOST_STOPS_LISTED).cloned().collect(),
         }
+    }
+
+    /// Whether it is on its way to reading, with nothing to hold it up.
+    pub fn is_starting(&self) -> bool {
+        (self.recovered == 0 || self.recovering > 0) && self.problems.is_empty() && self.stop_count == 0
     }
 }
 

@@ -111,7 +111,7 @@ fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
     pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
 }
 
-fn timestamp(time: Option<&Time>) -> Timestamp {
+pub(super) fn timestamp(time: Option<&Time>) -> Timestamp {
     time.and_then(|time| Timestamp::from_second(time.0.as_second()).ok()).unwrap_or_default()
 }
 
@@ -126,7 +126,11 @@ fn unschedulable(pod: &Pod) -> Option<Cause> {
 }
 
 fn cannot_start(pod: &Pod) -> Option<Cause> {
-    let container = container(pod)?;
+    let sidecars = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
+    sidecars.chain(container(pod)).find_map(|container| obstacle(pod, container))
+}
+
+fn obstacle(pod: &Pod, container: &ContainerStatus) -> Option<Cause> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     match waiting.reason.as_deref()? {
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
@@ -137,6 +141,11 @@ fn cannot_start(pod: &Pod) -> Option<Cause> {
             let detail = waiting.message.as_deref().unwrap_or("no cause was given");
             let fix = "Create what is missing, or correct spec.pod.";
             Some(Cause::new("ContainerNotCreated", format!("A worker cannot be started: {detail}. {fix}")))
+        }
+        "CrashLoopBackOff" if container.name != WORKER => {
+            let (pod, name) = (pod.name_any(), &container.name);
+            let message = format!("The container {name} keeps exiting. See `kubectl logs --previous {pod} -c {name}`.");
+            Some(Cause::new("SidecarCrashed", message))
         }
         _ => None,
     }

@@ -1,4 +1,4 @@
-//! The limits that the operator's owner puts on what a sink may run, and as whom.
+//! The limits that the operator's owner puts on what a sink may run, as whom, and where it may write.
 
 use s3sink_api::S3Sink;
 
@@ -7,11 +7,14 @@ use crate::settings::Settings;
 
 pub fn check(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
     let pod = &sink.spec.pod;
-    if let Some(image) = pod.image.as_ref().filter(|image| **image != settings.worker_image)
-        && !settings.allowed_images.iter().any(|pattern| matches(pattern, image))
-    {
-        let fix = "Remove the field, or have the image added to the chart's workers.allowedImages.";
-        return Err(Cause::new("ImageNotAllowed", format!("spec.pod.image: {image} is not allowed. {fix}")));
+    let sidecars = pod.sidecars.iter().enumerate().map(|(index, it)| (format!("sidecars[{index}].image"), &it.image));
+    for (field, image) in sidecars.chain([("image".to_owned(), &pod.image)]) {
+        if let Some(image) = image.as_ref().filter(|image| **image != settings.worker_image)
+            && !settings.allowed_images.iter().any(|pattern| matches(pattern, image))
+        {
+            let fix = "Remove the field, or have the image added to the chart's workers.allowedImages.";
+            return Err(Cause::new("ImageNotAllowed", format!("spec.pod.{field}: {image} is not allowed. {fix}")));
+        }
     }
     if let Some(account) = &pod.service_account_name {
         let qualified = format!("{}/{account}", sink.namespace_or_default());
@@ -22,7 +25,34 @@ pub fn check(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
             return Err(Cause::new("ServiceAccountNotAllowed", message));
         }
     }
+    check_locations(sink, settings)
+}
+
+fn check_locations(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
+    if settings.allowed_locations.is_empty() {
+        return Ok(());
+    }
+    let (namespace, s3) = (sink.namespace_or_default(), &sink.spec.s3);
+    let own_rules = settings.allowed_locations.iter().filter(|(namespaces, _)| matches(namespaces, namespace));
+    let allowed: Vec<_> = own_rules.map(|(_, location)| location.replace("{namespace}", namespace)).collect();
+    for (field, folder) in [("prefix", s3.prefix.clone()), ("statePrefix", s3.state_prefix())] {
+        let location = format!("{}/{folder}", s3.bucket);
+        if !allowed.iter().any(|pattern| is_within(pattern, &location)) {
+            let choices = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
+            let message = format!(
+                "spec.s3.{field}: s3://{location} is not among this namespace's locations ({choices}). Create the sink \
+                 with another bucket or prefix, or have it added to the chart's workers.allowedLocations."
+            );
+            return Err(Cause::new("LocationNotAllowed", message));
+        }
+    }
     Ok(())
+}
+
+/// Step by step, so that no `*` reaches from a bucket into its folders, or from one folder into the next.
+fn is_within(pattern: &str, location: &str) -> bool {
+    let mut steps = location.split('/');
+    pattern.split('/').all(|wanted| steps.next().is_some_and(|step| matches(wanted, step)))
 }
 
 /// Whether all of `text` matches `pattern`, in which `*` stands for any text.
@@ -58,5 +88,26 @@ mod tests {
         assert_eq!(refusal(json!({"image": "mirror/s3sink:2", "serviceAccountName": "lake-writer"})), None);
         assert_eq!(refusal(json!({"image": "s3sink:2"})).unwrap(), "ImageNotAllowed");
         assert_eq!(refusal(json!({"serviceAccountName": "admin"})).unwrap(), "ServiceAccountNotAllowed");
+        assert_eq!(refusal(json!({"sidecars": [{"name": "a", "image": "mirror/agent"}]})), None);
+        assert_eq!(refusal(json!({"sidecars": [{"name": "a", "image": "agent"}]})).unwrap(), "ImageNotAllowed");
+    }
+
+    #[test]
+    fn data_and_ledger_stay_in_the_namespaces_folders() {
+        let rules = ["*=s3://lake/{namespace}/", "shop=shop-*", "*=*-{namespace}", "other=open/*"]
+            .map(|it| format!("--allow-location={it}"));
+        let settings = settings(&rules.each_ref().map(String::as_str));
+        for (s3, is_allowed) in [
+            (json!({"bucket": "lake", "prefix": "shop"}), true),
+            (json!({"bucket": "lake", "prefix": "shop/raw"}), true),
+            (json!({"bucket": "shop-raw", "prefix": ""}), true),
+            (json!({"bucket": "lake", "prefix": "shopping"}), false),
+            (json!({"bucket": "lake", "prefix": ""}), false),
+            (json!({"bucket": "lake", "prefix": "shop", "statePrefix": "other/state"}), false),
+            (json!({"bucket": "payments", "prefix": "x-shop"}), false),
+            (json!({"bucket": "open"}), false),
+        ] {
+            assert_eq!(check(&sink(json!({"s3": s3})), &settings).is_ok(), is_allowed, "{s3}");
+        }
     }
 }

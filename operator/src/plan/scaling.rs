@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use s3sink_api::S3SinkSpec;
+use s3sink_api::autoscale::memory::{self, Resize};
 use s3sink_api::autoscale::{self, Change, Load, Situation, State};
 use s3sink_api::status::PlanStatus;
 
@@ -18,6 +19,8 @@ pub struct Scaler {
     state: Option<State>,
     /// Decided, but not yet written to the Deployment.
     unannounced: Option<Change>,
+    memory: Option<memory::State>,
+    unannounced_resize: Option<String>,
 }
 
 impl Scaler {
@@ -51,8 +54,31 @@ impl Scaler {
         plan.with_tasks(state.tasks, partitions)
     }
 
+    /// Gives the plan the limit that measurements call for. An operator with no memory goes on from `stored`.
+    /// Returns the last change, which the Deployment is to keep.
+    pub fn set_memory(
+        &mut self,
+        plan: &mut PlanStatus,
+        spec: &S3SinkSpec,
+        stored: Option<Resize>,
+        workers: &[Worker],
+        now: Timestamp,
+    ) -> Option<Resize> {
+        spec.sizing.autoscale?;
+        let state = self.memory.get_or_insert(memory::State::after(stored));
+        let why = observe::whole_reports(workers).and_then(|reports| state.consider(&spec.sizing, &reports, now));
+        self.unannounced_resize = why.or(self.unannounced_resize.take());
+        plan.memory_limit = state.limit(&spec.sizing);
+        state.last
+    }
+
     pub fn is_on(&self) -> bool {
         self.state.is_some()
+    }
+
+    /// To be called once the Deployment has the limit.
+    pub fn take_resize(&mut self) -> Option<String> {
+        self.unannounced_resize.take()
     }
 
     /// To be called once the Deployment has the count.
@@ -81,9 +107,9 @@ mod tests {
                 scaler.take_change().map(|change| events::scaled(change).reason),
             )
         };
-        assert_eq!(resize(None), (1, "448Mi".to_owned(), None));
-        assert_eq!(resize(Some(4)), (4, "448Mi".to_owned(), None));
-        assert_eq!(resize(Some(9)), (6, "448Mi".to_owned(), Some("ScaledDown".to_owned())));
+        assert_eq!(resize(None), (1, "256Mi".to_owned(), None));
+        assert_eq!(resize(Some(4)), (4, "256Mi".to_owned(), None));
+        assert_eq!(resize(Some(9)), (6, "256Mi".to_owned(), Some("ScaledDown".to_owned())));
     }
 
     #[test]

@@ -1,12 +1,15 @@
 //! Picks the one thing that most needs saying about a sink.
 
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentCondition};
+use k8s_openapi::api::apps::v1::Deployment;
 use s3sink_api::report::Reason;
 use s3sink_api::status::StoppedPartition;
 
 use crate::annotations::{TEMPLATE_HASH, template_annotation};
 use crate::health::{Cause, Health};
-use crate::observe::{MOST_STOPS_LISTED, ReportState, Worker, is_rolled_out, replicas};
+use crate::observe::{MOST_STOPS_LISTED, Refusal, ReportState, Worker, condition, coverage, is_rolled_out, replicas};
+
+pub const PODS_REFUSED: &str = "PodsRefused";
+pub const RUNNING: &str = "Running";
 
 pub fn assess(deployment: &Deployment, workers: &[Worker]) -> Health {
     let tasks = replicas(deployment);
@@ -45,7 +48,18 @@ pub fn assess(deployment: &Deployment, workers: &[Worker]) -> Health {
         let message = "None of the sink's topics exists. Create one, or correct spec.kafka.topics or topicPattern.";
         return Health::Faulty(Cause::new("UnknownTopic", message));
     }
-    Health::Ready(Cause::new("Running", "Every worker is ready and no partition is stopped."))
+    match coverage(&current) {
+        (read, partitions) if read < partitions => recovering(),
+        _ => running(),
+    }
+}
+
+pub(super) fn running() -> Health {
+    Health::Ready(Cause::new(RUNNING, "Every partition is being read."))
+}
+
+pub(super) fn recovering() -> Health {
+    Health::Working(Cause::new("Recovering", "Some partitions have no worker yet, or their ledger is being read."))
 }
 
 /// The first stopped partitions in order, and how many there are in all.
@@ -71,16 +85,21 @@ fn first_stop(workers: &[Worker]) -> Option<Cause> {
 
 fn fault(deployment: &Deployment, workers: &[Worker]) -> Option<Cause> {
     let refused = || {
-        let failure = condition(deployment, "ReplicaFailure").filter(|failure| failure.status == "True")?;
-        // The text before `forbidden` holds a random pod name, which would change the status at every attempt.
-        let detail = failure.message.as_deref().unwrap_or_default();
-        let detail = detail.split_once("is forbidden: ").map_or(detail, |(_, cause)| cause);
-        let fix = "Check the namespace's quota, policies and service accounts.";
-        Some(Cause::new("PodsRefused", format!("Kubernetes refuses to create a worker: {detail}. {fix}")))
+        let detail = Refusal::of(deployment)?.message;
+        let fix = match detail.split_once("must specify").map(|(_, missing)| missing) {
+            Some(missing) if missing.contains("limits.cpu") => "Set sizing.cpuLimit, and limits for any sidecar.",
+            Some(missing) if missing.contains("ephemeral-storage") => "Set sizing.ephemeralStorage.",
+            None if detail.contains("exceeded quota") => {
+                "Raise the quota until it holds every planned worker, or lower sizing.maxTasks or sizing.maxMemory."
+            }
+            _ => "Check the namespace's quota, policies and service accounts.",
+        };
+        Some(Cause::new(PODS_REFUSED, format!("Kubernetes refuses to create a worker: {detail}. {fix}")))
     };
     let unreachable = |worker: &Worker| match &worker.report_state {
         ReportState::Unreachable(error) => {
-            let fix = "Let the operator reach port 8080 of the workers, in any NetworkPolicy or mesh.";
+            let fix = "Let the operator reach port 8080 of the workers, in any NetworkPolicy or mesh. For Istio, set \
+                       traffic.sidecar.istio.io/excludeInboundPorts to \"8080\" in spec.pod.annotations.";
             Some(Cause::new("WorkerUnreachable", format!("Worker {} gives no report: {error}. {fix}", worker.name)))
         }
         _ => None,
@@ -104,10 +123,6 @@ fn first_problem(workers: &[Worker]) -> Option<Cause> {
     let last = [Reason::NoProgress, Reason::UnknownTopic].map(|reason| reason.to_string());
     let problems = workers.iter().filter_map(Worker::summary).flat_map(|summary| &summary.problems);
     problems.min_by_key(|problem| last.iter().position(|reason| *reason == problem.reason)).cloned()
-}
-
-fn condition<'a>(deployment: &'a Deployment, kind: &str) -> Option<&'a DeploymentCondition> {
-    deployment.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
 }
 
 #[cfg(test)]
@@ -137,7 +152,7 @@ mod tests {
         Worker { report_state: ReportState::Answered(summary), ..worker }
     }
 
-    fn running() -> (Deployment, Worker) {
+    fn one_worker() -> (Deployment, Worker) {
         let deployment = deployment(&sink(json!({})), 3, &settings(&[]));
         let worker = worker(&deployment);
         (deployment, worker)
@@ -145,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_stopped_partition_is_named_and_counted_once() {
-        let (deployment, worker) = running();
+        let (deployment, worker) = one_worker();
         let message = "Topic orders, partition 1 is stopped at offset 42 (one of 2): Not JSON.";
         let workers = [stopped(worker.clone(), &[2]), stopped(worker, &[1, 2])];
         assert_eq!(assess(&deployment, &workers), Health::Stalled(Cause::new("BadRecord", message)));
@@ -153,19 +168,23 @@ mod tests {
 
     #[test]
     fn a_fix_that_is_rolling_out_is_not_failed_by_the_old_workers() {
-        let (deployment, worker) = running();
+        let (deployment, worker) = one_worker();
         let old = Worker { template_hash: "older".into(), ..stopped(worker, &[1]) };
         assert!(matches!(assess(&deployment, &[old]), Health::Working(cause) if cause.reason == "RollingOut"));
     }
 
     #[test]
     fn ready_needs_a_report_from_every_worker() {
-        let (deployment, worker) = running();
+        let (deployment, worker) = one_worker();
         let with = |report_state| assess(&deployment, &[Worker { report_state, ..worker.clone() }]);
         assert!(matches!(with(worker.report_state.clone()), Health::Ready(_)));
         assert!(matches!(with(ReportState::Retrying), Health::Working(cause) if cause.reason == "CountingPartitions"));
+        let unowned = with(ReportState::Answered(ReportSummary { recovered: 2, ..worker.summary().unwrap().clone() }));
+        assert_eq!(unowned, recovering());
         let silent = with(ReportState::Unreachable("timed out".into()));
-        assert!(matches!(silent, Health::Faulty(cause) if cause.reason == "WorkerUnreachable"));
+        assert!(
+            matches!(silent, Health::Faulty(cause) if cause.reason == "WorkerUnreachable" && cause.message.contains("excludeInboundPorts"))
+        );
     }
 
     #[test]

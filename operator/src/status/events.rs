@@ -25,6 +25,7 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health, now
         let is_bad = match condition.kind.as_str() {
             Condition::READY => matches!(health, Health::Faulty(_) | Health::Stalled(_)),
             Condition::DRAINED => condition.reason == "UncleanStop",
+            Condition::SPEC_WARNING | Condition::UNPROTECTED => true,
             // These repeat Ready.
             Condition::RECONCILING | Condition::STALLED => continue,
             kind => Advice::named(kind).is_some_and(|advice| advice.risks_records() || advice.is_anomaly()),
@@ -49,6 +50,10 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health, now
 pub fn scaled(Change { from, to, why }: Change) -> Event {
     let reason = if to > from { "ScaledUp" } else { "ScaledDown" };
     event(EventType::Normal, reason, &format!("From {from} to {to} workers: {why}"))
+}
+
+pub fn resized(why: &str) -> Event {
+    event(EventType::Normal, "MemoryChanged", why)
 }
 
 fn event(kind: EventType, reason: &str, note: &str) -> Event {
@@ -83,7 +88,8 @@ mod tests {
     #[test]
     fn losses_and_an_unknown_ledger_are_warnings_and_leave_the_sink_ready() {
         let jumps = ["Latest", "UnknownLedger", "OffsetLoss"].map(|it| json!({"topic": "a", "reason": it, "to": 5}));
-        let events = events_of(json!({"topics": {"a": {"partitions": 3}}, "jumps": jumps}));
+        let events =
+            events_of(json!({"topics": {"a": {"partitions": 1}}, "partitions": [{"stored": 0}], "jumps": jumps}));
         assert_eq!(events, ["Normal Running", "Warning OffsetLoss", "Warning UnknownLedger", "Normal Latest"]);
     }
 

@@ -14,7 +14,7 @@ tests:
   - inputPath: testdata/running.yaml
     healthStatus:
       status: Healthy
-      message: "Running: Every worker is ready and no partition is stopped."
+      message: "Running: Every partition is being read."
   - inputPath: testdata/suspended.yaml
     healthStatus:
       status: Suspended

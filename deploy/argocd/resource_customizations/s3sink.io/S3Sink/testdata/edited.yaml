@@ -8,7 +8,7 @@ spec:
 status:
   conditions:
   - lastTransitionTime: "2026-12-25T12:10:50Z"
-    message: Every worker is ready and no partition is stopped.
+    message: Every partition is being read.
     observedGeneration: 1
     reason: Running
     status: "True"

@@ -8,7 +8,7 @@ spec:
 status:
   conditions:
   - lastTransitionTime: "2026-12-25T12:09:53Z"
-    message: Every worker is ready and no partition is stopped.
+    message: Every partition is being read.
     observedGeneration: 2
     reason: Running
     status: "True"
