@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Arg, Command};
 
-use crate::kubectl::Kubectl;
+use crate::kubectl::{Kubectl, SINKS};
 
 const HELPER_NAME: &str = "kubectl_complete-s3sink";
 /// The last line of an answer tells the shell whether to offer files too.
@@ -47,13 +47,13 @@ fn answer(root: &Command, words: &[String], list: impl Fn(&Kubectl, &str) -> Vec
     let offer = |choices: Vec<String>| {
         choices.into_iter().filter(|choice| choice.starts_with(partial)).chain([NO_FILES.to_owned()]).collect()
     };
-    let Some(command) = before.first().and_then(|name| root.find_subcommand(name)) else {
+    let Some(command) = before.iter().find_map(|name| root.find_subcommand(name)) else {
         return offer(root.get_subcommands().map(|command| command.get_name().to_owned()).collect());
     };
     let spellings =
         |flag: &Arg| [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|c| format!("-{c}"))];
-    let named =
-        |word: &str| command.get_arguments().find(|flag| spellings(flag).iter().flatten().any(|name| name == word));
+    let flags = || command.get_arguments().chain(root.get_arguments());
+    let named = |word: &str| flags().find(|flag| spellings(flag).iter().flatten().any(|name| name == word));
     let given = |id: &str| {
         let words: Vec<&str> = before.iter().flat_map(|word| word.splitn(2, '=')).collect();
         let pair = words.windows(2).find(|pair| named(pair[0]).is_some_and(|flag| flag.get_id() == id));
@@ -63,11 +63,11 @@ fn answer(root: &Command, words: &[String], list: impl Fn(&Kubectl, &str) -> Vec
 
     let open_flag = before.last().and_then(|word| named(word)).filter(|flag| flag.get_action().takes_values());
     if open_flag.is_none() && partial.starts_with('-') {
-        return offer(command.get_arguments().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect());
+        return offer(flags().filter_map(|flag| Some(format!("--{}", flag.get_long()?))).collect());
     }
     let Some(argument) = open_flag.or(command.get_positionals().next()) else { return offer(Vec::new()) };
     match (argument.get_id().as_str(), argument.get_possible_values()) {
-        ("name", _) => offer(list(&kubectl, "s3sinks.s3sink.io")),
+        ("name", _) => offer(list(&kubectl, SINKS)),
         ("namespace", _) => offer(list(&kubectl, "namespaces")),
         (_, choices) if choices.is_empty() => vec![OFFER_FILES.to_owned()],
         (_, choices) => offer(choices.iter().map(|choice| choice.get_name().to_owned()).collect()),
@@ -90,6 +90,7 @@ mod tests {
             ("verify --deep ", "s3sinks.s3sink.io@ :4"),
             ("status -n shop s", "s3sinks.s3sink.io@shop :4"),
             ("status --namespace=shop ", "s3sinks.s3sink.io@shop :4"),
+            ("-n shop status ", "s3sinks.s3sink.io@shop :4"),
             ("status -n ", "namespaces@ :4"),
             ("plan -o j", "json :4"),
             ("plan -f ", ":0"),

@@ -1,24 +1,27 @@
 //! Reaches the cluster through kubectl, so that every kubeconfig and login plugin works as it does there.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail};
+use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER};
 use serde_json::Value;
 
+pub const SINKS: &str = "s3sinks.s3sink.io";
 const NOT_FOUND: &str = "cannot run kubectl; install it, and put it on PATH";
 
 /// The cluster and the namespace, chosen as for kubectl.
 #[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Options for the cluster")]
 pub struct Kubectl {
     /// The sink's namespace [default: the context's]
-    #[arg(short, long)]
+    #[arg(short, long, global = true)]
     pub namespace: Option<String>,
     /// The kubeconfig context to use
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub context: Option<String>,
     /// The kubeconfig file to use
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true)]
     pub kubeconfig: Option<String>,
 }
 
@@ -43,15 +46,12 @@ impl Kubectl {
     }
 
     pub fn sink(&self, name: &str) -> Result<Value> {
-        // As kubectl itself prints it, the name has its kind in front.
-        let name = name.rsplit_once('/').map_or(name, |(_, name)| name);
-        self.get(&[&format!("s3sinks.s3sink.io/{name}")])
+        self.get(&[&sink_reference(name)])
     }
 
     /// Runs kubectl on the user's own terminal.
-    pub fn stream(&self, arguments: &[&str]) -> Result<()> {
-        self.command(arguments).status().context(NOT_FOUND)?;
-        Ok(())
+    pub fn stream(&self, arguments: &[&str]) -> Result<ExitStatus> {
+        self.command(arguments).status().context(NOT_FOUND)
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
@@ -63,6 +63,16 @@ impl Kubectl {
     }
 }
 
+pub fn sink_reference(name: &str) -> String {
+    // As kubectl itself prints it, the name has its kind in front.
+    format!("{SINKS}/{}", name.rsplit_once('/').map_or(name, |(_, name)| name))
+}
+
+/// The flag that selects a sink's workers.
+pub fn workers_of(sink: &Value) -> String {
+    format!("--selector={SINK_LABEL}={},{COMPONENT_LABEL}={WORKER}", text(sink, "/metadata/name"))
+}
+
 /// The text at a JSON Pointer; empty if there is none.
 pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
@@ -71,5 +81,5 @@ pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
 /// The state of a pod's worker container, which a mesh may have given neighbours.
 pub fn worker_container(pod: &Value) -> &Value {
     let mut containers = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
-    containers.find(|container| container["name"] == s3sink_api::workload::WORKER).unwrap_or(&Value::Null)
+    containers.find(|container| container["name"] == WORKER).unwrap_or(&Value::Null)
 }

@@ -9,10 +9,13 @@
 mod complete;
 mod import;
 mod kubectl;
+mod lint;
+mod logs;
 mod manifest;
 mod plan;
 mod preview;
 mod status;
+mod suspend;
 mod verify;
 mod wording;
 
@@ -21,6 +24,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::kubectl::Kubectl;
+
 /// Exit code 1 is left to each command, for a finding such as a stopped partition.
 const COULD_NOT_RUN: u8 = 2;
 
@@ -28,20 +33,30 @@ const COULD_NOT_RUN: u8 = 2;
 #[derive(Parser)]
 #[command(name = "kubectl-s3sink", version)]
 struct Cli {
+    #[command(flatten)]
+    kubectl: Kubectl,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check every S3Sink in files or folders; exits 1 on an error
+    Lint(lint::Args),
     /// Show how many workers a sink would get, with how much memory, and why
     Plan(plan::Args),
     /// Write the objects that a sink would make of some records, with no Kafka or S3; exits 1 if a partition stops
     Preview(preview::Args),
     /// Print a Confluent S3 connector's configuration as an S3Sink; exits 1 if it cannot be kept faithfully
     Import(import::Args),
-    /// Show a running sink's conditions, workers, partitions, lag and stops
+    /// Show a running sink's conditions, workers, partitions, lag and stops; with no name, list the sinks
     Status(status::Args),
+    /// Print the logs of a sink's workers
+    Logs(logs::Args),
+    /// Have a sink's workers store what they hold and stop
+    Suspend(suspend::Args),
+    /// Have a suspended sink go on
+    Resume(suspend::Args),
     /// Check a sink's ledger against its bucket and Kafka; exits 1 on a finding, 2 if it could not check
     Verify(verify::Args),
     /// Print a completion script for kubectl-s3sink
@@ -52,12 +67,17 @@ fn main() -> ExitCode {
     if let Some(code) = complete::answer_kubectl(Cli::command) {
         return code;
     }
-    let outcome = match Cli::parse().command {
+    let Cli { kubectl, command } = Cli::parse();
+    let outcome = match command {
+        Command::Lint(args) => lint::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Preview(args) => preview::run(&args),
         Command::Import(args) => import::run(&args),
-        Command::Status(args) => status::run(&args),
-        Command::Verify(args) => verify::run(&args),
+        Command::Status(args) => status::run(&args, &kubectl),
+        Command::Logs(args) => logs::run(&args, &kubectl),
+        Command::Suspend(args) => suspend::run(&args, true, &kubectl),
+        Command::Resume(args) => suspend::run(&args, false, &kubectl),
+        Command::Verify(args) => verify::run(&args, &kubectl),
         Command::Completion(args) => complete::run(&args, Cli::command()),
     };
     outcome.unwrap_or_else(|error| {

@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use s3sink_api::S3SinkSpec;
-use s3sink_api::sizing::{LIMIT_STEP, OVERHEAD, Plan};
-use s3sink_api::spec::{Segment, TimeSource};
+use s3sink_api::sizing::{FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Plan};
+use s3sink_api::spec::{Rollout, Segment, TimeSource};
 use s3sink_api::units::{ByteSize, Interval};
 use serde_json::json;
 
 use crate::manifest::read_sink;
-use crate::wording::counted;
+use crate::wording::{Output, counted};
 
 const DAY_MS: u64 = 86_400_000;
 
@@ -31,14 +30,9 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Text,
-    Json,
-}
-
 pub fn run(args: &Args) -> Result<ExitCode> {
     let spec = read_sink(&args.file)?.spec;
+    spec.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
     let plan = Plan::new(&spec, args.partitions);
     let text = match args.output {
         Output::Text => explain(&spec, &plan),
@@ -54,6 +48,7 @@ fn as_json(spec: &S3SinkSpec, plan: &Plan) -> serde_json::Value {
         "partitionsPerTask": plan.partitions_per_task,
         "heapPerTask": plan.heap_per_task.bytes(),
         "memoryLimit": plan.memory_limit.bytes(),
+        "peakMemory": peak_memory(spec, plan).bytes(),
         "overhead": OVERHEAD.bytes(),
         "worstCaseHeapPerTask": plan.worst_case_heap_per_task.bytes(),
         "spools": plan.spools(),
@@ -85,6 +80,14 @@ fn explain(spec: &S3SinkSpec, plan: &Plan) -> String {
         }
         (true, spool) => format!("Here a worker stays within {memory_limit}; the rest goes to its {spool} spool."),
     });
+    let (reserved, peak) = (approximate(reserved_memory(plan)), approximate(peak_memory(spec, plan)));
+    lines.push(match (spec.sizing.autoscale, spec.sizing.rollout) {
+        (Some(_), _) => {
+            format!("The workers reserve {reserved} at first, and {peak} at the most that autoscaling allows.")
+        }
+        (None, Some(Rollout::InPlace)) => format!("The workers reserve {reserved}, also during a rollout."),
+        (None, _) => format!("The workers reserve {reserved}, and {peak} during a rollout if the quota allows."),
+    });
     let batches = format!("{} × {} batches", counted(*partitions, "partition"), batches_per_day(spec));
     lines.push(match objects_per_day(spec, plan) {
         Some(objects) => format!(
@@ -95,6 +98,19 @@ fn explain(spec: &S3SinkSpec, plan: &Plan) -> String {
     });
     lines.push("There are more if batches reach flush.records or flush.objectSize first.\n".to_owned());
     lines.join("\n")
+}
+
+fn reserved_memory(plan: &Plan) -> ByteSize {
+    ByteSize::from_bytes(plan.memory_limit.bytes().saturating_mul(plan.tasks))
+}
+
+/// With old and new workers side by side, unless the sink rolls in place.
+fn peak_memory(spec: &S3SinkSpec, plan: &Plan) -> ByteSize {
+    let sizing = &spec.sizing;
+    let most_tasks = plan.partitions.min(sizing.max_tasks().unsigned_abs().into());
+    let fullest = Plan { tasks: most_tasks, memory_limit: sizing.max_memory, ..*plan };
+    let steady = reserved_memory(if sizing.autoscale.is_some() { &fullest } else { plan });
+    ByteSize::from_bytes(steady.bytes().saturating_mul(if sizing.rollout == Some(Rollout::InPlace) { 1 } else { 2 }))
 }
 
 /// Each step's name, value and arithmetic.
@@ -134,11 +150,19 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] 
                 )
             },
         ),
-        ("heapPerTask", heap.clone(), format!("ceil({partitions} / {tasks}) × {per_partition}")),
+        (
+            "heapPerTask",
+            if plan.is_unbounded() { "unbounded".to_owned() } else { heap.clone() },
+            format!("ceil({partitions} / {tasks}) × {per_partition}"),
+        ),
         (
             "memoryLimit",
             plan.memory_limit.to_string(),
-            format!("min(maxMemory {max_memory}, {OVERHEAD} + {heap} rounded up to {LIMIT_STEP}){floor}"),
+            if spec.sizing.autoscale.is_some() {
+                format!("{FIRST_LIMIT}{floor}; it follows the need, up to maxMemory {max_memory}")
+            } else {
+                format!("min(maxMemory {max_memory}, {OVERHEAD} + {heap} rounded up to {LIMIT_STEP}){floor}")
+            },
         ),
     ]
 }
@@ -224,6 +248,7 @@ mod tests {
         let (spec, plan) = planned(9, "partitionBy: [{field: {path: a}}], flush: {records: 1000}");
         let expected = json!({
             "tasks": 3, "partitionsPerTask": 3, "heapPerTask": 75_000_u64 << 20, "memoryLimit": 1 << 30,
+            "peakMemory": 6_u64 << 30,
             "overhead": 128 << 20, "worstCaseHeapPerTask": 75_000_u64 << 20, "spools": true, "objectsPerDay": null,
         });
         assert_eq!(as_json(&spec, &plan), expected);

@@ -74,9 +74,8 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
     if objects > MOST_OBJECTS_LISTED {
         writeln!(out, "{:>10}  and {} more", "", objects - MOST_OBJECTS_LISTED)?;
     }
-    for warning in Layout::of(&sink.spec)
-        .unportable_columns()
-        .into_iter()
+    for warning in (sink.spec.warnings().into_iter())
+        .chain(Layout::of(&sink.spec).unportable_columns())
         .chain(outcome.type_changes.iter().map(TypeChange::advice))
     {
         writeln!(notes, "warning: {warning}")?;

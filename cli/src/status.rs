@@ -1,6 +1,8 @@
 //! `status`: a sink's conditions and plan, with each worker's live report, read through the API server.
 
 mod advice;
+mod list;
+mod table;
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -11,27 +13,31 @@ use anyhow::Result;
 use jiff::Timestamp;
 use s3sink_api::advice::Advice;
 use s3sink_api::autoscale::Load;
-use s3sink_api::report::{PartitionReport, WORKER_PORT, WorkerReport};
+use s3sink_api::report::{PartitionReport, Totals, WORKER_PORT, WorkerReport};
 use s3sink_api::status::{Condition, JumpStatus, S3SinkStatus};
 use s3sink_api::units::ByteSize;
-use s3sink_api::workload::{COMPONENT_LABEL, SINK_LABEL, WORKER};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::kubectl::{Kubectl, text, worker_container};
-use crate::wording::counted;
+use self::table::{headed, or_dash, table};
+use crate::kubectl::{Kubectl, SINKS, text, worker_container, workers_of};
+use crate::wording::{Output, counted};
 
 const PARTITIONS_SHOWN: usize = 20;
 const REQUESTS_AT_ONCE: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The S3Sink's name
-    name: String,
+    /// The S3Sink's name; without it, every sink gets a line
+    name: Option<String>,
     /// List every partition, not just the 20 that most need a look
-    #[arg(long)]
+    #[arg(long, requires = "name")]
     all: bool,
-    #[command(flatten)]
-    kubectl: Kubectl,
+    /// List the sinks of every namespace
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    all_namespaces: bool,
+    /// The form of the output; JSON has the status, and for one sink each worker's whole report
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
 }
 
 struct Worker {
@@ -45,21 +51,51 @@ impl Worker {
     }
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
-    let sink = args.kubectl.sink(&args.name)?;
-    let selector = format!("--selector={SINK_LABEL}={},{COMPONENT_LABEL}={WORKER}", text(&sink, "/metadata/name"));
-    let pods: Vec<Value> = serde_json::from_value(args.kubectl.get(&["pods", &selector])?["items"].take())?;
+pub fn run(args: &Args, kubectl: &Kubectl) -> Result<ExitCode> {
+    let text = match &args.name {
+        Some(name) => {
+            let sink = kubectl.sink(name)?;
+            let workers = ask_workers(kubectl, &sink)?;
+            let shown = if args.all { usize::MAX } else { PARTITIONS_SHOWN };
+            match args.output {
+                Output::Text => render(&sink, &workers, shown, Timestamp::now()),
+                Output::Json => format!("{:#}\n", as_json(&sink, &workers)),
+            }
+        }
+        None => {
+            let mut sinks = kubectl.get(&[SINKS, &format!("--all-namespaces={}", args.all_namespaces)])?;
+            let sinks: Vec<Value> = serde_json::from_value(sinks["items"].take())?;
+            match args.output {
+                Output::Text => list::render(&sinks),
+                Output::Json => format!("{:#}\n", json!({"items": Vec::from_iter(sinks.iter().map(list::item))})),
+            }
+        }
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn as_json(sink: &Value, workers: &[Worker]) -> Value {
+    let worker = |worker: &Worker| match &worker.report {
+        Ok(report) => json!({"name": worker.name(), "report": report}),
+        Err(error) => json!({"name": worker.name(), "error": error.to_string()}),
+    };
+    let mut item = list::item(sink);
+    item["workers"] = workers.iter().map(worker).collect();
+    item
+}
+
+fn ask_workers(kubectl: &Kubectl, sink: &Value) -> Result<Vec<Worker>> {
+    let pods: Vec<Value> = serde_json::from_value(kubectl.get(&["pods", &workers_of(sink)])?["items"].take())?;
     let mut workers = Vec::new();
     for pods in pods.chunks(REQUESTS_AT_ONCE) {
         thread::scope(|scope| {
-            let ask = |pod: &Value| Worker { report: fetch_report(&args.kubectl, pod), pod: pod.clone() };
+            let ask = |pod: &Value| Worker { report: fetch_report(kubectl, pod), pod: pod.clone() };
             let requests: Vec<_> = pods.iter().map(|pod| scope.spawn(move || ask(pod))).collect();
             workers.extend(requests.into_iter().filter_map(|request| request.join().ok()));
         });
     }
-    let shown = if args.all { usize::MAX } else { PARTITIONS_SHOWN };
-    io::stdout().write_all(render(&sink, &workers, shown, Timestamp::now()).as_bytes())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(workers)
 }
 
 fn fetch_report(kubectl: &Kubectl, pod: &Value) -> Result<WorkerReport> {
@@ -110,7 +146,25 @@ fn summary(sink: &Value, status: &S3SinkStatus, workers: &[Worker]) -> Vec<Strin
         ]);
     }
     rows.extend(Load::of(&reports(workers)).map(|load| ["Load".to_owned(), load.to_string()]));
+    rows.extend(records(&reports(workers)).map(|counts| ["Records".to_owned(), counts]));
     table(rows)
+}
+
+/// `None` if there is nothing to count.
+fn records(reports: &[&WorkerReport]) -> Option<String> {
+    type Reading = fn(&Totals) -> u64;
+    let kinds: [(&str, Reading); 4] = [
+        ("stored", |totals| totals.records_stored),
+        ("with undeclared fields", |totals| totals.records_with_undeclared_fields),
+        ("as dead letters", |totals| totals.dead_letters),
+        ("skipped", |totals| totals.records_skipped),
+    ];
+    let count = |(name, read): (&str, Reading)| {
+        let count: u64 = reports.iter().map(|report| read(&report.totals)).sum();
+        (count > 0).then(|| format!("{count} {name}"))
+    };
+    let counts: Vec<_> = kinds.into_iter().filter_map(count).collect();
+    (!counts.is_empty()).then(|| format!("{}, since the workers started", counts.join(", ")))
 }
 
 fn reports(workers: &[Worker]) -> Vec<&WorkerReport> {
@@ -148,6 +202,7 @@ fn partition_table(workers: &[Worker], shown: usize, now: Timestamp) -> Vec<Stri
     let row = |(worker, partition): &(&Worker, &PartitionReport)| {
         let state = match (&partition.stopped, partition.stored) {
             (Some(stop), _) => &stop.reason,
+            _ if partition.load.waiting => "Waiting",
             (None, Some(_)) => "Running",
             (None, None) => "Recovering",
         };
@@ -205,32 +260,12 @@ fn partitions(workers: &[Worker]) -> Vec<(&Worker, &PartitionReport)> {
     reports.flat_map(|(worker, report)| report.partitions.iter().map(move |partition| (worker, partition))).collect()
 }
 
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".to_owned(), |value| value.to_string())
-}
-
 fn mebibytes(bytes: u64) -> ByteSize {
     ByteSize::from_mib(bytes.div_ceil(1 << 20))
 }
 
-/// Nothing at all if there are no rows.
-fn headed<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<_> = std::iter::once(head.map(str::to_owned)).chain(rows).collect();
-    if rows.len() > 1 { table(rows) } else { Vec::new() }
-}
-
-fn table<const N: usize>(rows: Vec<[String; N]>) -> Vec<String> {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default());
-    let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ")).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

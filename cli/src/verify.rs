@@ -27,21 +27,21 @@ pub struct Args {
     /// Also read Kafka and the objects, and compare the records
     #[arg(long)]
     deep: bool,
+    /// Check only the objects of batches this recent, such as 168h; for buckets that expire objects
+    #[arg(long, value_name = "AGE")]
+    since: Option<Interval>,
     /// How long to wait for the pod to start
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     pod_running_timeout: Interval,
-    #[command(flatten)]
-    kubectl: Kubectl,
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(args: &Args) -> Result<ExitCode> {
-    let kubectl = &args.kubectl;
+pub async fn run(args: &Args, kubectl: &Kubectl) -> Result<ExitCode> {
     let sink = kubectl.sink(&args.name)?;
     let deployment = kubectl
         .get(&[&format!("deployment/{}", deployment_name(text(&sink, "/metadata/name")))])
         .context("cannot read the sink's Deployment; see `kubectl describe s3sink`")?;
-    let manifest = one_off_pod(&sink, &deployment, args.deep)?;
+    let manifest = one_off_pod(&sink, &deployment, args)?;
     // Caught from here on, so that the pod is always deleted.
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let name = kubectl.output(&["create", "--filename=-", "--output=name"], &manifest.to_string())?;
@@ -63,7 +63,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::from(outcome?))
 }
 
-fn one_off_pod(sink: &Value, deployment: &Value, is_deep: bool) -> Result<Value> {
+fn one_off_pod(sink: &Value, deployment: &Value, args: &Args) -> Result<Value> {
     let mut pod = deployment["spec"]["template"].clone();
     pod["apiVersion"] = "v1".into();
     pod["kind"] = "Pod".into();
@@ -83,7 +83,8 @@ fn one_off_pod(sink: &Value, deployment: &Value, is_deep: bool) -> Result<Value>
 
     let mut containers = pod["spec"]["containers"].as_array_mut().into_iter().flatten();
     let container = containers.find(|container| container["name"] == WORKER).context("the Deployment has no worker")?;
-    container["args"] = if is_deep { json!(["verify", "--deep"]) } else { json!(["verify"]) };
+    let flags = [args.deep.then(|| "--deep".to_owned()), args.since.map(|age| format!("--since={age}"))];
+    container["args"] = Vec::from_iter(["verify".to_owned()].into_iter().chain(flags.into_iter().flatten())).into();
     for unused in ["ports", "readinessProbe", "livenessProbe"] {
         container[unused] = Value::Null;
     }

@@ -22,7 +22,6 @@ spec:
       - {name: event_time, type: timestamp}
       - {name: event_type, type: string}
       - {name: customer_id, type: string}
-      - {name: country, type: string}
       - {name: product, type: string}
       - {name: quantity, type: int}
       - {name: total, type: "decimal(10,2)"}

@@ -131,13 +131,19 @@ fn the_shipped_sample_makes_parquet_by_day_and_country() {
     let said = String::from_utf8(out).unwrap();
     assert!(said.contains("199 records in") && said.ends_with("\n1 dead letter under _errors\n"), "{said}");
 
+    let event_of = |line: &str| {
+        let record: serde_json::Value = serde_json::from_str(line).unwrap();
+        let event: serde_json::Value = serde_json::from_str(record["payload"].as_str().unwrap()).unwrap();
+        (event["event_id"].to_string(), event["country"].clone())
+    };
+    let countries: serde_json::Map<_, _> = fs::read_to_string(&args.records).unwrap().lines().map(event_of).collect();
     let mut events = 0;
     for day in ["2026-03-14", "2026-03-15"] {
         for country in ["DE", "FR", "NL"] {
             let folder = lake.path().join(format!("topics/shop-events/dt={day}/country={country}"));
             for file in fs::read_dir(folder).unwrap() {
                 let rows = parquet_rows(fs::read(file.unwrap().path()).unwrap().into());
-                assert!(rows.iter().all(|row| row["country"] == country));
+                assert!(rows.iter().all(|row| countries[&row["event_id"].to_string()] == country));
                 events += rows.len();
             }
         }
