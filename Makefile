@@ -5,7 +5,7 @@ LAB := tests/lab/lab
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 IMAGE ?= s3sink:$(VERSION)
 
-.PHONY: help demo test lint build image bench soak stress scale tuning generate
+.PHONY: help demo test lint build image dist bench soak stress scale tuning generate
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -31,6 +31,9 @@ image: build ## Write the image archive and the packaged chart to dist/, with no
 	scripts/image dist/s3sink-image.tar $(IMAGE)
 	$(LAB) with-helm helm package charts/s3sink --destination dist
 
+dist: build ## Write a whole release to dist/: the image, the chart, the plugin, a kustomize base, an SBOM and checksums
+	@$(LAB) with-helm scripts/dist dist $(IMAGE)
+
 bench: ## Measure s3sink beside other sinks; BENCH='--confluent DIR' adds Confluent's connector
 	@scripts/bench $(BENCH)
 
@@ -45,9 +48,10 @@ scale: ## Measure one operator with 500 sinks on the lab's API server
 	@scripts/prepare --all-targets
 	@$(LAB) with scripts/test --ignored --nocapture kubernetes::scale
 
-tuning: ## Test autoscaling and advice with their real waits; about 15 minutes
+tuning: ## Test autoscaling and advice with their real waits, and time a rebalance; about 20 minutes
 	@scripts/prepare --all-targets
 	@$(LAB) with scripts/test --ignored --nocapture kubernetes::autoscale kubernetes::advice
+	@$(LAB) with scripts/test --ignored --nocapture kubernetes::rebalancing
 
 generate: build ## Rewrite the generated files
 	@$(LAB) with-helm scripts/generate

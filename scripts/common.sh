@@ -5,6 +5,13 @@ checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 bin_dir=$(realpath -m "${S3SINK_BIN_DIR:-${CARGO_TARGET_DIR:-$checkout/target}/release}")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/s3sink
 PATH=$PATH:/usr/sbin:/sbin
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$checkout/Cargo.toml")
+reproducible_tar=(tar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner)
+case $(uname -m) in
+  x86_64) architecture=amd64 ;;
+  aarch64) architecture=arm64 ;;
+  *) architecture=$(uname -m) ;;
+esac
 
 say() { echo "==> $*" >&2; }
 
@@ -53,15 +60,9 @@ need_rust() {
 # Packs the folder ROOT as a one-layer image that containerd, Docker, Podman and skopeo all load, and prints its name.
 # The same files give the same bytes. A NAME with no tag is tagged by its content. CONFIG is the image's, in JSON.
 pack_image() {
-  local root=$1 name=$2 config=$3 archive=$4 work layer digest architecture
-  local pack=(tar --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner)
-  case $(uname -m) in
-    x86_64) architecture=amd64 ;;
-    aarch64) architecture=arm64 ;;
-    *) architecture=$(uname -m) ;;
-  esac
+  local root=$1 name=$2 config=$3 archive=$4 work layer digest
   work=$(mktemp -d)
-  "${pack[@]}" -C "$root" -cf "$work/layer.tar" .
+  "${reproducible_tar[@]}" -C "$root" -cf "$work/layer.tar" .
   layer=$(sha256sum <"$work/layer.tar" | cut -c-64)
   printf '{"architecture":"%s","os":"linux","config":%s,"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
     "$architecture" "$config" "$layer" >"$work/config.json"
@@ -69,7 +70,7 @@ pack_image() {
   mv "$work/config.json" "$work/$digest.json"
   [[ ${name##*/} == *:* ]] || name+=:sha-${digest:0:12}
   printf '[{"Config":"%s.json","RepoTags":["%s"],"Layers":["layer.tar"]}]' "$digest" "$name" >"$work/manifest.json"
-  "${pack[@]}" --mode=644 -C "$work" -cf "$archive" manifest.json "$digest.json" layer.tar
+  "${reproducible_tar[@]}" --mode=644 -C "$work" -cf "$archive" manifest.json "$digest.json" layer.tar
   rm -r "$work"
   echo "$name"
 }
