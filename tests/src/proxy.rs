@@ -235,6 +235,12 @@ impl Shared {
         }
         match effect.action {
             Action::Refuse => return Ok(error_response(403, "AccessDenied")),
+            Action::RefuseAction(action) => {
+                let message = format!(
+                    "User: arn:aws:sts::1:assumed-role/a/b is not authorized to perform: {action} on resource: c"
+                );
+                return Ok(error_response_saying(403, "AccessDenied", &message));
+            }
             Action::Unavailable => return Ok(error_response(503, "SlowDown")),
             Action::Fail(status, code) => return Ok(error_response(status, code)),
             Action::Drop => return Err(io::Error::other("dropped")),
@@ -293,7 +299,11 @@ impl Shared {
 }
 
 fn error_response(status: u16, code: &str) -> Response {
-    let body = format!("<Error><Code>{code}</Code><Message>injected by the test</Message></Error>");
+    error_response_saying(status, code, "injected by the test")
+}
+
+fn error_response_saying(status: u16, code: &str, message: &str) -> Response {
+    let body = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
     let response = http::Response::builder().status(status).header("content-type", "application/xml");
     response.body(Bytes::from(body)).expect("a valid response")
 }

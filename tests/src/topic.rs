@@ -1,6 +1,8 @@
 //! A Kafka topic that remembers what was sent to it, and is deleted with its handle.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
@@ -13,7 +15,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
-use crate::env::{block_on, kafka_bootstrap, unique};
+use crate::env::{block_on, kafka_bootstrap, lab_var, unique};
 use crate::record::{Fate, Journal, Sent};
 use crate::{Producer, Record, wait};
 
@@ -154,6 +156,18 @@ impl Topic {
             };
             ends.elements().iter().map(offset_of).collect::<anyhow::Result<Vec<_>>>()
         })
+    }
+
+    /// The codec numbers in the headers of the record batches of partition 0, as the lab's broker keeps them.
+    pub fn codecs_on_disk(&self) -> BTreeSet<u8> {
+        let segment = format!("state/kafka/logs/{}-0/{:020}.log", self.name, 0);
+        let log = std::fs::read(PathBuf::from(lab_var("S3SINK_LAB_DIR")).join(segment)).expect("read the broker's log");
+        let (mut codecs, mut rest) = (BTreeSet::new(), &log[..]);
+        while !rest.is_empty() {
+            codecs.insert(rest[22] & 0b111);
+            rest = &rest[12 + u32::from_be_bytes(rest[8..12].try_into().expect("four bytes")) as usize..];
+        }
+        codecs
     }
 
     /// Every committed record that Kafka has now.

@@ -63,6 +63,11 @@ impl Launch {
         self
     }
 
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
     /// Makes writes fail once a file has this size.
     pub fn max_file_bytes(self, bytes: u64) -> Self {
         self.env("MAX_FILE_BLOCKS", &(bytes / 512).to_string())

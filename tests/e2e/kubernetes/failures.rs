@@ -6,7 +6,7 @@ use s3sink_tests::servers::free_port;
 use s3sink_tests::{Bucket, Namespace, Proxy, Sink, Store, Topic, wait};
 use serde_json::{Value, json};
 
-use super::support::{condition, names, stand_in_image, wait_reason};
+use super::support::{apply_core, condition, names, stand_in_image, wait_reason};
 use crate::access::broker::{Broker, CA_SECRET, Listener, PLAIN_PASSWORD, PLAIN_USER, USER_SECRET, sasl, tls};
 use crate::argo_cd::assert_health;
 
@@ -88,14 +88,17 @@ fn what_workers_cannot_reach_is_explained_and_clears() {
 }
 
 #[test]
-fn a_wrong_password_is_explained_and_clears() {
+fn a_wrong_password_is_explained_and_clears_with_an_authority_and_a_user_by_reference() {
     let broker = Broker::shared();
     let (topic, bucket) = (broker.topic("password", 3), Bucket::create("password"));
     let namespace = Namespace::create("password");
-    save_secret(&namespace, CA_SECRET, json!({"ca.crt": broker.cluster_ca.certificate}));
+    apply_core(&namespace, "ConfigMap", CA_SECRET, json!({"data": {"ca.crt": broker.cluster_ca.certificate}}));
+    save_secret(&namespace, "login", json!({"user": PLAIN_USER}));
     save_secret(&namespace, USER_SECRET, json!({"password": "not-the-password"}));
     let login = json!({"tls": tls(), "sasl": sasl("Plain", PLAIN_USER)});
     let sink = broker.connect(&namespace.sink(&topic, &bucket), Listener::SaslTls, login);
+    let user = json!({"username": null, "usernameFrom": {"name": "login", "key": "user"}});
+    let sink = sink.with(json!({"kafka": {"tls": {"ca": {"kind": "ConfigMap"}}, "sasl": user}}));
     let case = Case::apply(&namespace, sink, "KafkaAuthenticationFailed", &["refused the login", USER_SECRET]);
     case.assert_explained(&namespace);
     assert!(!namespace.kubectl(&["get", "s3sinks,events", "--output=json"]).contains("not-the-password"));
@@ -113,7 +116,9 @@ fn what_keeps_a_pod_from_running_is_explained_and_clears() {
     };
     let glutton = stand_in_image("glutton", "dd if=/dev/zero of=/dev/null bs=400M count=1");
     let variable = json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "a"}}}]);
+    let quitter = json!([{"name": "agent", "image": stand_in_image("quitter", "false"), "command": ["s3sink-worker"]}]);
     let cases = [
+        apply(json!({"sidecars": quitter}), "SidecarCrashed", &["agent keeps exiting", "-c agent"]),
         apply(json!({"nodeSelector": {"disk": "none"}}), "Unschedulable", &["node affinity/selector", "Add nodes"]),
         apply(json!({"image": glutton}), "OOMKilled", &["exceeding its memory limit", "Raise sizing.minMemory"]),
         apply(json!({"image": "localhost/s3sink:absent"}), "ImageUnavailable", &["s3sink:absent", "imagePullSecrets"]),
@@ -150,5 +155,5 @@ fn neither_a_foreign_deployment_nor_running_workers_are_harmed_by_a_bad_sink() {
 }
 
 fn save_secret(namespace: &Namespace, name: &str, data: Value) {
-    namespace.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}));
+    apply_core(namespace, "Secret", name, json!({"stringData": data}));
 }

@@ -31,8 +31,8 @@ fn an_upgrade_goes_sink_by_sink_and_halts_on_failure_and_nothing_is_lost() {
 
     under_load(&topic, 100, || {
         let first_pods = wait_settled();
-        // With no room for new pods, the first sink fails its trial.
-        namespace.kubectl(&["create", "quota", "full", "--hard=pods=2"]);
+        // With no room for a new pod even in place of an old one, the first sink fails its trial.
+        namespace.kubectl(&["create", "quota", "full", "--hard=pods=1"]);
         wait::until("the quota to count", || namespace.get("quota/full")["status"]["used"]["pods"] == "2");
         release.upgrade(&[NEW_RELEASE]);
         let is_halted =
@@ -146,6 +146,13 @@ fn the_crd_is_upgraded_with_the_chart_and_outlives_it() {
 
     assert!(helm(&["template", CHART, "--set=upgrades.bach=1"]).unwrap_err().contains("bach"));
     assert!(helm(&["template", CHART, "--set=upgrades.batch=0"]).unwrap_err().contains("/upgrades/batch"));
+    // As after `--reuse-values` from a release that had fewer values.
+    helm(&[
+        "template",
+        CHART,
+        "--set=serviceAccount=null,commonLabels=null,podSecurityContext=null,securityContext=null",
+    ])
+    .unwrap();
     helm(&["lint", "--strict", CHART]).unwrap();
 }
 

@@ -1,11 +1,9 @@
 //! Apply a sink, and right-sized pods store the topic.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use s3sink_tests::cluster::{OPERATOR_NAMESPACE, Pod};
 use s3sink_tests::command::run_with_input;
-use s3sink_tests::env::lab_var;
 use s3sink_tests::load::under_load;
 use s3sink_tests::{Bucket, Namespace, Sink, Topic, wait};
 use serde_json::json;
@@ -77,7 +75,7 @@ fn a_pod_stores_all_four_codecs_of_the_java_producer() {
         run_with_input(&[&producer[..], &["--compression-codec", codec]].concat(), lines.as_bytes());
         sent += &lines;
     }
-    assert_eq!(codecs_on_disk(&topic), BTreeSet::from([1, 2, 3, 4]));
+    assert_eq!(topic.codecs_on_disk(), BTreeSet::from([1, 2, 3, 4]));
 
     sink.group().wait_committed(&topic, &[4 * RECORDS as i64]);
     assert!(stored_bytes(&sink, &topic) == sent.as_bytes(), "the objects differ from what was sent");
@@ -122,16 +120,4 @@ fn only(pods: Vec<Pod>) -> Pod {
 
 fn stored_bytes(sink: &Sink, topic: &Topic) -> Vec<u8> {
     sink.objects(topic).iter().flat_map(|object| sink.bucket.read(&object.key)).collect()
-}
-
-/// The codec numbers in the headers of the record batches of partition 0, as the broker keeps them.
-fn codecs_on_disk(topic: &Topic) -> BTreeSet<u8> {
-    let segment = format!("state/kafka/logs/{}-0/{:020}.log", topic.name, 0);
-    let log = std::fs::read(PathBuf::from(lab_var("S3SINK_LAB_DIR")).join(segment)).expect("read the broker's log");
-    let (mut codecs, mut rest) = (BTreeSet::new(), &log[..]);
-    while !rest.is_empty() {
-        codecs.insert(rest[22] & 0b111);
-        rest = &rest[12 + u32::from_be_bytes(rest[8..12].try_into().expect("four bytes")) as usize..];
-    }
-    codecs
 }

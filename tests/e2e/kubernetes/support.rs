@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 pub const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/s3sink");
 /// The lab's own operator leaves sinks with this label alone.
-const OPERATOR_LABEL: &str = "lab.s3sink.io/operator";
+pub const OPERATOR_LABEL: &str = "lab.s3sink.io/operator";
 
 /// A Helm release in a namespace of its own, which manages one other namespace through Roles.
 pub struct Release {
@@ -95,6 +95,28 @@ pub fn wait_reason(namespace: &Namespace, sink: &Sink, kind: &str, reason: &str)
         let holds = found["reason"] == reason && found["observedGeneration"] == sink["metadata"]["generation"];
         if holds { Ok(sink) } else { Err(sink["status"].take()) }
     })
+}
+
+/// The message of a condition, once the sink has it.
+#[track_caller]
+pub fn wait_message(namespace: &Namespace, sink: &Sink, kind: &str) -> String {
+    let status = wait::within(wait::LIMIT * 2, &format!("the condition {kind}"), || {
+        let status = namespace.status(sink);
+        if condition(&status, kind).is_null() { Err(status) } else { Ok(status) }
+    });
+    condition(&status, kind)["message"].as_str().unwrap().to_owned()
+}
+
+/// Applies an object of the core API group, with these members beside its name.
+pub fn apply_core(namespace: &Namespace, kind: &str, name: &str, mut members: Value) {
+    (members["apiVersion"], members["kind"], members["metadata"]) = (json!("v1"), json!(kind), json!({"name": name}));
+    namespace.apply(&members);
+}
+
+pub fn event_reasons(namespace: &Namespace, sink: &Sink) -> Vec<String> {
+    let selector = format!("--field-selector=involvedObject.name={}", sink.name());
+    let reasons = namespace.kubectl(&["get", "events", &selector, "--output=jsonpath={.items[*].reason}"]);
+    reasons.split_whitespace().map(str::to_owned).collect()
 }
 
 pub fn names(pods: &[Pod]) -> Vec<String> {

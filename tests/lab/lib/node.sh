@@ -145,6 +145,7 @@ boot_node() {
     --tls-cert-file "$node/tls.crt" --tls-private-key-file "$node/tls.key" --token-auth-file "$node/tokens.csv" \
     --authorization-mode RBAC --service-cluster-ip-range 10.96.0.0/16 --kubelet-preferred-address-types InternalIP \
     --service-account-key-file "$node/sa.key" --service-account-signing-key-file "$node/sa.key" \
+    --enable-admission-plugins OwnerReferencesPermissionEnforcement \
     --service-account-issuer https://kubernetes.default.svc
   until kubectl get --raw /readyz >/dev/null 2>&1; do sleep 1; done
 

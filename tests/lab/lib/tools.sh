@@ -8,8 +8,8 @@ minio_pins=(minio-server=2025.01.20.14.49.07)
 seaweed_pins=(seaweedfs=4.18)
 # It runs on Java 17.
 apicurio_server_pin=io.apicurio:apicurio-registry-app:3.0.9:tar.gz:all
-# For the tests of the alert rules, the dashboard and the Argo CD health check.
-checkers_pins=(prometheus=2.34.0 lua=5.1.5 lua-language-server=3.17.1)
+# For the tests of the alert rules, the dashboard, the Argo CD health check and the release workflow.
+checkers_pins=(prometheus=2.34.0 lua=5.1.5 lua-language-server=3.17.1 actionlint=1.7.12)
 
 fingerprint() { cksum | cut -d' ' -f1; }
 

@@ -74,6 +74,8 @@ impl Request {
 pub enum Action {
     /// 403 AccessDenied.
     Refuse,
+    /// The same in AWS's words, which name this action.
+    RefuseAction(&'static str),
     /// 503 SlowDown.
     Unavailable,
     /// This status and S3 error code.

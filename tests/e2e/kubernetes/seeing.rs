@@ -1,0 +1,58 @@
+//! What kubectl and the plugin show of a sink that runs, but not as its author thinks.
+
+use s3sink_tests::command::run;
+use s3sink_tests::env::binary;
+use s3sink_tests::{Bucket, Namespace, Record, Topic};
+use serde_json::{Value, json};
+
+use super::support::{condition, plugin, wait_message, wait_reason};
+
+#[test]
+fn dead_letters_undeclared_fields_and_a_doubtful_spec_show_everywhere() {
+    let (topic, bucket) = (Topic::create("seen", 1), Bucket::create("seen"));
+    let namespace = Namespace::create("seen");
+    let sink = namespace.sink(&topic, &bucket).with(json!({
+        "output": {"format": "Parquet", "columns": [{"name": "id", "type": "bigint"}]},
+        "errors": {"onBadRecord": "DeadLetter"},
+        "partitionBy": [{"time": {"pattern": "yyyy-mm-dd"}}],
+        "sizing": {"minMemory": "256Mi"},
+    }));
+    topic.send([r#"{"id":"x"}"#, r#"{"id":"y"}"#, r#"{"id":1,"coupon":3}"#].map(Record::raw));
+    namespace.apply(&sink.manifest);
+    assert!(wait_message(&namespace, &sink, "SpecWarning").contains("the month is MM"));
+    assert!(wait_message(&namespace, &sink, "DeadLetters").contains("causes: 2 × "));
+    assert!(wait_message(&namespace, &sink, "UndeclaredFields").contains("\"coupon\""));
+    namespace.wait_ready(&sink);
+
+    let said = |arguments: &[&str]| {
+        let program = binary("kubectl-s3sink");
+        run(&[&[program.to_str().unwrap(), "-n", &namespace.name], arguments].concat())
+    };
+    let list = said(&["status", "-A"]);
+    for (text, words) in [
+        (namespace.kubectl(&["get", "s3sinks"]), "DeadLetters, UndeclaredFields, SpecWarning"),
+        (namespace.kubectl(&["describe", "s3sinks"]), "coupon"),
+        (said(&["status", sink.name()]), "1 stored, 1 with undeclared fields, 2 as dead letters"),
+        (list.lines().filter(|line| line.starts_with(&namespace.name)).collect(), "SpecWarning,DeadLetters"),
+        (said(&["logs", sink.name()]), r#""undeclared_fields":"coupon""#),
+        (namespace.kubectl(&["explain", "s3sink.spec.s3.partSize"]), "25Mi."),
+    ] {
+        assert!(text.contains(words), "no {words:?} in:\n{text}");
+    }
+    let as_json = |arguments: &[&str]| serde_json::from_str::<Value>(&said(arguments)).unwrap();
+    assert_eq!(as_json(&["status", sink.name(), "-o", "json"])["workers"][0]["report"]["totals"]["deadLetters"], 2);
+    assert_eq!(as_json(&["status", "-o", "json"])["items"][0]["name"], sink.name());
+
+    said(&["suspend", sink.name(), "--wait"]);
+    assert_eq!(condition(&namespace.status(&sink), "Drained")["reason"], "Settled");
+    bucket.delete(&sink.objects(&topic)[0].key);
+    assert_eq!(plugin(&namespace, &["verify", sink.name()]).0, 1);
+    assert_eq!(plugin(&namespace, &["verify", sink.name(), "--since=1s"]).0, 0);
+    said(&["resume", sink.name(), "--wait"]);
+    assert_eq!(condition(&namespace.status(&sink), "Ready")["reason"], "Running");
+
+    namespace.apply(&sink.with(json!({"pod": {"containerSecurityContext": {"privileged": true}}})).manifest);
+    wait_reason(&namespace, &sink, "Ready", "InvalidSpec");
+    let (_, output) = plugin(&namespace, &["suspend", sink.name()]);
+    assert!(output.contains("only once the spec is corrected") && output.contains("privileged"), "{output}");
+}
