@@ -1,9 +1,11 @@
 //! What is wrong around a sink that works, with the evidence and the setting to change. `docs/tuning.md` lists it all.
 
 mod advisor;
+mod anomalies;
 mod capacity;
 mod columns;
 mod compression;
+mod oversized;
 mod small_files;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,9 @@ pub enum Advice {
     RetentionAtRisk,
     Compaction,
     Durability,
+    SkippedRecords,
+    DeadLetters,
+    UndeclaredFields,
     ColumnTypeChanged,
     UnportableColumns,
     KeysMoved,
@@ -34,6 +39,7 @@ pub enum Advice {
     PoorCompression,
     ChattyFetches,
     SmallFiles,
+    Oversized,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,10 +52,13 @@ pub enum Verdict {
 
 impl Advice {
     /// The most urgent first.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 16] = [
         Self::RetentionAtRisk,
         Self::Compaction,
         Self::Durability,
+        Self::SkippedRecords,
+        Self::DeadLetters,
+        Self::UndeclaredFields,
         Self::ColumnTypeChanged,
         Self::UnportableColumns,
         Self::KeysMoved,
@@ -59,6 +68,7 @@ impl Advice {
         Self::PoorCompression,
         Self::ChattyFetches,
         Self::SmallFiles,
+        Self::Oversized,
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -69,6 +79,11 @@ impl Advice {
         matches!(self, Self::RetentionAtRisk | Self::Compaction | Self::Durability)
     }
 
+    /// Whether it says that records are missing from the data, or parts of them.
+    pub fn is_anomaly(self) -> bool {
+        matches!(self, Self::SkippedRecords | Self::DeadLetters | Self::UndeclaredFields)
+    }
+
     /// Advice that is `in_force` is judged by looser limits, so that a figure near a limit does not make it flap.
     pub fn judge(self, evidence: &Evidence<'_>, in_force: bool) -> Verdict {
         let slack = if in_force { 0.8 } else { 1.0 };
@@ -76,6 +91,9 @@ impl Advice {
             Self::RetentionAtRisk => topics::retention(evidence, slack),
             Self::Compaction => topics::compaction(evidence),
             Self::Durability => topics::durability(evidence),
+            Self::SkippedRecords => anomalies::skipped_records(evidence),
+            Self::DeadLetters => anomalies::dead_letters(evidence),
+            Self::UndeclaredFields => anomalies::undeclared_fields(evidence),
             Self::ColumnTypeChanged => columns::type_changed(evidence),
             Self::UnportableColumns => columns::unportable(evidence),
             Self::KeysMoved => topics::keys_moved(evidence),
@@ -85,6 +103,7 @@ impl Advice {
             Self::PoorCompression => compression::poor_compression(evidence, slack),
             Self::ChattyFetches => compression::chatty_fetches(evidence, slack),
             Self::SmallFiles => small_files::small_files(evidence, slack),
+            Self::Oversized => oversized::oversized(evidence, slack),
         };
         verdict.unwrap_or(Verdict::Unknown)
     }

@@ -234,3 +234,32 @@ fn columns_that_readers_stumble_over_are_named() {
     assert_only(&advice(output(None), |_| ()), Advice::UnportableColumns, &["\"id\"", "Declare it as string"]);
     assert_eq!(advice(output(Some("Exact")), |_| ()), []);
 }
+
+#[test]
+fn dead_letters_are_told_with_their_causes_for_an_hour() {
+    let letters_at = |second| {
+        advice(json!({}), |report| {
+            let mut batch = crate::report::Anomalies::default();
+            ["is too long", "is not JSON", "is not JSON"].iter().for_each(|cause| batch.dead_letters.count(cause));
+            report.totals.anomalies.add(&batch, at(second));
+            report.totals.dead_letters = 3;
+        })
+    };
+    let words = ["started: 3.", "topics/_errors/", "2 × is not JSON; 1 × is too long."];
+    assert_only(&letters_at(-3_599), Advice::DeadLetters, &words);
+    assert_eq!(letters_at(-3_600), []);
+}
+
+#[test]
+fn unused_memory_is_told_with_the_saving_unless_it_was_asked_for() {
+    let using = |sizing, peak_mib: u64| {
+        advice(json!({"sizing": sizing}), |report| {
+            (report.memory.limit_bytes, report.memory.peak_resident_bytes) = (1 << 30, peak_mib << 20);
+        })
+    };
+    let words = ["reserve 1.0 GiB", "over 36 MiB", "save 768 MiB", "maxMemory to 256Mi", "maxTasks to 1"];
+    assert_only(&using(json!({}), 36), Advice::Oversized, &words);
+    for (sizing, peak_mib) in [(json!({}), 300), (json!({"minMemory": "1Gi"}), 36), (json!({"autoscale": {}}), 36)] {
+        assert_eq!(using(sizing, peak_mib), []);
+    }
+}
