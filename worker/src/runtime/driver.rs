@@ -58,7 +58,7 @@ pub struct Driver {
     cleanups: JoinSet<()>,
     status: Arc<StatusRegistry>,
     spool: Arc<Spool>,
-    /// Rebalances that wait for these partitions.
+    /// Rebalances that wait for these partitions. Once the worker is stopping, they wait until it leaves the group.
     revocations: Vec<(BTreeSet<PartitionId>, Sender<()>)>,
     stop_by: Option<Instant>,
     is_settled: bool,
@@ -182,7 +182,7 @@ impl Driver {
             KafkaEvent::Assigned(partitions) => self.engine.apply(Event::Assigned(partitions), now),
             KafkaEvent::Revoked { partitions, grace, released } => {
                 let owned: BTreeSet<_> = self.engine.owned().filter(|id| partitions.contains(id)).cloned().collect();
-                if !owned.is_empty() {
+                if !owned.is_empty() || self.stop_by.is_some() {
                     self.revocations.push((owned, released));
                 }
                 self.engine.apply(Event::Revoked { partitions, grace }, now);
@@ -244,8 +244,11 @@ impl Driver {
                 self.cleanups.spawn_on(async move { store.sweep(&key).await }, &self.tokio);
             }
             Command::Released { partition, is_settled } => {
-                self.is_settled &= is_settled || self.stop_by.is_none();
-                self.revocations.retain_mut(|(waiting, _)| !(waiting.remove(&partition) && waiting.is_empty()));
+                if self.stop_by.is_some() {
+                    self.is_settled &= is_settled;
+                } else {
+                    self.revocations.retain_mut(|(waiting, _)| !(waiting.remove(&partition) && waiting.is_empty()));
+                }
             }
         }
     }
@@ -276,10 +279,9 @@ impl Driver {
         self.post(None);
         let (now, stop_by) = (Instant::now(), self.stop_by.unwrap_or_else(Instant::now));
         let deadline = stop_by.min(now + FAREWELL);
+        let patience = stop_by.saturating_duration_since(now).min(LEAVE_PATIENCE);
         // With nobody to answer it, a last rebalance does not wait.
-        drop(self.messages);
-        drop((self.reader, self.replay_reader));
-        self.consumer.leave(stop_by.saturating_duration_since(Instant::now()).min(LEAVE_PATIENCE));
+        self.consumer.leave((self.revocations, self.messages, self.reader, self.replay_reader), patience);
         let _ = self.tokio.block_on(async { tokio::time::timeout_at(deadline.into(), self.cleanups.join_all()).await });
         self.is_settled
     }

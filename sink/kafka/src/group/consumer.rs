@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use s3sink_api::report::Reason;
 use s3sink_ledger::{Fault, PartitionId};
@@ -34,8 +34,21 @@ pub(crate) struct Membership {
     pub topics: Mutex<Vec<String>>,
     pub group: GroupWatch,
     pub is_leaving: AtomicBool,
+    is_closing: AtomicBool,
+    /// A topic has more partitions than the group has shared out.
+    pub has_grown: AtomicBool,
     /// The last assignment came while a foreign member was in the group, and was not passed on.
     is_withheld: AtomicBool,
+}
+
+impl Membership {
+    /// Begins to leave the group, unless that has begun.
+    fn close(&self, consumer: &BaseConsumer<KafkaContext>) -> KafkaResult<()> {
+        if self.is_closing.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        consumer.close_queue().inspect(|()| self.is_closing.store(true, Ordering::Relaxed))
+    }
 }
 
 impl GroupConsumer {
@@ -64,9 +77,11 @@ impl GroupConsumer {
         self.membership.clone()
     }
 
-    /// Says goodbye, so that the others need not wait for the session to time out.
-    pub fn leave(self, patience: Duration) {
+    /// Says goodbye, so that the others need not wait for the session to time out. `held` is what keeps a rebalance
+    /// waiting for this worker, and is dropped once the worker is sure not to join again.
+    pub fn leave(self, held: impl Sized, patience: Duration) {
         self.membership.is_leaving.store(true, Ordering::Relaxed);
+        drop(held);
         let _ = self.left.recv_timeout(patience);
     }
 }
@@ -87,7 +102,8 @@ fn take_part(lookup: &Lookup, membership: &Membership, events: &EventSender, obs
             membership.topics.lock().clear();
         }
         let wanted = membership.topics.lock().clone();
-        if wanted != subscribed {
+        // Subscribing again makes librdkafka look at the partitions now, and not at its next refresh.
+        if membership.has_grown.swap(false, Ordering::Relaxed) || wanted != subscribed {
             if wanted.is_empty() {
                 consumer.unsubscribe();
             } else if let Err(error) = consumer.subscribe(&wanted.iter().map(String::as_str).collect::<Vec<_>>()) {
@@ -111,7 +127,7 @@ fn take_part(lookup: &Lookup, membership: &Membership, events: &EventSender, obs
             _ => problem.clear_if_older_than(Duration::from_secs(15)),
         }
     }
-    if consumer.close_queue().is_ok() {
+    if membership.close(consumer).is_ok() {
         while !consumer.closed() {
             consumer.poll(Duration::from_millis(10));
         }
@@ -145,6 +161,10 @@ impl Rebalancer {
             consumer.incremental_assign(&nothing)
         } else {
             self.revoke(partitions, consumer.assignment_lost());
+            // Or else it would join again, and be left a share that takes the group two more rounds to get back.
+            if self.membership.is_leaving.load(Ordering::Relaxed) {
+                let _ = self.membership.close(consumer);
+            }
             consumer.incremental_unassign(&nothing)
         };
         if let Err(error) = outcome {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use rdkafka::consumer::Consumer;
 use s3sink_api::report::{Reason, TopicReport};
 use s3sink_engine::Event;
 use s3sink_ledger::Fault;
@@ -38,6 +39,7 @@ pub struct Discovery {
     looks: usize,
     /// The topics that have been seen, and for how many looks in a row each has been missing.
     known: BTreeMap<String, u32>,
+    partition_counts: BTreeMap<String, i32>,
 }
 
 impl Discovery {
@@ -54,6 +56,7 @@ impl Discovery {
             answered_at: None,
             looks: 0,
             known: BTreeMap::new(),
+            partition_counts: BTreeMap::new(),
         };
         spawn("kafka-discovery", move || {
             let mut failures = 0;
@@ -104,6 +107,17 @@ impl Discovery {
         self.known.extend(topics.iter().filter(|(_, topic)| topic.is_ok()).map(|(name, _)| (name.clone(), 0)));
     }
 
+    /// Only a shortcut: librdkafka finds new partitions by itself, some seconds later.
+    fn notice_grown(&mut self, counts: BTreeMap<String, i32>) {
+        let before = std::mem::replace(&mut self.partition_counts, counts);
+        let has_grown = |(name, count): &(&String, &i32)| before.get(*name).is_some_and(|before| before < count);
+        if let Some((name, _)) = self.partition_counts.iter().find(has_grown)
+            && self.lookup.consumer.fetch_metadata(Some(name), PAUSE).is_ok()
+        {
+            self.membership.has_grown.store(true, Ordering::Relaxed);
+        }
+    }
+
     fn look(&mut self) -> Result<(), Fault> {
         let (brokers, topics) = self.lookup.brokers_and_topics()?;
         if self.looks == 0 {
@@ -143,6 +157,7 @@ impl Discovery {
         }
         self.group_problem.clear();
         *self.membership.topics.lock() = existing().map(|(name, _)| name.clone()).collect();
+        self.notice_grown(existing().map(|(name, topic)| (name.clone(), topic.partitions)).collect());
 
         // A partition whose leader does not answer is left out, so that its lag is unknown. The reader says why.
         let ranges = self.lookup.ranges(&self.observer.owned())?;
