@@ -24,6 +24,8 @@ use crate::time::Instant;
 /// Batches are declared only while those before them need fewer rounds of requests than this.
 /// That keeps the store busy, and leaves little to finish at a shutdown or to replay after a crash.
 const BACKLOG_ROUNDS: usize = 4;
+/// With this many times the estimate left, a deadline is in no danger.
+const SAFE_MARGIN: u32 = 8;
 /// An entry up to this fraction of the memory for entries is not worth counting.
 const SMALL_ENTRY: usize = 512;
 /// A large record is copied about this often between two looks at the resident size.
@@ -228,7 +230,12 @@ impl Budget {
         let is_wanted = self.publishing.used() < 2 * self.limits.threads
             || (self.backlog.objects < BACKLOG_ROUNDS * self.limits.store_requests
                 && self.backlog.bytes < BACKLOG_ROUNDS * self.limits.upload_bytes);
-        if !is_wanted || !self.has_time_for(self.backlog + batch, now, deadline) {
+        // The store may turn out far slower than it has been, so with little time it gets one round of requests ahead.
+        let estimate = self.pace.estimate(self.backlog + batch);
+        let is_bold = deadline.is_some_and(|deadline| now + estimate * SAFE_MARGIN > deadline)
+            && batch.objects > 0
+            && self.backlog.objects >= self.limits.store_requests;
+        if !is_wanted || is_bold || !self.has_time_for(self.backlog + batch, now, deadline) {
             return None;
         }
         let permit = self.publishing.try_take(1)?;
