@@ -1,6 +1,7 @@
 //! Reads an `S3Sink` from the text of a manifest.
 
 use serde_json::Value;
+use serde_saphyr::UserMessageFormatter;
 
 use crate::{S3Sink, S3SinkSpec};
 
@@ -65,9 +66,9 @@ fn documents(text: &str) -> Result<Vec<Value>, ManifestError> {
     let text = text.trim_start_matches('\u{feff}');
     let documents = match serde_json::from_str(text) {
         Ok(document) => vec![document],
-        Err(_) => {
-            serde_saphyr::from_multiple(text).map_err(|error| ManifestError(format!("not YAML or JSON: {error}")))?
-        }
+        Err(_) => serde_saphyr::from_multiple(text).map_err(|error| {
+            ManifestError(format!("not YAML or JSON: {}", error.render_with_formatter(&UserMessageFormatter)))
+        })?,
     };
     // `kubectl get` wraps its results in a List.
     let unwrap_list = |mut document: Value| match document.get_mut("items").map(Value::take) {
@@ -127,6 +128,9 @@ fn drop_nulls(value: &mut Value) {
 fn explain(message: &str) -> String {
     if message.starts_with("invalid type") && message.ends_with("expected a string") {
         return format!("{message}; put the value in quotes");
+    }
+    if message.starts_with("unknown field `hostPath`") {
+        return "workers get no host paths; use an emptyDir, a persistentVolumeClaim or a csi volume".to_owned();
     }
     if wants_number(message) {
         return format!(

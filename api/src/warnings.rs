@@ -128,6 +128,7 @@ mod tests {
             (time("yyyy-mm-dd"), "partitionBy[0].time.pattern", "is MM"),
             (time("yyyy-mm-dd/HH"), "partitionBy[0].time.pattern", "is MM"),
             (time("YYYY-MM-DD"), "partitionBy[0].time.pattern", "is dd"),
+            (time("YYYY-MM-DD/hh"), "partitionBy[0].time.pattern", "is dd. Also, hh"),
             (time("yyyy-MM-dd/hh"), "partitionBy[0].time.pattern", "is HH"),
             (time("yyyy-MM-dd/HH-MM"), "partitionBy[0].time.pattern", "is mm"),
             (json!({"flush": {"objectSize": 128}}), "flush.objectSize", "128Mi?"),

@@ -11,8 +11,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
+use s3sink_api::spec::Pod;
+use s3sink_api::workload::{SECRETS_VOLUME, SPOOL_VOLUME};
 use serde_json::{Value, json};
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::{Location, Spanned, UserMessageFormatter};
 use walkdir::{DirEntry, WalkDir};
 
 use self::document::Node;
@@ -20,6 +22,7 @@ use crate::manifest::read_text;
 use crate::wording::counted;
 
 const KIND: &str = "S3Sink";
+const KUSTOMIZATION: &str = "kustomization.yaml";
 /// No other kind has this API group, so it tells a sink whose kind is misspelt.
 const API_VERSION_START: &str = "s3sink.io/v1";
 
@@ -85,7 +88,8 @@ impl Linter {
         let documents = match serde_saphyr::from_multiple::<Spanned<Node>>(text) {
             Ok(documents) => documents,
             Err(error) => {
-                let (place, cause) = (place(path, error.location()), error.without_snippet());
+                let cause = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+                let place = place(path, error.location());
                 return self.errors.push(format!("{place}: error: not YAML or JSON: {cause}"));
             }
         };
@@ -110,7 +114,12 @@ impl Linter {
         let written = resource.value.to_value();
         let sink = match S3Sink::from_value(written.clone()) {
             Ok(sink) => sink,
-            Err(error) => return self.errors.push(line("error", &error.to_string())),
+            Err(error) => {
+                let is_patch =
+                    error.to_string().contains("missing field") && path.with_file_name(KUSTOMIZATION).exists();
+                let hint = if is_patch { "; if this is a patch, pipe `kubectl kustomize` to `lint -`" } else { "" };
+                return self.errors.push(line("error", &format!("{error}{hint}")));
+            }
         };
         let mut errors = Vec::from_iter((written["kind"] != KIND).then(|| format!("kind: must be {KIND}")));
         compare("metadata", &written["metadata"], &json!(sink.metadata), &mut errors);
@@ -122,7 +131,8 @@ impl Linter {
 
         let columns = Layout::of(&sink.spec).unportable_columns().map(|it| format!("spec.output.columns: {it}"));
         let clashes = self.valid.iter().filter_map(|(other, place)| clash(&sink, other, place));
-        let warnings = sink.spec.warnings().into_iter().chain(columns).chain(clashes);
+        let warnings =
+            sink.spec.warnings().into_iter().chain(columns).chain(unknown_volumes(&sink.spec.pod)).chain(clashes);
         self.warnings.extend(warnings.map(|warning| line("warning", &warning)));
         if errors.is_empty() {
             self.valid.push((sink, place_of("spec.s3:")));
@@ -157,6 +167,23 @@ fn compare(path: &str, written: &Value, read: &Value, errors: &mut Vec<String>) 
         }
         _ => {}
     }
+}
+
+/// Only a warning, since the operator's defaults may add the volume.
+fn unknown_volumes(pod: &Pod) -> Vec<String> {
+    let mut lists = vec![("volumeMounts".to_owned(), &pod.volume_mounts)];
+    for (index, sidecar) in pod.sidecars.iter().enumerate() {
+        lists.extend(sidecar.volume_mounts.as_ref().map(|mounts| (format!("sidecars[{index}].volumeMounts"), mounts)));
+    }
+    let names: Vec<_> = pod.volumes.iter().map(|it| it.name.as_str()).chain([SPOOL_VOLUME, SECRETS_VOLUME]).collect();
+    let mut warnings = Vec::new();
+    for (field, mounts) in lists {
+        for (index, mount) in mounts.iter().enumerate().filter(|(_, mount)| !names.contains(&mount.name.as_str())) {
+            let fix = "add it to spec.pod.volumes, unless the operator's defaults have it";
+            warnings.push(format!("spec.pod.{field}[{index}].name: there is no volume {:?}; {fix}", mount.name));
+        }
+    }
+    warnings
 }
 
 /// Two manifests for one group are versions of one sink, and one that is suspended or adopts is part of a move.

@@ -94,6 +94,12 @@ fn memory_ceiling(text: &str) -> anyhow::Result<ByteSize> {
 fn location_rule(text: &str) -> Result<(String, String), &'static str> {
     let (namespaces, location) = text.split_once('=').ok_or("write it as NAMESPACE=BUCKET/FOLDER")?;
     let location = location.trim_start_matches("s3://").trim_end_matches("/*").trim_end_matches('/');
+    if namespaces.is_empty() || location.split('/').any(str::is_empty) {
+        return Err("write it as NAMESPACE=BUCKET/FOLDER, with * for any namespace or bucket");
+    }
+    if namespaces.contains(['{', '}']) || location.replace("{namespace}", "").contains(['{', '}', '$']) {
+        return Err("the only placeholder is {namespace}, in the bucket or folder");
+    }
     Ok((namespaces.to_owned(), location.to_owned()))
 }
 
@@ -117,5 +123,18 @@ impl Settings {
         let defaults = self.worker_defaults.as_ref().map(|defaults| fingerprint(&json!(defaults)));
         parts.extend(defaults.as_deref());
         parts.join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_that_no_sink_could_match_is_refused() {
+        for rule in ["lake", "a=s3://", "=lake", "a=/lake", "a=lake/{team}", "a=lake/${namespace}", "{namespace}=lake"]
+        {
+            assert!(location_rule(rule).is_err(), "{rule}");
+        }
     }
 }

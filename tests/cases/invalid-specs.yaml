@@ -132,6 +132,10 @@
 - spec: {sizing: {minMemory: 2Gi}}
   says: spec.sizing.minMemory
   server: minMemory exceeds maxMemory
+- spec: {pod: {labels: {team: data platform}}}
+  says: 'spec.pod.labels: "data platform" is no label'
+- spec: {pod: {nodeSelector: {a/b/c: d}}}
+  says: 'spec.pod.nodeSelector: "a/b/c" is no label'
 - spec: {pod: {labels: {s3sink.io/sink: other}}}
   says: spec.pod.labels
   server: use keys outside s3sink.io/

@@ -109,19 +109,24 @@ impl TimePattern {
         self.0.iter().map(unit).min().unwrap_or(DAY_MS)
     }
 
-    /// A letter that means something else here than its author most likely thinks.
-    pub fn likely_slip(&self) -> Option<&'static str> {
+    /// The letters that mean something else here than their author most likely thinks.
+    pub fn likely_slip(&self) -> Option<String> {
         let letters: String = self.0.iter().filter_map(Token::letter).collect();
         let has = |any: &str| letters.contains(|letter| any.contains(letter));
         let is_strftime = self.0.windows(2).any(|pair| pair[0] == Token::Literal('%') && pair[1].letter().is_some());
+        if is_strftime {
+            return Some(
+                "% is plain text and the letters are Joda-Time's; %Y/%m/%d is yyyy/MM/dd, and %H is HH".into(),
+            );
+        }
         let slips = [
-            (is_strftime, "% is plain text and the letters are Joda-Time's; %Y/%m/%d is yyyy/MM/dd, and %H is HH"),
             (has("m") && (!has("HhKk") || has("d") && !has("M")), "mm is the minute; the month is MM"),
             (has("D") && has("M"), "DD is the day of the year; the day of the month is dd"),
             (has("hK") && !has("a"), "hh runs twice a day, so two hours share a folder; the hour of the day is HH"),
             (letters.contains("HM"), "MM is the month; the minute is mm"),
         ];
-        slips.into_iter().find_map(|(is_there, slip)| is_there.then_some(slip))
+        let slips: Vec<_> = slips.into_iter().filter_map(|(is_there, slip)| is_there.then_some(slip)).collect();
+        (!slips.is_empty()).then(|| slips.join(". Also, "))
     }
 
     /// Appends a local time, which is `offset` ahead of UTC in the zone of that name.

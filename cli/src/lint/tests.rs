@@ -28,7 +28,14 @@ fn each_finding_has_its_line_and_column() {
             "  pod:\n    tolerations:\n      - {key: a}\n      - {kee: b}",
             "a.yaml:12:10: error: spec.pod.tolerations[1].kee",
         ),
-        ("  pod: {volumes: [{name: a, hostPath: {path: /}}]}", "a.yaml:9:29: error: spec.pod.volumes[0].hostPath"),
+        (
+            "  pod: {volumes: [{name: a, hostPath: {path: /}}]}",
+            "a.yaml:9:29: error: spec.pod.volumes[0].hostPath: workers get no",
+        ),
+        (
+            "  pod: {volumeMounts: [{name: a, mountPath: /mnt/a}]}",
+            "a.yaml:9:25: warning: spec.pod.volumeMounts[0].name: there is no",
+        ),
         (
             "  partitionBy:\n    - time: {pattern: yyyy-mm-dd}",
             "a.yaml:10:14: warning: spec.partitionBy[0].time.pattern",
@@ -42,6 +49,15 @@ fn each_finding_has_its_line_and_column() {
             assert_eq!(passes, finding.contains("warning"));
         }
     }
+}
+
+#[test]
+fn a_key_given_twice_and_a_patch_are_told_in_the_users_terms() {
+    let (_, said) = linted(&[("a.yaml", &sink("a", "    bucket: other"))], false);
+    assert!(said[0].contains("duplicate") && !said[0].contains("Policy"), "{said:?}");
+    let patch = sink("a", "").replace("  s3:\n    bucket: lake\n", "");
+    let (_, said) = linted(&[("a.yaml", &patch), ("kustomization.yaml", "")], false);
+    assert!(said[0].ends_with("pipe `kubectl kustomize` to `lint -`"), "{said:?}");
 }
 
 #[test]

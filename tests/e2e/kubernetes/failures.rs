@@ -125,7 +125,11 @@ fn what_keeps_a_pod_from_running_is_explained_and_clears() {
         apply(json!({"image": "localhost/busybox:1"}), "ImageNotAllowed", &["busybox", "workers.allowedImages"]),
         apply(json!({"serviceAccountName": "absent"}), "PodsRefused", &["\"absent\" not found", "service accounts"]),
         apply(json!({"env": variable}), "ContainerNotCreated", &["\"absent\" not found", "Create what is missing"]),
-        apply(json!({"labels": {"team": "not a label"}}), "DeploymentRefused", &["not a label", "spec.pod"]),
+        apply(
+            json!({"volumeMounts": [{"name": "absent", "mountPath": "/mnt/a"}]}),
+            "DeploymentRefused",
+            &["absent", "spec.pod"],
+        ),
     ];
     cases.iter().for_each(|case| _ = case.assert_explained(&namespace));
     cases.iter().for_each(|case| case.edit(&namespace, json!({"pod": null})));
