@@ -17,9 +17,10 @@ use std::fmt;
 use jiff::Timestamp;
 
 pub use self::advisor::Advisor;
+pub use self::anomalies::ANOMALY_SHOWN_FOR;
 use crate::S3SinkSpec;
 use crate::autoscale::{Load, OffsetSizes};
-use crate::report::{PartitionReport, TopicReport, TopicSettings, WorkerReport};
+use crate::report::{PartitionReport, TopicReport, TopicSettings, Totals, WorkerReport};
 
 /// Each is also the type and the reason of a condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -119,6 +120,8 @@ impl fmt::Display for Advice {
 pub struct Evidence<'a> {
     spec: &'a S3SinkSpec,
     reports: &'a [&'a WorkerReport],
+    /// Those that anomalies are counted in.
+    totals: Vec<&'a Totals>,
     /// `None` unless the reports cover every partition.
     load: Option<Load>,
     topics: BTreeMap<&'a str, Topic<'a>>,
@@ -155,7 +158,13 @@ impl<'a> Evidence<'a> {
             }
         }
         let load = is_whole.then(|| Load::of(reports)).flatten();
-        Self { spec, reports, load, topics, sizes: OffsetSizes::of(reports), now }
+        let totals = reports.iter().map(|report| &report.totals).collect();
+        Self { spec, reports, totals, load, topics, sizes: OffsetSizes::of(reports), now }
+    }
+
+    /// Counts anomalies in these and not in the reports, for a caller that remembers workers that have ended.
+    pub fn with_totals(self, totals: impl Iterator<Item = &'a Totals>) -> Self {
+        Self { totals: totals.collect(), ..self }
     }
 
     /// Uncompressed bytes a second over the last minutes.

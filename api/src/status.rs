@@ -72,6 +72,17 @@ impl Condition {
     pub const SPEC_WARNING: &str = "SpecWarning";
 }
 
+/// The reasons of `Ready` for which no edit of a sink reaches its workers.
+pub mod not_applied {
+    pub const INVALID_SPEC: &str = "InvalidSpec";
+    pub const NAME_TAKEN: &str = "NameTaken";
+    pub const DEPLOYMENT_REFUSED: &str = "DeploymentRefused";
+    pub const IMAGE: &str = "ImageNotAllowed";
+    pub const SERVICE_ACCOUNT: &str = "ServiceAccountNotAllowed";
+    pub const LOCATION: &str = "LocationNotAllowed";
+    pub const ALL: [&str; 6] = [INVALID_SPEC, NAME_TAKEN, DEPLOYMENT_REFUSED, IMAGE, SERVICE_ACCOUNT, LOCATION];
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ConditionStatus {
     True,

@@ -26,8 +26,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, kubectl: &Kubectl) -> Result<ExitCode> {
+    let workers = workers_of(&kubectl.sink(&args.name)?);
+    ensure!(
+        !kubectl.output(&["get", "pods", &workers, "--output=name"], "")?.is_empty(),
+        "the sink has no workers, and so no logs; `kubectl s3sink status {}` says why",
+        args.name
+    );
     let flags = [
-        workers_of(&kubectl.sink(&args.name)?),
+        workers,
         format!("--container={WORKER}"),
         format!("--follow={}", args.follow),
         format!("--previous={}", args.previous),

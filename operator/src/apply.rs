@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
-use s3sink_api::status::S3SinkStatus;
+use s3sink_api::status::{S3SinkStatus, not_applied};
 use s3sink_api::workload::SINK_LABEL;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -51,7 +51,7 @@ pub fn check_owner(sink: &StoredSink, live: &Deployment) -> Result<(), Health> {
         _ => {
             let message =
                 format!("The Deployment {name} exists and is not this sink's. Delete it, or rename the sink.");
-            Err(Health::Stalled(Cause::new("NameTaken", message)))
+            Err(Health::Stalled(Cause::new(not_applied::NAME_TAKEN, message)))
         }
     }
 }

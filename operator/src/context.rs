@@ -19,7 +19,7 @@ use s3sink_api::workload::{SINK_LABEL, deployment_name};
 use crate::annotations::ON_TRIAL;
 use crate::apply::LastWrite;
 use crate::metrics::Metrics;
-use crate::observe::{self, ReportPoller, StoredSink, Worker};
+use crate::observe::{self, AnomalyLog, ReportPoller, StoredSink, Worker};
 use crate::plan::rollout;
 use crate::plan::scaling::Scaler;
 use crate::plan::upgrade::UpgradePermits;
@@ -71,8 +71,8 @@ impl Caches {
 #[derive(Default)]
 pub struct SinkStates(Mutex<HashMap<String, SinkState>>);
 
-/// What is kept of a sink between passes. Losing it costs at most one idle write, a `Drained` of Unknown, or a wait
-/// that begins again.
+/// What is kept of a sink between passes. Losing it costs at most one idle write, a `Drained` of Unknown, a wait
+/// that begins again, or the counts of workers that have ended.
 #[derive(Default)]
 pub struct SinkState {
     pub last_write: Option<LastWrite>,
@@ -81,6 +81,7 @@ pub struct SinkState {
     pub failures: u32,
     pub scaler: Scaler,
     pub advisor: Option<Advisor>,
+    pub anomalies: AnomalyLog,
 }
 
 impl Context {
@@ -157,10 +158,12 @@ impl Context {
 
     pub fn note_pod(&self, event: &watcher::Event<Pod>) {
         if let watcher::Event::Apply(pod) | watcher::Event::InitApply(pod) | watcher::Event::Delete(pod) = event
-            && let Some(code) = observe::exit_code(pod)
             && let Some(sink) = observe::sink_of(&pod.metadata).and_then(|sink| self.caches.sinks.get(&sink))
         {
-            self.remember(&sink, |state| state.drain.record_exit(code));
+            self.remember(&sink, |state| {
+                state.anomalies.note_ends(pod);
+                observe::exit_code(pod).into_iter().for_each(|code| state.drain.record_exit(code));
+            });
         }
     }
 }

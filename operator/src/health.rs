@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use s3sink_api::status::not_applied;
+
 /// An Event's note holds no more.
 const LONGEST_MESSAGE_BYTES: usize = 1024;
 
@@ -34,7 +36,7 @@ impl Cause {
     }
 
     pub fn invalid_spec(message: impl Display) -> Self {
-        Self::new("InvalidSpec", message)
+        Self::new(not_applied::INVALID_SPEC, message)
     }
 
     /// From a worker, which may be of any release, so its reason may not be fit for a condition or a label.

@@ -1,5 +1,6 @@
 //! What the operator knows of a sink, from its watches and from the workers' own reports.
 
+mod anomalies;
 mod measurements;
 mod poller;
 mod report;
@@ -18,6 +19,7 @@ use s3sink_api::workload::SINK_LABEL;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+pub use self::anomalies::AnomalyLog;
 pub use self::poller::ReportPoller;
 #[cfg(test)]
 pub use self::report::ReportSummary;
@@ -87,6 +89,11 @@ impl<'a> Refusal<'a> {
         let message = failure.message.as_deref().unwrap_or_default();
         let message = message.split_once("is forbidden: ").map_or(message, |(_, cause)| cause);
         Some(Self { message, since: worker::timestamp(failure.last_transition_time.as_ref()) })
+    }
+
+    /// Without the quota's figures, which are those of the first refusal.
+    pub fn lasting_part(&self) -> &str {
+        self.message.split_once(", used: ").map_or(self.message, |(start, _)| start)
     }
 
     pub fn is_by_quota(&self) -> bool {

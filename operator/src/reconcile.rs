@@ -150,8 +150,12 @@ impl Pass<'_> {
         let whole = observe::whole_reports(&self.workers);
         let is_whole = whole.is_some();
         let reports = whole.unwrap_or_else(|| observe::reports(&self.workers));
+        let anomalies = self.context.remember(self.stored, |state| {
+            state.anomalies.note_reports(&self.workers, self.now);
+            state.anomalies.clone()
+        });
         let mut advisor = self.advisor();
-        advisor.consider(&Evidence::new(&sink.spec, &reports, is_whole, self.now));
+        advisor.consider(&Evidence::new(&sink.spec, &reports, is_whole, self.now).with_totals(anomalies.totals()));
         self.context.remember(self.stored, |state| state.advisor = Some(advisor));
     }
 

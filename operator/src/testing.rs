@@ -50,6 +50,7 @@ pub fn deployment(sink: &S3Sink, partitions: u32, settings: &Settings) -> Deploy
 pub fn worker(deployment: &Deployment) -> Worker {
     Worker {
         name: "w1".to_owned(),
+        container_id: None,
         template_hash: template_annotation(deployment, TEMPLATE_HASH).to_owned(),
         topics_hash: template_annotation(deployment, TOPICS_HASH).to_owned(),
         is_running: true,

@@ -6,7 +6,7 @@ mod pool;
 mod spool_file;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +30,8 @@ use crate::status::{self, StatusRegistry};
 
 const SECRET_CHECK_PAUSE: Duration = Duration::from_secs(2);
 const START_RETRY_PAUSE: Duration = Duration::from_secs(3);
+/// The kubelet mounts it, and copies it into the pod's status.
+const TERMINATION_LOG: &str = "/dev/termination-log";
 
 pub struct Options {
     pub memory_bytes: usize,
@@ -54,10 +56,10 @@ pub async fn run(sink: S3Sink, options: Options) -> anyhow::Result<bool> {
     tokio::spawn(status::serve(listener, worker.status.clone()));
 
     // A client keeps the credentials it was made with, so a changed Secret means a clean stop and a new start.
-    loop {
+    let is_settled = loop {
         let mut session = tokio::select! {
             session = worker.start() => session,
-            () = &mut stopped => return Ok(true),
+            () = &mut stopped => break true,
         };
         let is_last = tokio::select! {
             () = worker.secrets_changed(&session.secrets) => false,
@@ -70,9 +72,11 @@ pub async fn run(sink: S3Sink, options: Options) -> anyhow::Result<bool> {
         session.mailbox.send(Message::Stop(worker.options.shutdown_grace));
         let is_settled = session.ended.await.context("the engine stopped unexpectedly")?;
         if is_last {
-            return Ok(is_settled);
+            break is_settled;
         }
-    }
+    };
+    worker.leave_termination_message();
+    Ok(is_settled)
 }
 
 struct Worker {
@@ -101,6 +105,16 @@ impl Worker {
         // The kubelet evicts a pod whose emptyDir is over its limit, so some of it is left free.
         let spool = Spool::new(Box::new(file), sink.spec.sizing.spool.bytes() / 10 * 9, Spool::PAGE_BYTES);
         Ok(Self { status: StatusRegistry::new(options.memory_bytes), sink, options, limits, spool, _spool_path })
+    }
+
+    /// Nobody polls a worker after its last flush.
+    fn leave_termination_message(&self) {
+        if let Some(message) = self.status.totals().termination_message()
+            && Path::new(TERMINATION_LOG).exists()
+            && let Err(error) = std::fs::write(TERMINATION_LOG, message)
+        {
+            tracing::warn!(%error, "the operator cannot be told of the last dead letters and skipped records");
+        }
     }
 
     /// Tries until it works, and shows why it does not.

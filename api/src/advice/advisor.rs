@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Advice, Evidence, Verdict};
+use super::{ANOMALY_SHOWN_FOR, Advice, Evidence, Verdict};
 use crate::autoscale::has_lasted;
 use crate::status::S3SinkStatus;
 
@@ -38,7 +38,9 @@ impl Advisor {
             } else {
                 now
             };
-            Some((advice, Raised { message: condition.message.clone(), worded_at: now, held_at, clear_since: None }))
+            // The workers that it counted may have ended, and so it gets its time once more.
+            let clear_since = advice.is_anomaly().then(|| now.checked_add(ANOMALY_SHOWN_FOR).unwrap_or(now));
+            Some((advice, Raised { message: condition.message.clone(), worded_at: now, held_at, clear_since }))
         });
         Self { pending: BTreeMap::new(), raised: raised.collect() }
     }
@@ -124,6 +126,21 @@ mod tests {
             |after: Verdict| writes(|second| if second <= 60 { Verdict::Holds("hot".into()) } else { after.clone() });
         assert_eq!(then(Verdict::Clear), [30, 375]);
         assert_eq!(then(Verdict::Unknown), [30, 60 + 24 * 3_600]);
+    }
+
+    #[test]
+    fn dead_letters_that_an_earlier_operator_counted_stay_for_an_hour() {
+        let condition = serde_json::json!({
+            "type": "DeadLetters", "status": "True", "reason": "DeadLetters", "message": "3", "observedGeneration": 1,
+            "lastTransitionTime": at(0),
+        });
+        let status = serde_json::from_value(serde_json::json!({"conditions": [condition]})).unwrap();
+        let mut advisor = Advisor::resume(&status, at(0));
+        let is_withdrawn = |second: &i64| {
+            advisor.note(Advice::DeadLetters, Verdict::Clear, at(*second));
+            advisor.in_force().next().is_none()
+        };
+        assert_eq!((0..9_000).find(is_withdrawn), Some(3_900));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use super::{Evidence, Verdict};
 use crate::autoscale::has_lasted;
 use crate::report::{Tally, Totals};
 
-const RECENT: Duration = Duration::from_secs(3_600);
+pub const ANOMALY_SHOWN_FOR: Duration = Duration::from_secs(3_600);
 const CAUSES_NAMED: usize = 3;
 const FIELDS_NAMED: usize = 10;
 
@@ -17,7 +17,7 @@ pub(super) fn dead_letters(evidence: &Evidence<'_>) -> Option<Verdict> {
         |records, tally| {
             let prefix = &evidence.spec.s3.prefix;
             let folder = if prefix.is_empty() { "_errors/".to_owned() } else { format!("{prefix}/_errors/") };
-            format!("Dead letters since the workers started: {records}. They are under {folder}. {}", causes(tally))
+            format!("Dead letters of recent workers: {records}. They are under {folder}. {}", causes(tally))
         },
     )
 }
@@ -28,7 +28,7 @@ pub(super) fn skipped_records(evidence: &Evidence<'_>) -> Option<Verdict> {
         |totals| (totals.records_skipped, &totals.anomalies.skipped),
         |records, tally| {
             let fix = "To keep them, set errors.onBadRecord to DeadLetter.";
-            format!("Bad records skipped since the workers started: {records}. {fix} {}", causes(tally))
+            format!("Bad records that recent workers skipped: {records}. {fix} {}", causes(tally))
         },
     )
 }
@@ -41,7 +41,7 @@ pub(super) fn undeclared_fields(evidence: &Evidence<'_>) -> Option<Verdict> {
         let names: Vec<_> = tally.commonest(FIELDS_NAMED).iter().map(|(name, _)| format!("{name:?}")).collect();
         let place = if evidence.spec.output.columns.is_empty() { "the schema" } else { "output.columns" };
         format!(
-            "Records stored without some of their fields since the workers started: {records}. To keep the fields, \
+            "Records that recent workers stored without some of their fields: {records}. To keep the fields, \
              declare them in {place}. The commonest: {}.",
             names.join(", ")
         )
@@ -53,14 +53,17 @@ fn judge(
     read: fn(&Totals) -> (u64, &Tally),
     message: impl FnOnce(u64, &Tally) -> String,
 ) -> Option<Verdict> {
-    evidence.reports.first()?;
     let (mut records, mut tally) = (0_u64, Tally::default());
-    for (count, part) in evidence.reports.iter().map(|report| read(&report.totals)) {
+    for (count, part) in evidence.totals.iter().map(|totals| read(totals)) {
         records = records.saturating_add(count);
         tally.add(part);
     }
-    let is_recent = tally.last_at.is_some_and(|at| !has_lasted(at, RECENT, evidence.now));
-    Some(if is_recent { Verdict::Holds(message(records, &tally)) } else { Verdict::Clear })
+    let is_recent = tally.last_at.is_some_and(|at| !has_lasted(at, ANOMALY_SHOWN_FOR, evidence.now));
+    if is_recent {
+        Some(Verdict::Holds(message(records, &tally)))
+    } else {
+        evidence.reports.first().map(|_| Verdict::Clear)
+    }
 }
 
 fn causes(tally: &Tally) -> String {

@@ -245,7 +245,7 @@ fn dead_letters_are_told_with_their_causes_for_an_hour() {
             report.totals.dead_letters = 3;
         })
     };
-    let words = ["started: 3.", "topics/_errors/", "2 × is not JSON; 1 × is too long."];
+    let words = ["workers: 3.", "topics/_errors/", "2 × is not JSON; 1 × is too long."];
     assert_only(&letters_at(-3_599), Advice::DeadLetters, &words);
     assert_eq!(letters_at(-3_600), []);
 }

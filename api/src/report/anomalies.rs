@@ -5,9 +5,41 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Totals;
+
 /// The rarer kinds of a tally are dropped.
 const MOST_KINDS: usize = 32;
 const LONGEST_KIND_BYTES: usize = 200;
+/// The kubelet keeps no more of a container's termination message.
+const LONGEST_TERMINATION_MESSAGE_BYTES: usize = 4_096;
+
+impl Totals {
+    /// The counts of anomalies alone, if there are any.
+    pub fn of_anomalies(&self) -> Option<Self> {
+        self.anomalies.last_at().map(|_| Self {
+            dead_letters: self.dead_letters,
+            records_skipped: self.records_skipped,
+            records_with_undeclared_fields: self.records_with_undeclared_fields,
+            anomalies: self.anomalies.clone(),
+            ..Self::default()
+        })
+    }
+
+    /// What a worker that ends leaves for the operator: its anomalies in JSON, with as many kinds as fit.
+    pub fn termination_message(&self) -> Option<String> {
+        let mut totals = self.of_anomalies()?;
+        (0..=MOST_KINDS).rev().find_map(|most_kinds| {
+            let Anomalies { dead_letters, skipped, undeclared_fields } = &mut totals.anomalies;
+            [dead_letters, skipped, undeclared_fields].into_iter().for_each(|tally| tally.keep_commonest(most_kinds));
+            serde_json::to_string(&totals).ok().filter(|text| text.len() <= LONGEST_TERMINATION_MESSAGE_BYTES)
+        })
+    }
+
+    /// `None` for another message, such as the end of the log of a worker that crashed.
+    pub fn from_termination_message(message: &str) -> Option<Self> {
+        serde_json::from_str::<Self>(message).ok()?.of_anomalies()
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,6 +67,10 @@ impl Anomalies {
         }
     }
 
+    pub fn last_at(&self) -> Option<Timestamp> {
+        self.dead_letters.last_at.max(self.skipped.last_at).max(self.undeclared_fields.last_at)
+    }
+
     pub fn memory_bytes(&self) -> usize {
         let kinds = self.dead_letters.kinds.len() + self.skipped.kinds.len() + self.undeclared_fields.kinds.len();
         kinds * (LONGEST_KIND_BYTES + size_of::<(String, u64)>())
@@ -59,9 +95,13 @@ impl Tally {
     /// Keeps the commonest kinds of both.
     pub fn add(&mut self, other: &Self) {
         other.kinds.iter().take(MOST_KINDS).for_each(|(kind, count)| self.raise(kind, *count, 2 * MOST_KINDS));
-        self.kinds.sort_by_key(|(_, count)| Reverse(*count));
-        self.kinds.truncate(MOST_KINDS);
+        self.keep_commonest(MOST_KINDS);
         self.last_at = self.last_at.max(other.last_at);
+    }
+
+    fn keep_commonest(&mut self, most: usize) {
+        self.kinds.sort_by_key(|(_, count)| Reverse(*count));
+        self.kinds.truncate(most);
     }
 
     pub fn commonest(&self, most: usize) -> Vec<(&str, u64)> {
@@ -90,6 +130,21 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_termination_message_keeps_the_counts_and_the_commonest_kinds_that_fit() {
+        let (mut totals, mut batch) = (Totals { dead_letters: 7, ..Totals::default() }, Anomalies::default());
+        assert_eq!(totals.termination_message(), None);
+        (0..32).for_each(|number| batch.dead_letters.count(&format!("kind{number}{}", "\u{1}".repeat(200))));
+        (0..2).for_each(|_| batch.skipped.count("not JSON"));
+        totals.anomalies.add(&batch, Timestamp::UNIX_EPOCH);
+        let message = totals.termination_message().unwrap();
+        assert!(message.len() <= 4_096);
+        let read = Totals::from_termination_message(&message).unwrap();
+        assert_eq!((read.dead_letters, read.anomalies.skipped.commonest(9)), (7, vec![("not JSON", 2)]));
+        assert_eq!(read.anomalies.dead_letters.commonest(9).len(), 3);
+        assert_eq!(Totals::from_termination_message(r#"{"level":"ERROR"}"#), None);
+    }
 
     #[test]
     fn a_common_kind_that_comes_late_is_kept_and_positions_do_not_split_it() {

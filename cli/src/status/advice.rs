@@ -17,13 +17,15 @@ pub fn paragraphs(sink: &Value, status: &S3SinkStatus, reports: &[&WorkerReport]
     let evidence = spec.as_ref().map(|spec| Evidence::new(spec, reports, is_whole, now));
     let paragraph = |advice: Advice| {
         let condition = status.condition(&advice.to_string())?;
-        let message = match evidence.as_ref().map(|evidence| advice.judge(evidence, true)) {
-            Some(Verdict::Holds(message)) => message,
-            Some(Verdict::Clear) => {
-                format!("{} (Not so at this moment; it is withdrawn if that lasts.)", condition.message)
-            }
-            Some(Verdict::Unknown) | None => condition.message.clone(),
-        };
+        // Only the operator knows the anomalies of workers that have ended.
+        let message =
+            match evidence.as_ref().filter(|_| !advice.is_anomaly()).map(|evidence| advice.judge(evidence, true)) {
+                Some(Verdict::Holds(message)) => message,
+                Some(Verdict::Clear) => {
+                    format!("{} (Not so at this moment; it is withdrawn if that lasts.)", condition.message)
+                }
+                Some(Verdict::Unknown) | None => condition.message.clone(),
+            };
         Some([vec![format!("Advice: {advice}, since {}", condition.last_transition_time)], wrapped(&message)].concat())
     };
     Advice::ALL.into_iter().filter_map(paragraph).collect::<Vec<_>>().join(&String::new())

@@ -1,10 +1,10 @@
 //! One worker pod, reduced to what decisions need.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use s3sink_api::report::WorkerReport;
+use s3sink_api::report::{Totals, WorkerReport};
 use s3sink_api::workload::WORKER;
 
 use super::report::{ReportState, ReportSummary};
@@ -17,6 +17,7 @@ const CRASH_MEMORY_SECONDS: i64 = 60;
 #[derive(Clone, Debug)]
 pub struct Worker {
     pub name: String,
+    pub container_id: Option<String>,
     pub template_hash: String,
     pub topics_hash: String,
     pub is_running: bool,
@@ -39,12 +40,13 @@ impl Worker {
             .map(|ready| timestamp(ready.last_transition_time.as_ref()));
         Some(Self {
             name: pod.name_any(),
+            container_id: container(pod).and_then(|container| container.container_id.clone()),
             template_hash: annotation(TEMPLATE_HASH),
             topics_hash: annotation(TOPICS_HASH),
             is_running: is_running(pod),
             is_leaving: pod.metadata.deletion_timestamp.is_some(),
             ready_since,
-            problem: unschedulable(pod).or_else(|| cannot_start(pod)).or_else(|| crash(pod, now)),
+            problem: unschedulable(pod).or_else(|| cannot_start(pod, now)).or_else(|| crash(pod, now)),
             report_state,
         })
     }
@@ -125,12 +127,13 @@ fn unschedulable(pod: &Pod) -> Option<Cause> {
     })
 }
 
-fn cannot_start(pod: &Pod) -> Option<Cause> {
+fn cannot_start(pod: &Pod, now: Timestamp) -> Option<Cause> {
     let sidecars = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
-    sidecars.chain(container(pod)).find_map(|container| obstacle(pod, container))
+    (sidecars.clone().chain(container(pod)).find_map(obstacle))
+        .or_else(|| sidecars.into_iter().find_map(|sidecar| sidecar_crash(pod, sidecar, now)))
 }
 
-fn obstacle(pod: &Pod, container: &ContainerStatus) -> Option<Cause> {
+fn obstacle(container: &ContainerStatus) -> Option<Cause> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     match waiting.reason.as_deref()? {
         "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
@@ -142,23 +145,31 @@ fn obstacle(pod: &Pod, container: &ContainerStatus) -> Option<Cause> {
             let fix = "Create what is missing, or correct spec.pod.";
             Some(Cause::new("ContainerNotCreated", format!("A worker cannot be started: {detail}. {fix}")))
         }
-        "CrashLoopBackOff" if container.name != WORKER => {
-            let (pod, name) = (pod.name_any(), &container.name);
-            let message = format!("The container {name} keeps exiting. See `kubectl logs --previous {pod} -c {name}`.");
-            Some(Cause::new("SidecarCrashed", message))
-        }
         _ => None,
     }
 }
 
-fn crash(pod: &Pod, now: Timestamp) -> Option<Cause> {
-    let container = container(pod)?;
+/// An init container that has done its job is no crash, but a sidecar that keeps ending is, with whatever code.
+fn sidecar_crash(pod: &Pod, sidecar: &ContainerStatus, now: Timestamp) -> Option<Cause> {
+    let is_lasting = |it: &Container| it.name == sidecar.name && it.restart_policy.as_deref() == Some("Always");
+    let is_sidecar = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).any(is_lasting);
+    recent_end(sidecar, now).filter(|ended| is_sidecar || ended.exit_code != 0)?;
+    let (pod, name) = (pod.name_any(), &sidecar.name);
+    let message = format!("The container {name} keeps exiting. See `kubectl logs --previous {pod} -c {name}`.");
+    Some(Cause::new("SidecarCrashed", message))
+}
+
+/// How the container last ended, unless it has run well since.
+fn recent_end(container: &ContainerStatus, now: Timestamp) -> Option<&ContainerStateTerminated> {
     let ended =
         [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())?;
     let is_recent = now.as_second() - timestamp(ended.finished_at.as_ref()).as_second() < CRASH_MEMORY_SECONDS;
-    if is_running(pod) && (!is_recent || ended.exit_code == 0) {
-        return None;
-    }
+    let is_running = container.state.as_ref().is_some_and(|state| state.running.is_some());
+    (!is_running || (is_recent && ended.exit_code != 0)).then_some(ended)
+}
+
+fn crash(pod: &Pod, now: Timestamp) -> Option<Cause> {
+    let ended = recent_end(container(pod)?, now)?;
     let name = pod.name_any();
     if ended.reason.as_deref() == Some("OOMKilled") {
         let fix = "Raise sizing.minMemory above that limit.";
@@ -167,7 +178,8 @@ fn crash(pod: &Pod, now: Timestamp) -> Option<Cause> {
             format!("Worker {name} was killed for exceeding its memory limit. {fix}"),
         ));
     }
-    let last_words = ended.message.as_deref().and_then(|log| log.lines().rfind(|line| !line.trim().is_empty()));
+    let log = ended.message.as_deref().filter(|message| Totals::from_termination_message(message).is_none());
+    let last_words = log.and_then(|log| log.lines().rfind(|line| !line.trim().is_empty()));
     let last_words = last_words.map(|line| format!(" Its last output: {line}")).unwrap_or_default();
     let message = format!("Worker {name} exited with code {}. See `kubectl logs --previous {name}`.", ended.exit_code);
     Some(Cause::new("WorkerCrashed", message + &last_words))
@@ -194,6 +206,24 @@ mod tests {
         assert_eq!(problem(backing_off, killed.clone(), 300).unwrap().reason, "OOMKilled");
         assert_eq!(problem(json!({"running": {}}), killed.clone(), 59).unwrap().reason, "OOMKilled");
         assert_eq!(problem(json!({"running": {}}), killed, 60), None);
+    }
+
+    #[test]
+    fn a_sidecar_that_keeps_exiting_is_a_problem_at_every_turn() {
+        let ended = |code: i32| json!({"terminated": {"exitCode": code, "finishedAt": at(0)}});
+        for (policy, state, last_state, is_problem) in [
+            (Some("Always"), ended(0), json!({}), true),
+            (Some("Always"), json!({"waiting": {"reason": "CrashLoopBackOff"}}), ended(1), true),
+            (Some("Always"), json!({"running": {}}), ended(1), true),
+            (Some("Always"), json!({"running": {}}), json!({}), false),
+            (None, ended(0), ended(1), false),
+        ] {
+            let spec = json!({"containers": [], "initContainers": [{"name": "agent", "restartPolicy": policy}]});
+            let status = json!({"initContainerStatuses": [{"name": "agent", "state": state, "lastState": last_state}]});
+            let pod = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
+            let reason = Worker::of(&pod, ReportState::NotTried, at(5)).unwrap().problem.map(|cause| cause.reason);
+            assert_eq!(reason.as_deref(), is_problem.then_some("SidecarCrashed"), "{status}");
+        }
     }
 
     #[test]

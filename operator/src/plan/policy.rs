@@ -1,6 +1,7 @@
 //! The limits that the operator's owner puts on what a sink may run, as whom, and where it may write.
 
 use s3sink_api::S3Sink;
+use s3sink_api::status::not_applied;
 
 use crate::health::Cause;
 use crate::settings::Settings;
@@ -13,7 +14,7 @@ pub fn check(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
             && !settings.allowed_images.iter().any(|pattern| matches(pattern, image))
         {
             let fix = "Remove the field, or have the image added to the chart's workers.allowedImages.";
-            return Err(Cause::new("ImageNotAllowed", format!("spec.pod.{field}: {image} is not allowed. {fix}")));
+            return Err(Cause::new(not_applied::IMAGE, format!("spec.pod.{field}: {image} is not allowed. {fix}")));
         }
     }
     if let Some(account) = &pod.service_account_name {
@@ -22,7 +23,7 @@ pub fn check(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
         if !settings.allowed_service_accounts.iter().any(allows) {
             let fix = "Name another, or have it added to the chart's workers.allowedServiceAccounts.";
             let message = format!("spec.pod.serviceAccountName: {account} is not allowed. {fix}");
-            return Err(Cause::new("ServiceAccountNotAllowed", message));
+            return Err(Cause::new(not_applied::SERVICE_ACCOUNT, message));
         }
     }
     check_locations(sink, settings)
@@ -43,7 +44,7 @@ fn check_locations(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
                 "spec.s3.{field}: s3://{location} is not among this namespace's locations ({choices}). Create the sink \
                  with another bucket or prefix, or have it added to the chart's workers.allowedLocations."
             );
-            return Err(Cause::new("LocationNotAllowed", message));
+            return Err(Cause::new(not_applied::LOCATION, message));
         }
     }
     Ok(())

@@ -13,11 +13,11 @@ pub struct Swap<'a> {
     pub new: &'a PodSpec,
     pub count: usize,
     /// Other sinks' pods that the quota refuses, and that may get the room first.
-    pub rivals: &'a [Pods<'a>],
+    pub rivals: &'a [Pods],
 }
 
-pub struct Pods<'a> {
-    pub spec: &'a PodSpec,
+pub struct Pods {
+    pub spec: PodSpec,
     pub count: usize,
 }
 
@@ -34,8 +34,8 @@ impl Swap<'_> {
                 let room = || Some(amount(&status.hard, resource)? - amount(&status.used, resource)?);
                 let Some((room, growth)) = room().zip(self.growth(resource)) else { return false };
                 let old_need = pod_need(self.old, resource);
-                let claim = |rival: &Pods<'_>| {
-                    let need = pod_need(rival.spec, resource);
+                let claim = |rival: &Pods| {
+                    let need = pod_need(&rival.spec, resource);
                     if need > room + old_need * self.count as i128 { 0 } else { need * rival.count as i128 }
                 };
                 // If pods grow, the last one must fit; if they shrink, the first.
@@ -49,6 +49,7 @@ impl Swap<'_> {
     }
 
     /// What the new template leaves out, admission is taken to fill in as it did for the old pod. `None` is not known.
+    /// A container that only the old pod has gives nothing back, since a mesh may add it again.
     fn growth(&self, resource: &str) -> Option<i128> {
         let of_container = |container: &Container| {
             let before = containers(self.old).find(|other| other.name == container.name);
@@ -146,7 +147,7 @@ mod tests {
             [("512Mi", 1, true), ("512Mi", 2, false), ("1Gi", 1, false), ("2Gi", 1, true)]
         {
             let swap =
-                Swap { old: &pod("1Gi"), new: &pod("512Mi"), count: 1, rivals: &[Pods { spec: &pod(memory), count }] };
+                Swap { old: &pod("1Gi"), new: &pod("512Mi"), count: 1, rivals: &[Pods { spec: pod(memory), count }] };
             assert_eq!(swap.is_needed_and_fits(&quotas, ""), is_swapped, "{count} of {memory}");
         }
     }

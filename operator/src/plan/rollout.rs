@@ -1,11 +1,14 @@
 //! Takes the live Deployment to the desired one in steps that leave no partition unread, within the namespace's quota.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::{Deployment, RollingUpdateDeployment};
+use k8s_openapi::api::core::v1::LimitRange;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
-use super::quota::Pods;
+use super::quota::{Pods, with_defaults};
 use crate::annotations::{RETRY, TEMPLATE_HASH, template_annotation};
 use crate::observe::{Refusal, Worker, condition, is_rolled_out, replicas};
 
@@ -17,7 +20,8 @@ const RETRY_SECONDS: i64 = 30;
 /// Keeps the live count until the old pods are gone, and returns whether it does. Given a higher count with a new
 /// template, Kubernetes adds pods of the old template too, which join the group only to be stopped.
 pub fn hold_count(desired: &mut Deployment, live: &Deployment) -> bool {
-    let is_replaced = is_observed(live) && !has_old_pods(live);
+    // Workers that are added have no old ones to make room for them, so their refusal must not pass for a swap.
+    let is_replaced = is_observed(live) && !has_old_pods(live) && !is_swapping(live);
     let is_held =
         (1..replicas(desired)).contains(&replicas(live)) && !(has_same_template(desired, live) && is_replaced);
     if let Some(spec) = desired.spec.as_mut().filter(|_| is_held) {
@@ -42,10 +46,11 @@ pub fn is_swapping(deployment: &Deployment) -> bool {
 }
 
 /// The pods that would take the room that another sink's old worker leaves, and give none back.
-pub fn refused_pods(deployment: &Deployment) -> Option<Pods<'_>> {
+pub fn refused_pods(deployment: &Deployment, ranges: &[Arc<LimitRange>]) -> Option<Pods> {
     Refusal::of(deployment).filter(Refusal::is_by_quota)?;
     let missing = replicas(deployment) - deployment.status.as_ref()?.replicas.unwrap_or(0);
-    Some(Pods { spec: deployment.spec.as_ref()?.template.spec.as_ref()?, count: missing.try_into().ok()? })
+    let spec = with_defaults(deployment.spec.as_ref()?.template.spec.as_ref()?, ranges);
+    Some(Pods { spec, count: missing.try_into().ok()? })
 }
 
 pub fn has_same_template(desired: &Deployment, live: &Deployment) -> bool {
@@ -109,6 +114,11 @@ mod tests {
         assert_eq!(next_count(sized(4, "256Mi"), &live), 4);
         assert_eq!(next_count(sized(1, "512Mi"), &live), 1);
         assert_eq!(next_count(sized(4, "512Mi"), &live), 2);
+        let mut swapping = live.clone();
+        go_one_by_one(&mut swapping);
+        assert_eq!(next_count(sized(4, "256Mi"), &swapping), 4);
+        swapping.status.as_mut().unwrap().available_replicas = Some(1);
+        assert_eq!(next_count(sized(4, "256Mi"), &swapping), 2);
         live.status.as_mut().unwrap().replicas = Some(3);
         assert_eq!(next_count(sized(4, "256Mi"), &live), 2);
         live.spec.as_mut().unwrap().replicas = Some(0);

@@ -3,12 +3,14 @@
 use kube::runtime::events::Event;
 use kube::{Api, Resource, ResourceExt};
 use s3sink_api::status::{Condition, ConditionStatus, S3SinkStatus};
+use s3sink_api::units::ByteSize;
 use tracing::{info, warn};
 
 use super::Pass;
 use super::workers::Applied;
 use crate::annotations::{TEMPLATE_HASH, template_annotation};
 use crate::health::{Cause, Health};
+use crate::observe::Refusal;
 use crate::plan::rollout;
 use crate::plan::upgrade::UpgradeState;
 use crate::status::{self, Conditions, PODS_REFUSED, RUNNING, events};
@@ -26,6 +28,13 @@ impl Pass<'_> {
             {
                 let message = "The quota has no room for old and new workers together, so the old stop first.";
                 Health::Working(Cause::new("RollingInPlace", message))
+            }
+            Health::Faulty(Cause { reason, message })
+                if reason == PODS_REFUSED && Refusal::of(deployment).is_some_and(|it| it.is_by_quota()) =>
+            {
+                let (tasks, limit) = (plan.tasks.unsigned_abs(), plan.memory_limit);
+                let total = ByteSize::from_bytes(limit.bytes().saturating_mul(tasks.into()));
+                Health::Faulty(Cause::new(&reason, format!("{message} The plan needs {tasks} × {limit} = {total}.")))
             }
             Health::Ready(_) if applied.is_count_held => {
                 Health::Working(Cause::new("RollingOut", "More workers start once the old ones are gone."))

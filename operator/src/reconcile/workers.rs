@@ -12,7 +12,7 @@ use kube::{Api, ResourceExt};
 use s3sink_api::S3Sink;
 use s3sink_api::autoscale::memory::Resize;
 use s3sink_api::sizing::FIRST_LIMIT;
-use s3sink_api::status::{Condition, PlanStatus};
+use s3sink_api::status::{Condition, PlanStatus, not_applied};
 use s3sink_api::workload::deployment_name;
 use tracing::warn;
 
@@ -20,7 +20,7 @@ use super::Pass;
 use crate::annotations::{self, MEMORY, ON_TRIAL};
 use crate::apply::{self, LastWrite};
 use crate::build;
-use crate::context::Context;
+use crate::context::{Context, SinkState};
 use crate::health::{Cause, Health};
 use crate::observe::{self, Refusal, Worker};
 use crate::plan::quota::{self, Swap};
@@ -69,7 +69,7 @@ impl Pass<'_> {
             Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
                 let message =
                     format!("Kubernetes refuses the workers' Deployment; check spec.pod. {}", refusal.message);
-                let cause = Cause::new("DeploymentRefused", message);
+                let cause = Cause::new(not_applied::DEPLOYMENT_REFUSED, message);
                 // A quota or a policy may be lifted, but what is invalid stays so.
                 Ok(Err(if refusal.is_invalid() { Health::Stalled(cause) } else { Health::Faulty(cause) }))
             }
@@ -100,9 +100,9 @@ impl Pass<'_> {
         let is_old = |pod: &Arc<Pod>| marks.iter().any(|(key, mark)| pod.annotations().get(key) != Some(mark));
         let pod_of = |worker: &Worker| self.context.caches.pods.get(&ObjectRef::new(&worker.name).within(&namespace));
         let old: Vec<_> = self.workers.iter().filter(|it| !it.is_leaving).filter_map(pod_of).filter(is_old).collect();
-        let neighbours = self.context.neighbours(live);
-        let rivals = &Vec::from_iter(neighbours.iter().filter_map(|it| rollout::refused_pods(it)));
-        let new = &quota::with_defaults(template.spec.as_ref()?, &self.context.limit_ranges(self.stored));
+        let (neighbours, ranges) = (self.context.neighbours(live), self.context.limit_ranges(self.stored));
+        let rivals = &Vec::from_iter(neighbours.iter().filter_map(|it| rollout::refused_pods(it, &ranges)));
+        let new = &quota::with_defaults(template.spec.as_ref()?, &ranges);
         let swap = Swap { old: old.first()?.spec.as_ref()?, new, count: old.len(), rivals };
 
         let api: Api<ResourceQuota> = Api::namespaced(self.context.client.clone(), &namespace);
@@ -126,6 +126,11 @@ impl Pass<'_> {
             .and_then(|live| live.annotations().get(annotations::PARTITIONS)?.parse().ok())
             .or_else(|| NonZeroU32::new(self.stored.status.partitions?.try_into().ok()?));
         let reported = observe::reported_partitions(&self.workers, &annotations::topics_hash(sink));
+        // New partitions go to the running workers first. A rollout in the midst of that would make them wait twice.
+        let is_rebalancing = |state: &mut SinkState| state.grace.is_rebalancing(&self.workers, self.now);
+        if last.is_some() && reported > last && self.context.remember(self.stored, is_rebalancing) {
+            return last;
+        }
         // The worker that has yet to be heard may be the one that saw the last count.
         if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
     }

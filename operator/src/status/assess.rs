@@ -85,12 +85,13 @@ fn first_stop(workers: &[Worker]) -> Option<Cause> {
 
 fn fault(deployment: &Deployment, workers: &[Worker]) -> Option<Cause> {
     let refused = || {
-        let detail = Refusal::of(deployment)?.message;
+        let refusal = Refusal::of(deployment)?;
+        let detail = refusal.lasting_part();
         let fix = match detail.split_once("must specify").map(|(_, missing)| missing) {
             Some(missing) if missing.contains("limits.cpu") => "Set sizing.cpuLimit, and limits for any sidecar.",
             Some(missing) if missing.contains("ephemeral-storage") => "Set sizing.ephemeralStorage.",
-            None if detail.contains("exceeded quota") => {
-                "Raise the quota until it holds every planned worker, or lower sizing.maxTasks or sizing.maxMemory."
+            None if refusal.is_by_quota() => {
+                "Raise the quota, which `kubectl describe quota` shows, or lower sizing.maxTasks or sizing.maxMemory."
             }
             _ => "Check the namespace's quota, policies and service accounts.",
         };

@@ -88,6 +88,27 @@ fn a_worker_is_kept_while_its_successor_could_not_fit_and_a_raised_quota_is_noti
 }
 
 #[test]
+fn workers_that_do_not_fit_after_a_roll_in_place_are_refused_with_the_plans_total() {
+    let (topic, bucket) = (Topic::create("half", 24), Bucket::create("half"));
+    let namespace = Namespace::create("half");
+    set_quota(&namespace, json!({"limits.memory": "512Mi"}));
+    let sink = namespace.sink(&topic, &bucket).with(json!({"sizing": {"maxMemory": "512Mi"}}));
+    namespace.apply(&sink.manifest);
+    namespace.wait_pods(
+        "the first worker's successor",
+        |pods| matches!(pods, [pod] if pod.is_ready() && pod.memory_limit() == "448Mi"),
+    );
+    let deployment = format!("deployment/s3sink-{}", sink.name());
+    wait::until("a second worker to be asked for", || namespace.get(&deployment)["spec"]["replicas"] == 2);
+    assert_eq!(namespace.get(&deployment)["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], 0);
+    wait_reason(&namespace, &sink, "Ready", "PodsRefused");
+    let message = wait_message(&namespace, &sink, "Ready");
+    assert!(message.ends_with("The plan needs 2 × 448Mi = 896Mi.") && !message.contains("used"), "{message}");
+    topic.send_numbered(240);
+    sink.wait_exact(&topic);
+}
+
+#[test]
 fn the_plan_keeps_to_a_limit_range_and_a_cpu_limit_satisfies_a_quota() {
     let (topic, bucket) = (Topic::create("range", 3), Bucket::create("range"));
     let namespace = Namespace::create("range");

@@ -2,7 +2,7 @@
 
 use s3sink_tests::command::run;
 use s3sink_tests::env::binary;
-use s3sink_tests::{Bucket, Namespace, Record, Topic};
+use s3sink_tests::{Bucket, Namespace, Record, Topic, wait};
 use serde_json::{Value, json};
 
 use super::support::{condition, plugin, wait_message, wait_reason};
@@ -45,6 +45,8 @@ fn dead_letters_undeclared_fields_and_a_doubtful_spec_show_everywhere() {
 
     said(&["suspend", sink.name(), "--wait"]);
     assert_eq!(condition(&namespace.status(&sink), "Drained")["reason"], "Settled");
+    let (code, output) = plugin(&namespace, &["logs", sink.name()]);
+    assert!(code != 0 && output.contains("has no workers"), "{output}");
     bucket.delete(&sink.objects(&topic)[0].key);
     assert_eq!(plugin(&namespace, &["verify", sink.name()]).0, 1);
     assert_eq!(plugin(&namespace, &["verify", sink.name(), "--since=1s"]).0, 0);
@@ -54,5 +56,28 @@ fn dead_letters_undeclared_fields_and_a_doubtful_spec_show_everywhere() {
     namespace.apply(&sink.with(json!({"pod": {"containerSecurityContext": {"privileged": true}}})).manifest);
     wait_reason(&namespace, &sink, "Ready", "InvalidSpec");
     let (_, output) = plugin(&namespace, &["suspend", sink.name()]);
-    assert!(output.contains("only once the spec is corrected") && output.contains("privileged"), "{output}");
+    assert!(output.contains("only once this is resolved") && output.contains("privileged"), "{output}");
+}
+
+#[test]
+fn dead_letters_of_a_workers_last_flush_show_after_it_has_gone() {
+    let (topic, bucket) = (Topic::create("last", 1), Bucket::create("last"));
+    let namespace = Namespace::create("last");
+    let sink = namespace.sink(&topic, &bucket).with(json!({
+        "output": {"format": "Parquet", "columns": [{"name": "id", "type": "bigint"}]},
+        "errors": {"onBadRecord": "DeadLetter"},
+        "flush": {"interval": "1h"},
+        "sizing": {"minMemory": "256Mi"},
+    }));
+    topic.send([r#"{"id":"x"}"#, r#"{"id":"y"}"#, r#"{"id":1}"#].map(Record::raw));
+    namespace.apply(&sink.manifest);
+    namespace.wait_ready(&sink);
+    let status = || plugin(&namespace, &["status", sink.name(), "-o", "json"]).1;
+    wait::until("the records to be read", || status().contains(r#""read": 3"#));
+
+    namespace.kubectl(&["delete", "pods", "--all"]);
+    assert!(wait_message(&namespace, &sink, "DeadLetters").contains("workers: 2. "));
+    namespace.wait_ready(&sink);
+    let (_, text) = plugin(&namespace, &["status", sink.name()]);
+    assert!(text.contains("workers: 2. ") && !text.contains("Not so"), "{text}");
 }
