@@ -96,6 +96,10 @@ impl<'a> Refusal<'a> {
         self.message.split_once(", used: ").map_or(self.message, |(start, _)| start)
     }
 
+    pub fn is_for_memory(&self) -> bool {
+        self.is_by_quota() && self.lasting_part().contains("memory=")
+    }
+
     pub fn is_by_quota(&self) -> bool {
         self.message.starts_with("exceeded quota")
     }

@@ -10,8 +10,8 @@ use super::Totals;
 /// The rarer kinds of a tally are dropped.
 const MOST_KINDS: usize = 32;
 const LONGEST_KIND_BYTES: usize = 200;
-/// The kubelet keeps no more of a container's termination message.
-const LONGEST_TERMINATION_MESSAGE_BYTES: usize = 4_096;
+/// The kubelet shares 12 KiB equally among a pod's containers. This leaves room for eight sidecars.
+const LONGEST_TERMINATION_MESSAGE_BYTES: usize = 1_360;
 
 impl Totals {
     /// The counts of anomalies alone, if there are any.
@@ -135,14 +135,14 @@ mod tests {
     fn a_termination_message_keeps_the_counts_and_the_commonest_kinds_that_fit() {
         let (mut totals, mut batch) = (Totals { dead_letters: 7, ..Totals::default() }, Anomalies::default());
         assert_eq!(totals.termination_message(), None);
-        (0..32).for_each(|number| batch.dead_letters.count(&format!("kind{number}{}", "\u{1}".repeat(200))));
+        (0..32).for_each(|number| batch.dead_letters.count(&format!("kind{number}{}", "x".repeat(200))));
         (0..2).for_each(|_| batch.skipped.count("not JSON"));
         totals.anomalies.add(&batch, Timestamp::UNIX_EPOCH);
         let message = totals.termination_message().unwrap();
-        assert!(message.len() <= 4_096);
+        assert!(message.len() <= 12 * 1_024 / 9);
         let read = Totals::from_termination_message(&message).unwrap();
         assert_eq!((read.dead_letters, read.anomalies.skipped.commonest(9)), (7, vec![("not JSON", 2)]));
-        assert_eq!(read.anomalies.dead_letters.commonest(9).len(), 3);
+        assert_eq!(read.anomalies.dead_letters.commonest(9).len(), 4);
         assert_eq!(Totals::from_termination_message(r#"{"level":"ERROR"}"#), None);
     }
 

@@ -46,7 +46,10 @@ impl Worker {
             is_running: is_running(pod),
             is_leaving: pod.metadata.deletion_timestamp.is_some(),
             ready_since,
-            problem: unschedulable(pod).or_else(|| cannot_start(pod, now)).or_else(|| crash(pod, now)),
+            problem: unschedulable(pod)
+                .or_else(|| cannot_start(pod))
+                .or_else(|| crash(pod, now))
+                .or_else(|| sidecars(pod).find_map(|sidecar| sidecar_crash(pod, sidecar, now))),
             report_state,
         })
     }
@@ -127,10 +130,12 @@ fn unschedulable(pod: &Pod) -> Option<Cause> {
     })
 }
 
-fn cannot_start(pod: &Pod, now: Timestamp) -> Option<Cause> {
-    let sidecars = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
-    (sidecars.clone().chain(container(pod)).find_map(obstacle))
-        .or_else(|| sidecars.into_iter().find_map(|sidecar| sidecar_crash(pod, sidecar, now)))
+fn cannot_start(pod: &Pod) -> Option<Cause> {
+    sidecars(pod).chain(container(pod)).find_map(obstacle)
+}
+
+fn sidecars(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten())
 }
 
 fn obstacle(container: &ContainerStatus) -> Option<Cause> {
@@ -153,7 +158,7 @@ fn obstacle(container: &ContainerStatus) -> Option<Cause> {
 fn sidecar_crash(pod: &Pod, sidecar: &ContainerStatus, now: Timestamp) -> Option<Cause> {
     let is_lasting = |it: &Container| it.name == sidecar.name && it.restart_policy.as_deref() == Some("Always");
     let is_sidecar = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).any(is_lasting);
-    recent_end(sidecar, now).filter(|ended| is_sidecar || ended.exit_code != 0)?;
+    recent_end(sidecar, now).filter(|ended| sidecar.restart_count >= 2 && (is_sidecar || ended.exit_code != 0))?;
     let (pod, name) = (pod.name_any(), &sidecar.name);
     let message = format!("The container {name} keeps exiting. See `kubectl logs --previous {pod} -c {name}`.");
     Some(Cause::new("SidecarCrashed", message))
@@ -219,7 +224,7 @@ mod tests {
             (None, ended(0), ended(1), false),
         ] {
             let spec = json!({"containers": [], "initContainers": [{"name": "agent", "restartPolicy": policy}]});
-            let status = json!({"initContainerStatuses": [{"name": "agent", "state": state, "lastState": last_state}]});
+            let status = json!({"initContainerStatuses": [{"name": "agent", "restartCount": 2, "state": state, "lastState": last_state}]});
             let pod = serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap();
             let reason = Worker::of(&pod, ReportState::NotTried, at(5)).unwrap().problem.map(|cause| cause.reason);
             assert_eq!(reason.as_deref(), is_problem.then_some("SidecarCrashed"), "{status}");

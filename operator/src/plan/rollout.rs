@@ -19,9 +19,10 @@ const RETRY_SECONDS: i64 = 30;
 
 /// Keeps the live count until the old pods are gone, and returns whether it does. Given a higher count with a new
 /// template, Kubernetes adds pods of the old template too, which join the group only to be stopped.
-pub fn hold_count(desired: &mut Deployment, live: &Deployment) -> bool {
+/// It also waits while the group `is_rebalancing`, or partitions would move a second time before they were read.
+pub fn hold_count(desired: &mut Deployment, live: &Deployment, is_rebalancing: bool) -> bool {
     // Workers that are added have no old ones to make room for them, so their refusal must not pass for a swap.
-    let is_replaced = is_observed(live) && !has_old_pods(live) && !is_swapping(live);
+    let is_replaced = is_observed(live) && !has_old_pods(live) && !is_swapping(live) && !is_rebalancing;
     let is_held =
         (1..replicas(desired)).contains(&replicas(live)) && !(has_same_template(desired, live) && is_replaced);
     if let Some(spec) = desired.spec.as_mut().filter(|_| is_held) {
@@ -107,13 +108,14 @@ mod tests {
             deployment(&sink(json!({"sizing": sizing})), 200, &settings(&[]))
         };
         let next_count = |mut desired: Deployment, live: &Deployment| {
-            hold_count(&mut desired, live);
+            hold_count(&mut desired, live, false);
             replicas(&desired)
         };
         let mut live = sized(2, "256Mi");
         assert_eq!(next_count(sized(4, "256Mi"), &live), 4);
         assert_eq!(next_count(sized(1, "512Mi"), &live), 1);
         assert_eq!(next_count(sized(4, "512Mi"), &live), 2);
+        assert!(hold_count(&mut sized(4, "256Mi"), &live, true));
         let mut swapping = live.clone();
         go_one_by_one(&mut swapping);
         assert_eq!(next_count(sized(4, "256Mi"), &swapping), 4);

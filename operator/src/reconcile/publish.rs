@@ -30,11 +30,11 @@ impl Pass<'_> {
                 Health::Working(Cause::new("RollingInPlace", message))
             }
             Health::Faulty(Cause { reason, message })
-                if reason == PODS_REFUSED && Refusal::of(deployment).is_some_and(|it| it.is_by_quota()) =>
+                if reason == PODS_REFUSED && Refusal::of(deployment).is_some_and(|it| it.is_for_memory()) =>
             {
                 let (tasks, limit) = (plan.tasks.unsigned_abs(), plan.memory_limit);
                 let total = ByteSize::from_bytes(limit.bytes().saturating_mul(tasks.into()));
-                Health::Faulty(Cause::new(&reason, format!("{message} The plan needs {tasks} × {limit} = {total}.")))
+                Health::Faulty(Cause::new(&reason, format!("{message} The workers need {tasks} × {limit} = {total}.")))
             }
             Health::Ready(_) if applied.is_count_held => {
                 Health::Working(Cause::new("RollingOut", "More workers start once the old ones are gone."))

@@ -17,10 +17,10 @@ use s3sink_api::workload::deployment_name;
 use tracing::warn;
 
 use super::Pass;
-use crate::annotations::{self, MEMORY, ON_TRIAL};
+use crate::annotations::{self, MEMORY, ON_TRIAL, TEMPLATE_HASH, template_annotation};
 use crate::apply::{self, LastWrite};
 use crate::build;
-use crate::context::{Context, SinkState};
+use crate::context::Context;
 use crate::health::{Cause, Health};
 use crate::observe::{self, Refusal, Worker};
 use crate::plan::quota::{self, Swap};
@@ -61,7 +61,9 @@ impl Pass<'_> {
         desired.annotations_mut().extend(resize.map(|resize| (MEMORY.to_owned(), annotations::of_resize(resize))));
         let mut is_count_held = false;
         if let Some(live) = live.as_ref().filter(|_| upgrade != UpgradeState::Waiting) {
-            is_count_held = rollout::hold_count(&mut desired, live);
+            let is_current = |worker: &&Worker| worker.template_hash == template_annotation(live, TEMPLATE_HASH);
+            let current: Vec<_> = self.workers.iter().filter(is_current).cloned().collect();
+            is_count_held = rollout::hold_count(&mut desired, live, self.is_rebalancing(&current));
             self.get_past_refusal(&mut desired, live).await;
         }
         match self.write(&api, &desired, live, &upgrade).await {
@@ -127,12 +129,15 @@ impl Pass<'_> {
             .or_else(|| NonZeroU32::new(self.stored.status.partitions?.try_into().ok()?));
         let reported = observe::reported_partitions(&self.workers, &annotations::topics_hash(sink));
         // New partitions go to the running workers first. A rollout in the midst of that would make them wait twice.
-        let is_rebalancing = |state: &mut SinkState| state.grace.is_rebalancing(&self.workers, self.now);
-        if last.is_some() && reported > last && self.context.remember(self.stored, is_rebalancing) {
+        if last.is_some() && reported > last && self.is_rebalancing(&self.workers) {
             return last;
         }
         // The worker that has yet to be heard may be the one that saw the last count.
         if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
+    }
+
+    fn is_rebalancing(&self, workers: &[Worker]) -> bool {
+        self.context.remember(self.stored, |state| state.grace.is_rebalancing(workers, self.now))
     }
 
     fn plan(

@@ -57,6 +57,7 @@ pub(crate) struct Budget {
     /// Of the batches that have a permit to publish.
     pub backlog: Backlog,
     pace: Pace,
+    pub are_all_leaving: bool,
     /// Memory is short, and uploads will free enough of it.
     pub is_waiting_for_store: bool,
     /// Set once a partition has found no room for an upload, so that smaller ones do not keep overtaking it.
@@ -109,6 +110,7 @@ impl Budget {
             threads_per_job: 1,
             backlog: Backlog::default(),
             pace: Pace::new(limits.store_requests),
+            are_all_leaving: false,
             is_waiting_for_store: false,
             is_upload_queued: false,
             spool_rests_until: Instant::START,
@@ -231,8 +233,10 @@ impl Budget {
             || (self.backlog.objects < BACKLOG_ROUNDS * self.limits.store_requests
                 && self.backlog.bytes < BACKLOG_ROUNDS * self.limits.upload_bytes);
         // The store may turn out far slower than it has been, so with little time it gets one round of requests ahead.
+        // Partitions that stay would never let the backlog get that short.
         let estimate = self.pace.estimate(self.backlog + batch);
-        let is_bold = deadline.is_some_and(|deadline| now + estimate * SAFE_MARGIN > deadline)
+        let is_bold = self.are_all_leaving
+            && deadline.is_some_and(|deadline| now + estimate * SAFE_MARGIN > deadline)
             && batch.objects > 0
             && self.backlog.objects >= self.limits.store_requests;
         if !is_wanted || is_bold || !self.has_time_for(self.backlog + batch, now, deadline) {

@@ -103,6 +103,7 @@ impl Engine {
         let context = &mut self.context;
         context.now = now;
         context.budget.is_upload_queued = false;
+        context.budget.are_all_leaving = self.partitions.iter().all(Partition::is_leaving);
         if context.budget.inbox_bytes(Lane::Replay) > 0 {
             context.activity.replay_heard_at = now.steady;
         }

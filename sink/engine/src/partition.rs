@@ -89,6 +89,10 @@ impl Partition {
         self.stall.is_stuck
     }
 
+    pub fn is_leaving(&self) -> bool {
+        self.deadline.is_some()
+    }
+
     pub fn leave_by(&mut self, deadline: Instant) {
         self.deadline = Some(self.deadline.map_or(deadline, |earlier| earlier.min(deadline)));
     }
@@ -240,7 +244,7 @@ impl Partition {
 
     /// A partition that is leaving still finds out whether its head is published, but does not try again.
     fn advance_recovery(&mut self, context: &mut Context) -> Result<(), Restart> {
-        let is_leaving = self.deadline.is_some();
+        let is_leaving = self.is_leaving();
         let is_rested = matches!(self.state, State::Resting { until } if context.now.steady >= until);
         if is_rested && (!is_leaving || self.attempt.number == 0) {
             self.state = self.new_recovery();

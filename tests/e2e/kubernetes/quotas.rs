@@ -103,7 +103,7 @@ fn workers_that_do_not_fit_after_a_roll_in_place_are_refused_with_the_plans_tota
     assert_eq!(namespace.get(&deployment)["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"], 0);
     wait_reason(&namespace, &sink, "Ready", "PodsRefused");
     let message = wait_message(&namespace, &sink, "Ready");
-    assert!(message.ends_with("The plan needs 2 × 448Mi = 896Mi.") && !message.contains("used"), "{message}");
+    assert!(message.ends_with("The workers need 2 × 448Mi = 896Mi.") && !message.contains("used"), "{message}");
     topic.send_numbered(240);
     sink.wait_exact(&topic);
 }

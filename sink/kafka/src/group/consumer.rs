@@ -35,6 +35,8 @@ pub(crate) struct Membership {
     pub group: GroupWatch,
     pub is_leaving: AtomicBool,
     is_closing: AtomicBool,
+    /// A rebalance was acknowledged while closing. That ends the membership, and one more might never be answered.
+    is_ended: AtomicBool,
     /// A topic has more partitions than the group has shared out.
     pub has_grown: AtomicBool,
     /// The last assignment came while a foreign member was in the group, and was not passed on.
@@ -153,20 +155,20 @@ impl Rebalancer {
             index: element.partition(),
         };
         let partitions: Vec<_> = list.elements().iter().map(id).collect();
-        let nothing = TopicPartitionList::new();
-        let outcome = if change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            if !partitions.is_empty() {
-                self.assign(consumer, partitions);
-            }
-            consumer.incremental_assign(&nothing)
-        } else {
+        let is_assigned = change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        if !is_assigned {
             self.revoke(partitions, consumer.assignment_lost());
-            // Or else it would join again, and be left a share that takes the group two more rounds to get back.
-            if self.membership.is_leaving.load(Ordering::Relaxed) {
-                let _ = self.membership.close(consumer);
-            }
-            consumer.incremental_unassign(&nothing)
-        };
+        } else if !partitions.is_empty() {
+            self.assign(consumer, partitions);
+        }
+        // Or else it would join again, and be left a share that takes the group two more rounds to get back.
+        let is_closing = self.membership.is_leaving.load(Ordering::Relaxed) && self.membership.close(consumer).is_ok();
+        if is_closing && self.membership.is_ended.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let nothing = TopicPartitionList::new();
+        let outcome =
+            if is_assigned { consumer.incremental_assign(&nothing) } else { consumer.incremental_unassign(&nothing) };
         if let Err(error) = outcome {
             tracing::warn!(%error, "cannot acknowledge a rebalance");
         }
