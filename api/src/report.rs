@@ -204,6 +204,7 @@ pub enum Reason {
     SpoolFailed,
     MemoryTooSmall,
     NoProgress,
+    PruningFailed,
 }
 
 impl fmt::Display for Reason {

@@ -6,6 +6,7 @@ mod pod;
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::S3Sink;
 use crate::layout::{Layout, time_zone};
@@ -14,6 +15,7 @@ use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, S3, Secret
 use crate::units::ByteSize;
 
 const PART_SIZES: RangeInclusive<ByteSize> = ByteSize::from_mib(5)..=ByteSize::from_mib(5 * 1024);
+const LEAST_STATE_RETENTION: Duration = Duration::from_hours(7 * 24);
 const TASKS: RangeInclusive<i32> = 1..=1000;
 /// S3 takes 10,000 parts. The rest is room for the records that arrive before the size is noticed.
 const MOST_PARTS: u64 = 9_000;
@@ -157,6 +159,11 @@ fn check_s3(s3: &S3, found: &mut ValidationError) {
             "equals prefix, which would put the ledger among the data; choose another folder or leave it out",
         );
     }
+    found.require(
+        s3.state_retention.is_none_or(|retention| retention.duration() >= LEAST_STATE_RETENTION),
+        "spec.s3.stateRetention",
+        "must be at least 7d, so that an entry outlasts any request that was delayed",
+    );
     if let Some(region) = &s3.region {
         found.require(
             is_word(region, 64),

@@ -27,7 +27,7 @@ pub struct Args {
     /// Also read Kafka and the objects, and compare the records
     #[arg(long)]
     deep: bool,
-    /// Check only the objects of batches this recent, such as 168h; for buckets that expire objects
+    /// Check only the batches this recent, such as 168h; for long ledgers, and buckets that expire objects
     #[arg(long, value_name = "AGE")]
     since: Option<Interval>,
     /// How long to wait for the pod to start

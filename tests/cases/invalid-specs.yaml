@@ -75,6 +75,8 @@
 - spec: {s3: {prefix: raw/}}
   says: spec.s3.prefix
   server: no slash at either end
+- spec: {s3: {stateRetention: 30m}}
+  says: "spec.s3.stateRetention: must be at least 7d"
 - spec: {s3: {statePrefix: a/../b}}
   says: spec.s3.statePrefix
   server: no slash at either end

@@ -23,6 +23,7 @@ mod old_commits;
 mod one_broker_down;
 mod owners;
 mod positions;
+mod pruning;
 mod replays;
 mod stale_writer;
 mod store;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::retry::RetryConfig;
@@ -153,6 +154,22 @@ impl Bucket {
     pub fn rewrite(&self, key: &str, body: impl Into<Bytes>) {
         self.delete(key);
         self.put(key, body);
+    }
+
+    /// Puts an object that MinIO takes for this old, by the header with which it replicates.
+    pub fn put_aged(&self, key: &str, body: impl Into<Bytes>, age: Duration) {
+        let (body, time): (Bytes, _) = (body.into(), (jiff::Timestamp::now() - age).to_string());
+        let backdate = move |request: &mut aws_sdk_s3::config::http::HttpRequest| {
+            request.headers_mut().insert("x-minio-source-mtime", time.clone());
+        };
+        let request = self.client.put_object().bucket(&self.name).key(key).body(body.into());
+        block_on(request.customize().mutate_request(backdate).send()).expect("put an object");
+    }
+
+    pub fn backdate(&self, key: &str, age: Duration) {
+        let body = self.get(key);
+        self.delete(key);
+        self.put_aged(key, body, age);
     }
 
     /// The keys under `prefix` that were written more than once. Always empty in an unversioned store.

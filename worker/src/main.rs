@@ -79,7 +79,7 @@ enum Command {
         /// Also read Kafka and the objects, and compare the records
         #[arg(long)]
         deep: bool,
-        /// Check only the objects of batches this recent, such as 168h; for buckets that expire objects
+        /// Check only the batches this recent, such as 168h; for long ledgers, and buckets that expire objects
         #[arg(long, value_name = "AGE")]
         since: Option<Interval>,
     },

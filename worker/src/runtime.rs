@@ -3,6 +3,7 @@
 mod driver;
 mod mailbox;
 mod pool;
+mod pruner;
 mod spool_file;
 
 use std::net::SocketAddr;

@@ -4,6 +4,7 @@ mod chain;
 mod deep;
 mod fingerprint;
 mod fingerprint_typed;
+mod listing;
 mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,12 +18,13 @@ use s3sink_api::S3Sink;
 use s3sink_credentials::Secrets;
 use s3sink_engine::Listed;
 use s3sink_kafka::{Connection, Lookup};
-use s3sink_ledger::{self as ledger, Entry, Fault, PartitionId, TopicFile, TopicId};
+use s3sink_ledger::{self as ledger, Entry, Fault, PartitionId, PruneFile, TopicFile, TopicId};
 use s3sink_s3::Store;
 use tokio::runtime::Handle;
 
 use self::chain::{Chain, Checked};
 use self::deep::Comparer;
+use self::listing::{Listing, list_folders};
 use self::tally::Tally;
 use crate::status::StatusRegistry;
 
@@ -33,7 +35,7 @@ const OBJECTS_AT_ONCE: usize = 8;
 pub struct VerifyOptions {
     /// Also read Kafka and the objects, and compare the records.
     pub deep: bool,
-    /// Leave the objects of older batches unchecked, as a lifecycle rule may have expired them.
+    /// Leave older batches unchecked, which is quicker, and allows for a lifecycle rule that has expired their objects.
     pub since: Option<Duration>,
 }
 
@@ -63,7 +65,11 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
     for (partition, topic_id, folder) in ledgers {
         // Kafka is asked first, so that what it says cannot be ahead of the listing.
         let log = lookup.log(&partition).context("Kafka cannot be asked")?;
-        let listing = tokio.block_on(list_all(&store, &folder, false))?.0;
+        let marks = PruneFile::prefix(&sink.spec.s3.state_prefix(), &partition, &topic_id);
+        // So is this, for the same reason.
+        let first_unpruned = tokio.block_on(store.first_unpruned(&marks))?;
+        let listing = tokio.block_on(Listing::since(&store, &folder, since_ms))?;
+        listing.judge_pruning(first_unpruned, &marks, &partition, &mut tally);
         let log = match log {
             Some(log) if log.topic_id == topic_id => Some(log),
             Some(log) if topic_id.is_unknown() && !covered.contains(&partition) => {
@@ -88,24 +94,38 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
             }
             None => None,
         };
-        let largest_bytes = listing.iter().map(|file| file.size).fold(1, usize::max);
+        let largest_bytes = listing.files.iter().map(|file| file.size).fold(1, usize::max);
         let at_once = (ENTRY_BYTES_AT_ONCE / largest_bytes).clamp(1, ENTRIES_AT_ONCE);
         let mut entries =
-            stream::iter(listing.iter().rev()).map(|file| check(&store, file, since_ms)).buffered(at_once);
-        let chain = Chain { sink, partition, topic_id, log, first_offset, earlier_end };
+            stream::iter(listing.files.iter().rev()).map(|file| check(&store, file, since_ms)).buffered(at_once);
+        let mut chain = Chain { sink, partition, topic_id, log, first_offset, earlier_end, first_unpruned };
         tally.begin_ledger(&chain.partition);
 
         // An entry is judged with its successor, which proves it published and says what its replay lacked.
         let mut previous: Option<Checked> = None;
         loop {
             let next = match tokio.block_on(entries.try_next())? {
-                Some(Err(unreadable)) => {
+                Some(Some(Ok(next))) => Some(next),
+                Some(Some(Err(unreadable))) => {
                     tally.finding(&chain.partition, unreadable);
                     continue;
                 }
-                next => next.and_then(Result::ok),
+                // Unless it has been pruned since the listing, the gap that it leaves is a finding.
+                Some(None) => continue,
+                None => None,
             };
-            if let (None, Some(first)) = (&previous, &next) {
+            let number = |checked: &Option<Checked>| checked.as_ref().map(|checked| checked.entry.number);
+            let is_at_head = next.is_none() && number(&previous) == listing.head_number();
+            if !is_at_head && number(&previous).map(|number| number + 1) != number(&next) {
+                chain.first_unpruned = tokio.block_on(store.first_unpruned(&marks))?;
+            }
+            if next.is_none()
+                && listing.head_number().is_some_and(|head| chain.first_unpruned > head.max(first_unpruned))
+            {
+                tally.note(&chain.partition, "all that was listed has been pruned meanwhile; check again");
+                break;
+            }
+            if let (None, Some(first), true) = (&previous, &next, listing.is_whole) {
                 chain.judge_first(first, &mut tally);
             }
             if let Some(checked) = &previous {
@@ -141,23 +161,22 @@ fn find_unbegun(lookup: &Lookup, covered: &BTreeSet<PartitionId>, tally: &mut Ta
 /// One that cannot be read becomes a finding when its ledger is checked.
 async fn read_head(store: &Store, folder: &str) -> Result<Option<Entry>, Fault> {
     let Some(head) = store.find_first(folder).await? else { return Ok(None) };
-    Ok(read_entry(store, &head.key).await?.ok())
+    Ok(read_entry(store, &head.key).await?.and_then(Result::ok))
 }
 
 /// The outer error is the store's; the inner one is a finding.
-async fn read_entry(store: &Store, key: &str) -> Result<Result<Entry, Fault>, Fault> {
-    let file = store.read(key).await?.ok_or_else(|| ledger::unreadable(key, "it is listed but does not exist"))?;
-    Ok(Entry::parse(key, &file.bytes))
+async fn read_entry(store: &Store, key: &str) -> Result<Option<Result<Entry, Fault>>, Fault> {
+    Ok(store.read(key).await?.map(|file| Entry::parse(key, &file.bytes)))
 }
 
 async fn find_ledgers(sink: &S3Sink, store: &Store) -> anyhow::Result<Vec<(PartitionId, TopicId, String)>> {
     let matcher = sink.spec.kafka.topic_matcher()?;
     let name = |folder: &str| folder.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_owned();
     let mut ledgers = Vec::new();
-    let topics = list_all(store, &format!("{}/", sink.spec.s3.state_prefix()), true).await?.1;
+    let topics = list_folders(store, &format!("{}/", sink.spec.s3.state_prefix())).await?;
     for topic in topics.iter().filter(|folder| matcher.matches(&name(folder))) {
-        for id in list_all(store, topic, true).await?.1 {
-            for folder in list_all(store, &id, true).await?.1 {
+        for id in list_folders(store, topic).await? {
+            for folder in list_folders(store, &id).await? {
                 if let Ok(index) = name(&folder).parse() {
                     ledgers.push((PartitionId { topic: name(topic).into(), index }, TopicId(name(&id).into()), folder));
                 }
@@ -169,27 +188,15 @@ async fn find_ledgers(sink: &S3Sink, store: &Store) -> anyhow::Result<Vec<(Parti
     Ok(ledgers)
 }
 
-/// The objects and the folders under a prefix.
-async fn list_all(store: &Store, prefix: &str, by_folder: bool) -> Result<(Vec<Listed>, Vec<String>), Fault> {
-    let (mut objects, mut folders, mut token) = (Vec::new(), Vec::new(), None);
-    loop {
-        let page = store.list(prefix, by_folder, 1_000, token).await?;
-        objects.extend(page.objects);
-        folders.extend(page.folders);
-        token = page.next;
-        if token.is_none() {
-            return Ok((objects, folders));
-        }
-    }
-}
-
-async fn check(store: &Store, file: &Listed, since_ms: i64) -> Result<Result<Checked, Fault>, Fault> {
+/// `None` if the entry has gone.
+async fn check(store: &Store, file: &Listed, since_ms: i64) -> Result<Option<Result<Checked, Fault>>, Fault> {
     let entry = match read_entry(store, &file.key).await? {
-        Ok(entry) => Arc::new(entry),
-        Err(unreadable) => return Ok(Err(unreadable)),
+        Some(Ok(entry)) => Arc::new(entry),
+        Some(Err(unreadable)) => return Ok(Some(Err(unreadable))),
+        None => return Ok(None),
     };
     let objects = entry.objects.iter().filter(|_| entry.clock_ms >= since_ms);
     let found = stream::iter(objects).map(|object| store.read_token(&object.key)).buffered(OBJECTS_AT_ONCE);
     let found = found.try_collect().await?;
-    Ok(Ok(Checked { key: file.key.clone(), entry, found }))
+    Ok(Some(Ok(Checked { key: file.key.clone(), entry, found })))
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Acl, AssumeRole, Encryption, S3Tls, SecretRef};
-use crate::units::ByteSize;
+use crate::units::{ByteSize, Interval};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -20,6 +20,10 @@ pub struct S3 {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub state_prefix: Option<String>,
+    /// How long ledger entries are kept, such as `30d`; at least `7d`, and by default for ever. Needs `s3:DeleteObject`
+    /// on the ledger. Data objects are never deleted, but `verify` checks only those whose entries are left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_retention: Option<Interval>,
     /// A consumer group, such as `s3sink.old-namespace.orders`, whose ledger this sink goes on with once that group has
     /// no members. For a sink that was renamed or moved, or whose topic another sink has taken a part of.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -112,16 +112,18 @@ fn fault(deployment: &Deployment, workers: &[Worker]) -> Option<Cause> {
             Cause::new("RolloutStuck", "New workers have not become ready in ten minutes. See `kubectl describe pods`.")
         })
     };
+    let problem = first_problem(workers);
     (workers.iter().find_map(|worker| worker.problem.clone()))
-        .or_else(|| first_problem(workers))
+        .or_else(|| problem.clone().filter(|problem| problem.reason != Reason::PruningFailed.to_string()))
         .or_else(refused)
         .or_else(|| workers.iter().find_map(unreachable))
         .or_else(stuck)
+        .or(problem)
 }
 
-/// A stall comes after what may be its cause, and before a missing topic, which holds up no other.
+/// A stall comes after what may be its cause, and before a missing topic or a failed pruning, which hold up no other.
 fn first_problem(workers: &[Worker]) -> Option<Cause> {
-    let last = [Reason::NoProgress, Reason::UnknownTopic].map(|reason| reason.to_string());
+    let last = [Reason::NoProgress, Reason::UnknownTopic, Reason::PruningFailed].map(|reason| reason.to_string());
     let problems = workers.iter().filter_map(Worker::summary).flat_map(|summary| &summary.problems);
     problems.min_by_key(|problem| last.iter().position(|reason| *reason == problem.reason)).cloned()
 }

@@ -69,6 +69,7 @@ pub(crate) enum Stage {
     Closed,
     CheckingTopic,
     Checked,
+    CheckingHead,
     Declaring,
     Publishing,
 }
@@ -187,7 +188,7 @@ impl Batch {
         let has_upload = match self.stage {
             Stage::Collecting | Stage::Closed => self.summary.has_full_part,
             // Declaring needs the buffer, and publishing follows at once.
-            Stage::CheckingTopic | Stage::Checked | Stage::Declaring => false,
+            Stage::CheckingTopic | Stage::Checked | Stage::CheckingHead | Stage::Declaring => false,
             Stage::Publishing => self.summary.unpublished_objects > 0,
         };
         if has_upload {

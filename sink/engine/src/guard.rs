@@ -21,6 +21,8 @@ pub enum Guard {
     TopicOwner,
     /// A commit for another ledger is ignored.
     LedgerInCommit,
+    /// A head that was last seen long ago is looked up again, since its successor may have been pruned.
+    FreshHead,
 }
 
 #[cfg(test)]

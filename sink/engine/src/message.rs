@@ -17,7 +17,9 @@ pub(crate) use self::reply::{
 };
 pub use self::reply::{Reply, Responder, Ticket};
 pub use self::request::{KafkaRequest, Request, StoreRequest};
-pub use self::values::{Commit, CreateOutcome, File, Found, Listed, LogState, PutOutcome, StartAt, Target, UploadId};
+pub use self::values::{
+    Commit, CreateOutcome, File, Found, Listed, LogState, Pruning, PutOutcome, StartAt, Target, UploadId,
+};
 
 pub enum Event {
     Assigned(Vec<PartitionId>),
@@ -46,6 +48,8 @@ pub enum Command {
     Abort(UploadId),
     /// Abort uploads to this key that a dead worker left. The object exists, so they can never complete.
     Sweep(String),
+    /// Comes only after this worker has added to that ledger, so the ledger is this sink's.
+    Prune(Pruning),
     /// The engine has let go of a revoked partition. `is_settled`: all that it declared is published and committed.
     Released {
         partition: PartitionId,

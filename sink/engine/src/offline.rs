@@ -139,7 +139,7 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
                 }
                 Command::Read(read) => self.stream = Some((read.stream, (0..self.chunks.len()).collect())),
                 Command::StopReading(..) => self.stream = None,
-                Command::Abort(_) | Command::Sweep(_) | Command::Released { .. } => {}
+                Command::Abort(_) | Command::Sweep(_) | Command::Prune(_) | Command::Released { .. } => {}
             }
         }
         Ok(has_worked)

@@ -27,6 +27,7 @@ use crate::time::{Instant, Time};
 const FIRST_REST: Duration = Duration::from_millis(200);
 /// Also how often a stopped partition looks whether its cause is gone.
 const LONGEST_REST: Duration = Duration::from_secs(15);
+const PRUNE_EVERY: Duration = Duration::from_hours(6);
 
 pub(crate) struct Partition {
     pub id: PartitionId,
@@ -52,6 +53,7 @@ pub(crate) struct Partition {
     restarts: u32,
     /// The head may lack objects, as far as the partition knew when it last dropped what it held.
     may_need_replay: bool,
+    prunes_at: Instant,
 }
 
 impl Partition {
@@ -74,6 +76,7 @@ impl Partition {
             dropped_since: None,
             restarts: 0,
             may_need_replay: true,
+            prunes_at: Instant::START,
         }
     }
 
@@ -238,7 +241,7 @@ impl Partition {
             State::Resting { .. } | State::Recovering(_) | State::Released => return Ok(()),
         };
         self.note_position();
-        self.note_progress(matches!(outcome, Err(Restart::Stop(_))), context.now.steady);
+        self.note_progress(matches!(outcome, Err(Restart::Stop(_))), context);
         outcome
     }
 
@@ -280,8 +283,10 @@ impl Partition {
         self.unstored = Some(Unstored { topic_id: ledger.live_topic_id.clone(), offsets: stored..end });
     }
 
-    fn note_progress(&mut self, is_stopping: bool, now: Instant) {
+    fn note_progress(&mut self, is_stopping: bool, context: &mut Context) {
+        let now = context.now.steady;
         if self.state.pipeline_mut().is_some_and(|pipeline| pipeline.writer.take_has_published()) {
+            self.prune_if_due(context);
             self.health.on_published();
             self.forget_restarts();
         }
@@ -295,6 +300,14 @@ impl Partition {
         }
         if ingest.has_caught_up() {
             self.forget_restarts();
+        }
+    }
+
+    fn prune_if_due(&mut self, context: &mut Context) {
+        let State::Ingesting(ingest) = &self.state else { return };
+        if context.now.steady >= self.prunes_at {
+            self.prunes_at = context.now.steady + PRUNE_EVERY;
+            context.commands.extend(ingest.pipeline.writer.ledger.pruning(&context.settings).map(Command::Prune));
         }
     }
 

@@ -90,6 +90,7 @@ impl Pipeline {
             }
             BatchAnswer::Forwarded => batch.forwards_out -= 1,
             BatchAnswer::TopicChecked(_) => self.writer.on_topic_checked(),
+            BatchAnswer::HeadListed(asked, listed) => self.writer.on_head_listed(asked, listed, context)?,
             BatchAnswer::Declared(outcome) => self.writer.on_declared(outcome)?,
             BatchAnswer::PartSent { object } => batch.on_part_sent(object, context),
             BatchAnswer::ObjectSent { object, outcome } => batch.on_object_sent(object, outcome, context)?,

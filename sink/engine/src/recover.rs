@@ -196,6 +196,7 @@ impl Recovery {
             topic_id,
             live_topic_id: log.topic_id.clone(),
             head: None,
+            head_seen: context.now,
             jumps: Arc::default(),
         };
         let was_cut = (self.hints.missed.as_ref())

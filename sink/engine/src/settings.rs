@@ -1,6 +1,7 @@
 //! The part of a sink's spec that the engine obeys.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
@@ -19,6 +20,7 @@ pub struct Settings {
     pub(crate) adopt: Option<String>,
     pub(crate) kafka: Kafka,
     pub(crate) state_prefix: String,
+    pub(crate) state_retention: Option<Duration>,
     pub(crate) ledger_id: LedgerId,
     pub(crate) new_batches: NewBatches,
     /// For topics that began before there was `output.types`, if its default would change their columns.
@@ -63,6 +65,7 @@ impl Settings {
             adopt: sink.spec.s3.adopt.clone(),
             kafka: sink.spec.kafka.clone(),
             state_prefix: sink.spec.s3.state_prefix(),
+            state_retention: sink.spec.s3.state_retention.map(|retention| retention.duration()),
             ledger_id: LedgerId::of(&sink.spec.s3),
             with_first_types: has_default_types
                 .then(|| batches_of(Layout { types: None, ..layout.clone() }))

@@ -135,6 +135,11 @@ fn it_catches_obeying_a_commit_for_another_ledger() {
 }
 
 #[test]
+fn it_catches_building_on_a_head_whose_successor_was_pruned() {
+    assert_caught(Guard::FreshHead, &["is created again"]);
+}
+
+#[test]
 fn a_seed_always_gives_the_same_run() {
     for seed in 0..100 {
         assert_eq!(World::new(seed).run(), World::new(seed).run());

@@ -4,6 +4,7 @@ mod compatibility;
 mod first_release;
 mod memory;
 mod positions;
+mod pruning;
 mod stalls;
 mod types;
 
@@ -42,6 +43,7 @@ struct World {
     /// The same for every partition.
     log: LogState,
     is_settled: bool,
+    prunings: Vec<Pruning>,
     files: BTreeMap<String, Bytes>,
     tokens: BTreeMap<String, String>,
     is_held: fn(&Request) -> bool,
@@ -74,6 +76,7 @@ impl World {
             asked_epoch: None,
             log: LogState { topic_id: TopicId("id".into()), start: Offset(0), end: Offset(10_000), committed: None },
             is_settled: true,
+            prunings: Vec::new(),
             files: BTreeMap::new(),
             tokens: BTreeMap::new(),
             is_held: |_| false,
@@ -170,6 +173,7 @@ impl World {
                         self.asked_epoch = read.last_epoch;
                     }
                     Command::Released { is_settled, .. } => self.is_settled &= is_settled,
+                    Command::Prune(pruning) => self.prunings.push(pruning),
                     _ => {}
                 }
             }
@@ -207,7 +211,11 @@ impl World {
         match request {
             StoreRequest::FindFirst { prefix, responder } => {
                 let first = self.files.iter().find(|(key, _)| key.starts_with(&prefix));
-                responder.reply(first.map(|(key, bytes)| Listed { key: key.clone(), size: bytes.len() }))
+                responder.reply(first.map(|(key, bytes)| Listed {
+                    key: key.clone(),
+                    size: bytes.len(),
+                    modified_ms: None,
+                }))
             }
             StoreRequest::Read { key, responder } => {
                 responder.reply(self.files.get(&key).cloned().map(|bytes| File { key, bytes }))

@@ -14,9 +14,9 @@ use crate::batch::{Batch, Stage};
 use crate::context::Context;
 use crate::guard::Guard;
 use crate::jumps;
-use crate::message::{BatchAnswer, CreateOutcome, KafkaRequest, Request, StoreRequest};
+use crate::message::{BatchAnswer, CreateOutcome, KafkaRequest, Listed, Request, StoreRequest};
 use crate::restart::Restart;
-use crate::time::Instant;
+use crate::time::{Instant, Time};
 
 pub(crate) struct LedgerWriter {
     pub ledger: Ledger,
@@ -61,7 +61,11 @@ impl LedgerWriter {
                 // Dead letters reach their topic first, because a replay does not send them.
                 Stage::Closed if batch.forwards_out == 0 => check_topic(batch, &self.ledger, deadline, context),
                 Stage::Checked if !batch.is_in_job && context.budget.may_upload(batch.summary.entry_bytes) => {
-                    declare(batch, &self.ledger, context);
+                    if self.ledger.is_head_stale(context.now) && Guard::FreshHead.holds() {
+                        check_head(batch, &self.ledger, context);
+                    } else {
+                        declare(batch, &mut self.ledger, context);
+                    }
                 }
                 _ => {}
             }
@@ -104,6 +108,18 @@ impl LedgerWriter {
         }
     }
 
+    pub fn on_head_listed(&mut self, asked: Time, listed: Option<Listed>, context: &Context) -> Result<(), Restart> {
+        if listed.map(|listed| listed.key) != self.ledger.head_key(&context.settings) {
+            tracing::info!(partition = %self.ledger.partition, "the ledger has changed since this worker last saw it");
+            return Err(Restart::Afresh);
+        }
+        self.ledger.head_seen = asked;
+        if let Some(batch) = self.queue.front_mut() {
+            batch.stage = Stage::Checked;
+        }
+        Ok(())
+    }
+
     pub fn on_declared(&mut self, outcome: CreateOutcome) -> Result<(), Restart> {
         if outcome == CreateOutcome::Taken && Guard::CreateOnly.holds() {
             tracing::info!(partition = %self.ledger.partition, "another worker declared the next batch first");
@@ -126,7 +142,19 @@ fn check_topic(batch: &mut Batch, ledger: &Ledger, deadline: Option<Instant>, co
     }
 }
 
-fn declare(batch: &mut Batch, ledger: &Ledger, context: &mut Context) {
+fn check_head(batch: &mut Batch, ledger: &Ledger, context: &mut Context) {
+    let asked = context.now;
+    let responder = batch.responder(move |listed| BatchAnswer::HeadListed(asked, listed));
+    batch.stage = Stage::CheckingHead;
+    batch.request(
+        Request::Store(StoreRequest::FindFirst { prefix: ledger.folder(&context.settings), responder }),
+        context,
+    );
+}
+
+fn declare(batch: &mut Batch, ledger: &mut Ledger, context: &mut Context) {
+    // If this entry is not created, the ledger is dropped.
+    ledger.head_seen = context.now;
     let request = StoreRequest::Create {
         key: ledger.next_key(&context.settings),
         bytes: ledger.next_entry(batch, &context.settings),

@@ -1,4 +1,4 @@
-//! The files beside the entries: where a sink and its topics began, and whose each topic is.
+//! The files beside the entries: where a sink and its topics began, whose each topic is, and what has been pruned.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use s3sink_api::spec::TopicMatcher;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
-use crate::ids::TopicId;
+use crate::ids::{PartitionId, TopicId};
 use crate::offset::Offset;
 use crate::storage::{LAST_NUMBER, entry_name, parse_versioned, unreadable};
 
@@ -64,10 +64,28 @@ impl OwnerFile {
 
     pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
         let file: Self = parse_versioned(key, bytes)?;
-        if !key.ends_with(&entry_name(file.number)) || file.number >= LAST_NUMBER {
-            return Err(unreadable(key, format!("it says that it is number {}", file.number)));
-        }
-        Ok(file)
+        check_number(key, file.number).map(|()| file)
+    }
+}
+
+/// The newest of these says that a ledger's entries from 1 up to `number` may be gone. It is written before they go.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PruneFile {
+    pub version: u32,
+    /// That of the first entry that is kept, after entry 0.
+    pub number: u64,
+}
+
+impl PruneFile {
+    /// Outside the entries' folder, in which earlier releases take every file for an entry.
+    pub fn prefix(state_prefix: &str, partition: &PartitionId, id: &TopicId) -> String {
+        format!("{state_prefix}/{}/{id}/pruned/{}.", partition.topic, partition.index)
+    }
+
+    pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
+        let file: Self = parse_versioned(key, bytes)?;
+        check_number(key, file.number).map(|()| file)
     }
 }
 
@@ -117,10 +135,36 @@ impl SinkFile {
     }
 }
 
+fn check_number(key: &str, number: u64) -> Result<(), Fault> {
+    if key.ends_with(&entry_name(number)) && number < LAST_NUMBER {
+        Ok(())
+    } else {
+        Err(unreadable(key, format!("it says that it is number {number}")))
+    }
+}
+
 fn check_offsets(key: &str, offsets: &BTreeMap<i32, Offset>) -> Result<(), Fault> {
     if offsets.values().any(|&offset| offset < Offset::ZERO) {
         Err(unreadable(key, "it has a negative offset"))
     } else {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{FORMAT_VERSION, entry_number, to_bytes};
+
+    #[test]
+    fn the_fixture_of_a_prune_file_is_read_and_is_what_is_written() {
+        let stored = include_bytes!("../../../tests/fixtures/ledger-v1-pruned/3.9999999999999957.json");
+        let prefix = PruneFile::prefix("state", &PartitionId { topic: "a".into(), index: 3 }, &TopicId("id".into()));
+        let (key, file) = (prefix + &entry_name(42), PruneFile { version: FORMAT_VERSION, number: 42 });
+        assert_eq!((key.as_str(), entry_number(&key)), ("state/a/id/pruned/3.9999999999999957.json", Some(42)));
+        assert_eq!(to_bytes(&file, 0), stored.trim_ascii_end());
+        assert_eq!(PruneFile::parse(&key, stored).unwrap(), file);
+        assert!(PruneFile::parse(&entry_name(41), stored).is_err());
+        assert_eq!(["a/57.json", "a/notes.txt", "a/99999999999999999.json"].map(entry_number), [None; 3]);
     }
 }

@@ -21,10 +21,10 @@ mod storage;
 
 pub use self::entry::{DeclaredObject, Entry, Kind, Shortfall};
 pub use self::fault::Fault;
-pub use self::files::{OwnerFile, SinkFile, TopicEnds, TopicFile};
+pub use self::files::{OwnerFile, PruneFile, SinkFile, TopicEnds, TopicFile};
 pub use self::hash::OffsetsHash;
 pub use self::ids::{PartitionId, TopicId};
 pub use self::layout::encode_layout;
 pub use self::note::{Author, CommitNote, LedgerId};
 pub use self::offset::Offset;
-pub use self::storage::{FORMAT_VERSION, MAX_ENTRY_BYTES, entry_name, folder, to_bytes, unreadable};
+pub use self::storage::{FORMAT_VERSION, MAX_ENTRY_BYTES, entry_name, entry_number, folder, to_bytes, unreadable};

@@ -25,6 +25,13 @@ pub fn entry_name(number: u64) -> String {
     format!("{:016}.json", LAST_NUMBER.saturating_sub(number))
 }
 
+/// `None` for a key that does not end in an entry's name.
+pub fn entry_number(key: &str) -> Option<u64> {
+    let digits = key.strip_suffix(".json")?.rsplit(['/', '.']).next()?;
+    let number = LAST_NUMBER.checked_sub(digits.parse().ok()?)?;
+    key.ends_with(&entry_name(number)).then_some(number)
+}
+
 /// `about_bytes` saves a large file from growing by doubling.
 pub fn to_bytes(file: &impl Serialize, about_bytes: usize) -> Bytes {
     let mut bytes = Vec::with_capacity(about_bytes + 512);

@@ -1,8 +1,8 @@
 //! Everything that talks to S3, and the AWS identity that signs for it.
 //!
-//! [`Store`] serves the engine's requests. It writes only with `If-None-Match: *`, retries for a while, and turns S3's
-//! errors into faults that say what to do. It sets no limit on requests, since the engine hands those out. It reports
-//! through a [`StoreObserver`].
+//! [`Store`] serves the engine's requests. It writes only with `If-None-Match: *`, and deletes only to prune a ledger.
+//! It retries for a while, and turns S3's errors into faults that say what to do. It sets no limit on the engine's
+//! requests, since the engine hands those out. It reports through a [`StoreObserver`].
 //!
 //! [`identity`] renews AWS credentials in the background. The logins to Amazon MSK and Glue use it too.
 //!

@@ -8,6 +8,7 @@ mod objects;
 mod observer;
 mod options;
 mod probe;
+mod prune;
 mod retry;
 
 use std::collections::HashMap;

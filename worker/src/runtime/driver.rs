@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use super::Worker;
 use super::mailbox::{Mailbox, Message};
 use super::pool::Pool;
+use super::pruner::Pruner;
 use crate::measure::BusyMeter;
 use crate::memory::{self, Allocator};
 use crate::status::{EngineView, StatusRegistry};
@@ -54,6 +55,7 @@ pub struct Driver {
     replay_reader: Reader,
     pool: Pool,
     store: Arc<Store>,
+    pruner: Pruner,
     tokio: Handle,
     cleanups: JoinSet<()>,
     status: Arc<StatusRegistry>,
@@ -98,6 +100,7 @@ impl Driver {
             reader: Reader::new(connection.clone(), Lane::Main, limits, wake.clone()),
             replay_reader: Reader::new(connection, Lane::Replay, limits, wake),
             reader_problems: Vec::new(),
+            pruner: Pruner::start(store.clone(), status.problem_slot()),
             store,
             tokio: Handle::current(),
             cleanups: JoinSet::new(),
@@ -243,6 +246,7 @@ impl Driver {
                 let store = self.store.clone();
                 self.cleanups.spawn_on(async move { store.sweep(&key).await }, &self.tokio);
             }
+            Command::Prune(pruning) => self.pruner.submit(pruning),
             Command::Released { partition, is_settled } => {
                 if self.stop_by.is_some() {
                     self.is_settled &= is_settled;

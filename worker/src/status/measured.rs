@@ -15,9 +15,10 @@ impl StatusRegistry {
 
     pub fn note_busy_sample(&self, sample: BusySample, is_engine_held: bool) {
         let State { meter, advice_inputs, engine, topics, ranges, problem_slots, .. } = &mut *self.state.lock();
-        // A topic that is missing does not hold up the others.
-        let missing_topic = Reason::UnknownTopic.to_string();
-        let is_held = is_engine_held || problem_slots.values().flatten().any(|problem| problem.reason != missing_topic);
+        // A topic that is missing does not hold up the others, and pruning holds up none.
+        let harmless = [Reason::UnknownTopic, Reason::PruningFailed].map(|reason| reason.to_string());
+        let is_held =
+            is_engine_held || problem_slots.values().flatten().any(|problem| !harmless.contains(&problem.reason));
         let is_behind = (engine.owned.iter().zip(&engine.partitions))
             .any(|(id, partition)| ranges.get(id).is_some_and(|&(start, _)| meter.is_behind(id, partition, start)));
         meter.note_busy_sample(sample, is_held, is_behind, engine.totals.bytes_read, Instant::now());

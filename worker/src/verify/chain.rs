@@ -33,6 +33,8 @@ pub struct Chain<'a> {
     pub first_offset: Option<Offset>,
     /// Where the ledger ends that the partition had before its topic had an id.
     pub earlier_end: Option<Offset>,
+    /// The entries between entry 0 and this one have been pruned.
+    pub first_unpruned: u64,
 }
 
 impl Chain<'_> {
@@ -132,8 +134,13 @@ impl Chain<'_> {
             tally.note(partition, format_args!("Kafka's log was cut below offset {}", entry.end));
         }
         match next.map(|next| &*next.entry) {
+            Some(next) if next.number != entry.number + 1 && next.number <= self.first_unpruned => {
+                let offsets = format!("offsets {} up to {}", entry.end, next.start);
+                return tally
+                    .note(partition, format_args!("the entries for {offsets} were pruned, and are not checked"));
+            }
             Some(next) if next.number != entry.number + 1 => {
-                let missing = next.number - entry.number - 1;
+                let missing = next.number - self.first_unpruned.max(entry.number + 1);
                 tally.finding(
                     partition,
                     format_args!("{missing} entries are missing, for offsets {} up to {}", entry.end, next.start),

@@ -6,6 +6,7 @@ use s3sink_ledger::{Offset, TopicEnds, TopicId};
 
 use super::values::{CreateOutcome, File, Found, Listed, LogState, PutOutcome};
 use crate::buffer::JobOutput;
+use crate::time::Time;
 
 /// Pairs a reply with its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +85,14 @@ pub(crate) enum BatchAnswer {
     Worked(JobOutput),
     Forwarded,
     TopicChecked(TopicId),
+    /// With the time at which it was asked for.
+    HeadListed(Time, Option<Listed>),
     Declared(CreateOutcome),
-    PartSent { object: u32 },
-    ObjectSent { object: u32, outcome: PutOutcome },
+    PartSent {
+        object: u32,
+    },
+    ObjectSent {
+        object: u32,
+        outcome: PutOutcome,
+    },
 }

@@ -1,6 +1,7 @@
 //! The values that requests and replies carry.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use s3sink_ledger::{Offset, PartitionId, TopicId};
@@ -33,6 +34,17 @@ pub struct Commit {
 pub struct Listed {
     pub key: String,
     pub size: usize,
+    /// When it was written, by the store's clock.
+    pub modified_ms: Option<i64>,
+}
+
+/// A ledger whose old entries are to be deleted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pruning {
+    pub folder: String,
+    /// That of its prune files.
+    pub marks: String,
+    pub retention: Duration,
 }
 
 #[derive(Clone, Debug)]

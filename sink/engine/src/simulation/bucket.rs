@@ -16,6 +16,7 @@ const STATE_PREFIX: &str = "topics/_s3sink";
 pub struct Bucket {
     /// With the sink that wrote each.
     files: BTreeMap<String, (Bytes, usize)>,
+    pruned: BTreeSet<String>,
     tokens: BTreeMap<String, String>,
     /// Objects that another program wrote.
     pub foreign: BTreeSet<String>,
@@ -44,6 +45,19 @@ impl Bucket {
         }
     }
 
+    /// Leaves of each ledger only its head and entry 0. Returns whether there was more.
+    pub fn prune(&mut self) -> bool {
+        let mut last_folder = String::new();
+        let is_old = |key: &String, _: &mut _| {
+            let (folder, name) = key.rsplit_once('/').unwrap();
+            let is_entry = name.starts_with('9') && name != "9999999999999999.json";
+            std::mem::replace(&mut last_folder, folder.to_owned()) == folder && is_entry
+        };
+        let before = self.pruned.len();
+        self.pruned.extend(self.files.extract_if(.., is_old).map(|(key, _)| key));
+        self.pruned.len() > before
+    }
+
     fn add_to_checksum(&mut self, key: &str, body: &[u8]) {
         self.checksum.update(key.as_bytes());
         self.checksum.update(body);
@@ -58,8 +72,13 @@ impl World {
     pub fn ask_store(&mut self, sender: Sender, request: &StoreRequest) -> Result<Reply, Violation> {
         let bucket = &mut self.bucket;
         Ok(match request {
-            StoreRequest::FindFirst { prefix, responder } => responder
-                .reply(bucket.first(prefix).map(|(key, (bytes, _))| Listed { key: key.clone(), size: bytes.len() })),
+            StoreRequest::FindFirst { prefix, responder } => {
+                responder.reply(bucket.first(prefix).map(|(key, (bytes, _))| Listed {
+                    key: key.clone(),
+                    size: bytes.len(),
+                    modified_ms: None,
+                }))
+            }
             StoreRequest::Read { key, responder } => {
                 responder.reply(bucket.files.get(key).map(|(bytes, _)| File { key: key.clone(), bytes: bytes.clone() }))
             }
@@ -69,6 +88,7 @@ impl World {
                     self.saw("a lost race for a file of the ledger");
                     responder.reply(CreateOutcome::Taken)
                 }
+                None if bucket.pruned.contains(key) => return Err(format!("{key} was pruned, and is created again")),
                 None => {
                     bucket.files.insert(key.clone(), (bytes.clone(), sender.sink));
                     bucket.add_to_checksum(key, bytes);

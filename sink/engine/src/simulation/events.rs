@@ -25,6 +25,7 @@ pub const EVENTS: &[&str] = &[
     "a loss to retention",
     "a lost race for a file of the ledger",
     "a multipart object",
+    "a pruned ledger",
     "a record listed in errors.skip",
     "a replay",
     "a replay in several passes",

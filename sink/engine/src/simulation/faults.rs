@@ -5,11 +5,12 @@ use std::time::Duration;
 use s3sink_api::report::Reason;
 use s3sink_ledger::PartitionId;
 
+use super::network::{Flight, Leg};
 use super::plan::{Rival, one_in, pick};
 use super::registry::{self, Answer, RARE, SCHEMAS};
 use super::sink::Sink;
 use super::world::World;
-use crate::Event;
+use crate::{Event, Request, StoreRequest};
 
 impl World {
     pub fn strike(&mut self) {
@@ -31,7 +32,7 @@ impl World {
                 let resident_bytes = self.workers[index].meter.draw_resident(&mut self.random);
                 self.tell(life, Event::Resident(resident_bytes));
             }
-            31 => self.now.wall_ms += self.random.i64(-100_000..4_000_000),
+            31 => self.move_wall_clock(),
             32 | 33 | 38 | 39 if self.plan.has_schemas => self.disturb_registry(index),
             34 if self.plan.has_outages => self.store_down_until_ms = self.now_ms + self.random.u64(..400_000),
             35 | 36 => self.advance_rivalry(),
@@ -41,6 +42,19 @@ impl World {
                 self.saw("a topic selected by an edit");
             }
             _ => self.disturb_kafka(sink),
+        }
+    }
+
+    /// A long leap stands for `s3.stateRetention`, which no request is delayed for.
+    fn move_wall_clock(&mut self) {
+        let leap_ms = self.random.i64(-100_000..4_000_000);
+        self.now.wall_ms += leap_ms;
+        let is_create =
+            |flight: &Flight| matches!(flight.leg, Leg::Out(_, Request::Store(StoreRequest::Create { .. })));
+        if leap_ms > 3_000_000 && !self.flights.iter().any(is_create) {
+            self.now.wall_ms += leap_ms;
+            let has_pruned = self.bucket.prune();
+            self.saw_if(has_pruned, "a pruned ledger");
         }
     }
 

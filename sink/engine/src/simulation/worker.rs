@@ -158,7 +158,7 @@ impl World {
                     stopped_replay = Some(partition).filter(|_| lane == Lane::Replay).or(stopped_replay);
                 }
                 Command::Abort(upload) => drop(self.bucket.uploads.remove(&(sender.life, upload))),
-                Command::Sweep(_) => {}
+                Command::Sweep(_) | Command::Prune(_) => {}
                 Command::Released { partition, .. } => {
                     worker.cuts_heard.remove(&partition);
                     if self.sinks[sender.sink].owners.get(&partition) == Some(&sender.life) {

@@ -1,15 +1,22 @@
 //! What the engine knows of one ledger, and the next entry that it would write there.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use s3sink_api::report::Jump;
-use s3sink_ledger::{self as ledger, CommitNote, Entry, FORMAT_VERSION, Kind, LedgerId, Offset, PartitionId, TopicId};
+use s3sink_ledger::{
+    self as ledger, CommitNote, Entry, FORMAT_VERSION, Kind, LedgerId, Offset, PartitionId, PruneFile, TopicId,
+};
 
 use crate::batch::Batch;
 use crate::buffer::DeclaredObjects;
-use crate::message::Commit;
+use crate::message::{Commit, Pruning};
 use crate::settings::{NewBatches, Settings};
+use crate::time::Time;
+
+/// A create-only write cannot see an entry that was pruned. None is as young as this, whichever worker prunes.
+const HEAD_TRUSTED_FOR: Duration = Duration::from_hours(1);
 
 /// One partition's ledger, for one topic id.
 pub(crate) struct Ledger {
@@ -23,6 +30,8 @@ pub(crate) struct Ledger {
     pub keeps_first_types: bool,
     /// The newest entry. Outside recovery and replay, it is wholly published.
     pub head: Option<Head>,
+    /// The ledger had no later entry at this time, or after it.
+    pub head_seen: Time,
     pub jumps: Arc<[Jump]>,
 }
 
@@ -72,6 +81,22 @@ impl Ledger {
 
     pub fn add_jump(&mut self, jump: &Jump) {
         self.jumps = self.jumps_with(Some(jump)).into();
+    }
+
+    /// `None` if the sink keeps all entries.
+    pub fn pruning(&self, settings: &Settings) -> Option<Pruning> {
+        let marks = PruneFile::prefix(&settings.state_prefix, &self.partition, &self.topic_id);
+        Some(Pruning { retention: settings.state_retention?, folder: self.folder(settings), marks })
+    }
+
+    /// By either clock, since the steady one stands still while a machine is suspended.
+    pub(super) fn is_head_stale(&self, now: Time) -> bool {
+        let by_wall = Duration::from_millis(now.wall_ms.abs_diff(self.head_seen.wall_ms));
+        now.steady.since(self.head_seen.steady).max(by_wall) > HEAD_TRUSTED_FOR
+    }
+
+    pub(super) fn head_key(&self, settings: &Settings) -> Option<String> {
+        Some(self.folder(settings) + &ledger::entry_name(self.head?.number))
     }
 
     pub(super) fn next_key(&self, settings: &Settings) -> String {

@@ -151,6 +151,13 @@ impl Store {
                      kms:Decrypt on the key, which is the bucket's default unless spec.s3.encryption names one"
                 ),
             ),
+            (401 | 403, _) if operation == "DeleteObject" => (
+                Reason::StoreAccessDenied,
+                format!(
+                    "the store refused {operation} of s3://{bucket}/{key} ({answer}); allow s3:DeleteObject on the \
+                     ledger, or remove spec.s3.stateRetention"
+                ),
+            ),
             (401 | 403, _) => (
                 Reason::StoreAccessDenied,
                 format!(

@@ -1,5 +1,6 @@
 //! Reading, listing and create-only writing of whole objects.
 
+use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
 use aws_sdk_s3::primitives::ByteStream;
 use bytes::Bytes;
 use s3sink_engine::{CreateOutcome, File, Found, Listed, PutOutcome, Target};
@@ -31,15 +32,19 @@ impl Store {
         most: i32,
         token: Option<String>,
     ) -> Result<ListPage, Fault> {
-        let request = (self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix).max_keys(most))
-            .set_delimiter(by_folder.then(|| "/".to_owned()))
-            .set_continuation_token(token);
+        let request = self.client.list_objects_v2().max_keys(most).set_delimiter(by_folder.then(|| "/".to_owned()));
+        self.list_page(prefix, request.set_continuation_token(token)).await
+    }
+
+    pub(super) async fn list_page(&self, prefix: &str, request: ListObjectsV2FluentBuilder) -> Result<ListPage, Fault> {
+        let request = request.bucket(&self.bucket).prefix(prefix);
         let output =
             self.retry(Call::new("ListObjectsV2", prefix), |_| async { Ok(request.clone().send().await?) }).await?;
         let listed = |object: aws_sdk_s3::types::Object| {
             // Consoles make an empty object for each folder.
             let key = object.key.filter(|key| !key.ends_with('/'))?;
-            Some(Listed { key, size: object.size.unwrap_or(0) as usize })
+            let modified_ms = object.last_modified.and_then(|time| time.to_millis().ok());
+            Some(Listed { key, size: object.size.unwrap_or(0) as usize, modified_ms })
         };
         Ok(ListPage {
             objects: output.contents.into_iter().flatten().filter_map(listed).collect(),
