@@ -3732,6 +3732,16 @@ spec:
                       message: >-
                         must be folder names joined by single slashes, with no slash at either end and
                         no `.` or `..`
+                  stateRetention:
+                    description: >-
+                      How long ledger entries are kept, such as `30d`; at least `7d`, and by default
+                      for ever. Needs `s3:DeleteObject` on the ledger. Data objects are never deleted,
+                      but `verify` checks only those whose entries are left.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
+                      rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
                   storageClass:
                     description: >-
                       The storage class of the objects, such as `STANDARD_IA`. The ledger keeps the
