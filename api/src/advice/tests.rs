@@ -240,12 +240,12 @@ fn dead_letters_are_told_with_their_causes_for_an_hour() {
     let letters_at = |second| {
         advice(json!({}), |report| {
             let mut batch = crate::report::Anomalies::default();
-            ["is too long", "is not JSON", "is not JSON"].iter().for_each(|cause| batch.dead_letters.count(cause));
+            ["is too long", "is not JSON", "is not JSON"].iter().for_each(|cause| _ = batch.dead_letters.count(cause));
             report.totals.anomalies.add(&batch, at(second));
             report.totals.dead_letters = 3;
         })
     };
-    let words = ["workers: 3.", "topics/_errors/", "2 × is not JSON; 1 × is too long."];
+    let words = ["at least 3.", "topics/_errors/", "2 × is not JSON; 1 × is too long."];
     assert_only(&letters_at(-3_599), Advice::DeadLetters, &words);
     assert_eq!(letters_at(-3_600), []);
 }

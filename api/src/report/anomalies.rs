@@ -70,11 +70,6 @@ impl Anomalies {
     pub fn last_at(&self) -> Option<Timestamp> {
         self.dead_letters.last_at.max(self.skipped.last_at).max(self.undeclared_fields.last_at)
     }
-
-    pub fn memory_bytes(&self) -> usize {
-        let kinds = self.dead_letters.kinds.len() + self.skipped.kinds.len() + self.undeclared_fields.kinds.len();
-        kinds * (LONGEST_KIND_BYTES + size_of::<(String, u64)>())
-    }
 }
 
 /// Counts by kind. Texts that differ only in their numbers, such as a position, are one kind under the first text.
@@ -88,8 +83,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn count(&mut self, kind: &str) {
+    /// Returns the memory that it has taken for this.
+    pub fn count(&mut self, kind: &str) -> usize {
+        let known = self.kinds.len();
         self.raise(kind, 1, MOST_KINDS);
+        self.kinds[known..].iter().map(|(kind, _)| kind.len() + size_of::<(String, u64)>()).sum()
     }
 
     /// Keeps the commonest kinds of both.
@@ -135,8 +133,8 @@ mod tests {
     fn a_termination_message_keeps_the_counts_and_the_commonest_kinds_that_fit() {
         let (mut totals, mut batch) = (Totals { dead_letters: 7, ..Totals::default() }, Anomalies::default());
         assert_eq!(totals.termination_message(), None);
-        (0..32).for_each(|number| batch.dead_letters.count(&format!("kind{number}{}", "x".repeat(200))));
-        (0..2).for_each(|_| batch.skipped.count("not JSON"));
+        (0..32).for_each(|number| _ = batch.dead_letters.count(&format!("kind{number}{}", "x".repeat(200))));
+        (0..2).for_each(|_| _ = batch.skipped.count("not JSON"));
         totals.anomalies.add(&batch, Timestamp::UNIX_EPOCH);
         let message = totals.termination_message().unwrap();
         assert!(message.len() <= 12 * 1_024 / 9);
@@ -149,8 +147,8 @@ mod tests {
     #[test]
     fn a_common_kind_that_comes_late_is_kept_and_positions_do_not_split_it() {
         let (mut total, mut batch) = (Tally::default(), Tally::default());
-        (0..100).for_each(|number| total.count(&format!("field{number}")));
-        (0..5).for_each(|byte| batch.count(&format!("not JSON at byte {byte}")));
+        (0..100).for_each(|number| _ = total.count(&format!("field{number}")));
+        (0..5).for_each(|byte| _ = batch.count(&format!("not JSON at byte {byte}")));
         batch.count(&"é".repeat(500));
         total.add(&batch);
         assert_eq!(total.commonest(2), [("not JSON at byte 0", 5), ("field0", 1)]);

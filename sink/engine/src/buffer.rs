@@ -162,7 +162,6 @@ impl Buffer {
         footprint.fixed_bytes += self.objects.capacity() * size_of::<Object>()
             + self.index.allocation_size()
             + self.dead_letters.capacity() * size_of::<Offset>()
-            + self.anomalies.memory_bytes()
             + self.segment.memory_bytes();
         let in_whole_parts = |&index: &u32| {
             let encoded = self.objects[index as usize].encoded.as_ref();

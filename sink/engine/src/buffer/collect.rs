@@ -166,7 +166,9 @@ impl Buffer {
                 }
                 if decoder.left_out_fields() {
                     self.counts.with_undeclared_fields += 1;
-                    decoder.left_out_paths().iter().for_each(|path| self.anomalies.undeclared_fields.count(path));
+                    for path in decoder.left_out_paths() {
+                        self.footprint.fixed_bytes += self.anomalies.undeclared_fields.count(path);
+                    }
                 }
                 return Ok(None);
             }
@@ -239,7 +241,7 @@ impl Buffer {
             (true, _) if layout.on_tombstone == OnTombstone::Skip => self.counts.tombstones += 1,
             (false, OnBadRecord::Skip) if may_skip => {
                 self.counts.skipped += 1;
-                self.anomalies.skipped.count(&rejection.cause);
+                self.footprint.fixed_bytes += self.anomalies.skipped.count(&rejection.cause);
             }
             _ if self.plan.is_some() => self.counts.strays += 1,
             (false, OnBadRecord::DeadLetter) => return self.dead_letter(record, rejection, cursor),
@@ -262,7 +264,7 @@ impl Buffer {
             }
             self.append(hash, "", DEAD_LETTER_TYPE, [&line, b"\n"], cursor)?;
             self.counts.dead_letters += 1;
-            self.anomalies.dead_letters.count(&rejection.cause);
+            self.footprint.fixed_bytes += self.anomalies.dead_letters.count(&rejection.cause);
         }
         if self.plan.is_some() {
             return Ok(None);
