@@ -56,7 +56,12 @@ impl Audit {
     pub fn of(sink: &Sink, topic: &Topic) -> Self {
         let objects = sink.objects(topic);
         let letters = sink.dead_letters(topic);
-        let replaced = sink.bucket.replaced("");
+        let mut replaced = sink.bucket.replaced("");
+        if sink.manifest["spec"]["s3"]["stateRetention"].is_string() {
+            // Pruning leaves delete markers, but a file that is there after one has been created again.
+            let (ledger, kept) = (sink.state_prefix(), sink.bucket.keys(&sink.state_prefix()));
+            replaced.retain(|key| !key.starts_with(&ledger) || kept.binary_search(key).is_ok());
+        }
         let journal = topic.journal();
         let mut auditor =
             Auditor { sink, topic, journal: &journal, seen: vec![false; journal.sent.len()], audit: Self::default() };

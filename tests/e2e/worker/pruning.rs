@@ -12,15 +12,11 @@ const DAY: Duration = Duration::from_hours(24);
 
 /// An entry for each record, after entry 0, and a last one that releases the partition. Those up to `old` are 8 days old.
 fn aged(label: &str, records: usize, old: usize) -> (Topic, Sink) {
-    let (topic, sink) = fixture(label, 1, json!({"flush": every(1)}));
+    let (topic, sink) = fixture(label, 1, json!({"flush": every(1), "s3": {"stateRetention": "7d"}}));
     topic.send_numbered(records);
     drain(&sink, &topic);
     sink.ledger_keys(&topic, 0)[..=old].iter().for_each(|key| sink.bucket.backdate(key, 8 * DAY));
     (topic, sink)
-}
-
-fn keeping(sink: &Sink, retention: &str) -> Sink {
-    sink.with(json!({"s3": {"stateRetention": retention}}))
 }
 
 fn numbers(sink: &Sink, topic: &Topic) -> Vec<u64> {
@@ -38,7 +34,7 @@ fn old_entries_go_and_verify_still_finds_one_that_is_missing() {
     sink.bucket.backdate(&sink.ledger_keys(&topic, 0)[5], 6 * DAY);
     let second = sink.ledger_keys(&topic, 0).swap_remove(2);
     let second_body = sink.bucket.get(&second);
-    let worker = Worker::start(&keeping(&sink, "7d"));
+    let worker = Worker::start(&sink);
     topic.send_numbered(1);
     wait::until("the old entries to go", || numbers(&sink, &topic) == [0, 5, 6, 7, 8]);
     worker.stop();
@@ -50,7 +46,7 @@ fn old_entries_go_and_verify_still_finds_one_that_is_missing() {
     sink.bucket.delete(&second);
 
     sink.bucket.backdate(&sink.ledger_keys(&topic, 0)[1], 8 * DAY);
-    let worker = Worker::start(&keeping(&sink, "7d"));
+    let worker = Worker::start(&sink);
     topic.send_numbered(1);
     wait::until(
         "a later mark alone",
@@ -69,8 +65,9 @@ fn old_entries_go_and_verify_still_finds_one_that_is_missing() {
 fn a_refused_pruning_is_told_holds_up_no_record_and_is_finished_later() {
     let (topic, sink) = aged("undeleted", 3, 3);
     let proxy = Proxy::start(&sink.bucket);
-    let refusal = proxy.inject(When::operation(Operation::Delete).after(1), Action::Refuse);
-    let worker = Worker::start(&keeping(&sink, "7d").through(&proxy));
+    let refusal =
+        proxy.inject(When::request(|request| request.operation == Operation::Delete).after(1), Action::Refuse);
+    let worker = Worker::start(&sink.through(&proxy));
     topic.send_numbered(1);
     assert_mentions(&worker.wait_problem("PruningFailed").message, &["allow s3:DeleteObject"]);
     topic.send_numbered(1);
@@ -97,7 +94,7 @@ fn a_ledger_of_several_pages_and_with_a_long_gap_is_pruned_to_its_young_entries(
     let mark = format!("{}/pruned/0.{}", folder.rsplit_once('/').unwrap().0, name(1_050));
     sink.bucket.put(&mark, json!({"version": 1, "number": 1_050}).to_string());
     sink.bucket.backdate(&keys[2], 8 * DAY);
-    let _worker = Worker::start(&keeping(&sink, "7d"));
+    let _worker = Worker::start(&sink);
     topic.send_numbered(1);
     wait::until("the old entries to go", || numbers(&sink, &topic) == [0, 3_502, 3_503] && marks(&sink).len() == 1);
     sink.wait_exact(&topic);
@@ -108,11 +105,11 @@ fn a_pruning_in_the_midst_of_verify_is_no_finding() {
     for (old, says) in [(3, "offsets 0 up to 3 were pruned"), (5, "pruned meanwhile")] {
         let (topic, sink) = aged("meanwhile", 4, old);
         let proxy = Proxy::start(&sink.bucket);
-        let hold = proxy.inject(When::operation(Operation::Get).key_contains("/0/"), Action::HoldRequest);
+        let hold = proxy.inject(When::always().key_contains("/0/"), Action::HoldRequest);
         std::thread::scope(|scope| {
             scope.spawn(|| assert_verdict(&sink.through(&proxy), SHALLOW, 0, &[says]));
             hold.wait_hits(1);
-            let _worker = Worker::start(&keeping(&sink, "7d"));
+            let _worker = Worker::start(&sink);
             topic.send_numbered(1);
             wait::until("the old entries to go", || numbers(&sink, &topic)[1] == old as u64 + 1);
             hold.lift();
