@@ -4,6 +4,7 @@ pub(crate) mod access;
 mod input;
 mod pod;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -54,6 +55,7 @@ impl S3Sink {
             "metadata.name",
             "must be 1 to 63 lower-case letters, digits, dashes and dots, since it becomes a label",
         );
+        self.metadata.labels.iter().for_each(|labels| check_labels(labels, "metadata.labels", &mut found));
         check_kafka(&spec.kafka, &mut found);
         check_consumer_properties(&spec.kafka, &mut found);
         check_s3(&spec.s3, &mut found);
@@ -260,6 +262,16 @@ fn check_topic_name(topic: &str, field: &str, found: &mut ValidationError) {
         field,
         format_args!("{topic:?} is not a topic name, which has 1 to 249 letters, digits, dots, dashes and underscores"),
     );
+}
+
+fn check_labels(labels: &BTreeMap<String, String>, field: &str, found: &mut ValidationError) {
+    const FORM: &str = "use up to 63 letters, digits, -, _ and ., with a letter or digit at each end";
+    let is_name = |text: &str| is_word(text, 63) && text.trim_matches(['-', '_', '.']) == text;
+    let is_key = |key: &str| key.split_once('/').map_or(is_name(key), |(at, name)| is_dns_name(at) && is_name(name));
+    for (key, value) in labels {
+        found.require(is_key(key), field, format_args!("{key:?} is no label's key; after any domain and /, {FORM}"));
+        found.require(value.is_empty() || is_name(value), field, format_args!("{value:?} is no label's value; {FORM}"));
+    }
 }
 
 fn is_word(text: &str, longest: usize) -> bool {

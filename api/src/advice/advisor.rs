@@ -46,6 +46,11 @@ impl Advisor {
     }
 
     pub fn consider(&mut self, evidence: &Evidence<'_>) {
+        // Once the workers have ended their counts stand still, and are worth a write at once.
+        if evidence.reports.is_empty() && !evidence.totals.is_empty() {
+            let anomalies = self.raised.iter_mut().filter(|(advice, _)| advice.is_anomaly());
+            anomalies.for_each(|(_, raised)| raised.worded_at = Timestamp::UNIX_EPOCH);
+        }
         for advice in Advice::ALL {
             self.note(advice, advice.judge(evidence, self.raised.contains_key(&advice)), evidence.now);
         }

@@ -17,7 +17,7 @@ pub(super) fn dead_letters(evidence: &Evidence<'_>) -> Option<Verdict> {
         |records, tally| {
             let prefix = &evidence.spec.s3.prefix;
             let folder = if prefix.is_empty() { "_errors/".to_owned() } else { format!("{prefix}/_errors/") };
-            format!("Dead letters of recent workers: {records}. They are under {folder}. {}", causes(tally))
+            format!("Dead letters of recent workers: at least {records}. They are under {folder}. {}", causes(tally))
         },
     )
 }
@@ -28,7 +28,7 @@ pub(super) fn skipped_records(evidence: &Evidence<'_>) -> Option<Verdict> {
         |totals| (totals.records_skipped, &totals.anomalies.skipped),
         |records, tally| {
             let fix = "To keep them, set errors.onBadRecord to DeadLetter.";
-            format!("Bad records that recent workers skipped: {records}. {fix} {}", causes(tally))
+            format!("Bad records that recent workers skipped: at least {records}. {fix} {}", causes(tally))
         },
     )
 }
@@ -41,7 +41,7 @@ pub(super) fn undeclared_fields(evidence: &Evidence<'_>) -> Option<Verdict> {
         let names: Vec<_> = tally.commonest(FIELDS_NAMED).iter().map(|(name, _)| format!("{name:?}")).collect();
         let place = if evidence.spec.output.columns.is_empty() { "the schema" } else { "output.columns" };
         format!(
-            "Records that recent workers stored without some of their fields: {records}. To keep the fields, \
+            "Records that recent workers stored without some of their fields: at least {records}. To keep the fields, \
              declare them in {place}. The commonest: {}.",
             names.join(", ")
         )

@@ -119,7 +119,12 @@ impl TimePattern {
                 "% is plain text and the letters are Joda-Time's; %Y/%m/%d is yyyy/MM/dd, and %H is HH".into(),
             );
         }
+        if self.0.windows(2).any(|pair| pair[0].letter().is_some() && pair[1] == Token::Literal('=')) {
+            return Some("the letters before = are time fields; put a name in single quotes, as in 'day'=dd".into());
+        }
         let slips = [
+            (letters.is_empty(), "there is no time field, so the folder never changes; a day is yyyy/MM/dd"),
+            (has("w") && has("yY") && !has("xMdD"), "a week around New Year gets two years; the week's year is xxxx"),
             (has("m") && (!has("HhKk") || has("d") && !has("M")), "mm is the minute; the month is MM"),
             (has("D") && has("M"), "DD is the day of the year; the day of the month is dd"),
             (has("hK") && !has("a"), "hh runs twice a day, so two hours share a folder; the hour of the day is HH"),

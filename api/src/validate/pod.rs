@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use k8s_openapi::api::core::v1::{AppArmorProfile, Container, SELinuxOptions, SeccompProfile, SecurityContext};
 use serde_json::json;
 
-use super::{ValidationError, is_dns_name, is_word};
+use super::{ValidationError, check_labels};
 use crate::spec::{Pod, Volume};
 use crate::workload::{
     CONFIG_VARIABLE, LOADER_VARIABLES, MEMORY_VARIABLE, SECRETS_DIR, SECRETS_VOLUME, SPOOL_DIR, SPOOL_VOLUME, WORKER,
@@ -43,7 +43,8 @@ pub(super) fn check(pod: &Pod, found: &mut ValidationError) {
             found.add(field, format_args!("{key} is the operator's to set; use a key outside s3sink.io/"));
         }
     }
-    check_label_syntax(pod, found);
+    check_labels(&pod.labels, "spec.pod.labels", found);
+    check_labels(&pod.node_selector, "spec.pod.nodeSelector", found);
     let mut names = BTreeSet::new();
     for name in pod.env.iter().map(|variable| &variable.name) {
         found.require(names.insert(name), "spec.pod.env", format_args!("{name} is set twice; keep one"));
@@ -73,26 +74,6 @@ pub(super) fn check(pod: &Pod, found: &mut ValidationError) {
         "spec.pod.disruptionBudget.maxUnavailable",
         "must be from 1 to 1000; with 0 no node could be drained",
     );
-}
-
-fn check_label_syntax(pod: &Pod, found: &mut ValidationError) {
-    const FORM: &str = "use up to 63 letters, digits, -, _ and ., with a letter or digit at each end";
-    let is_name = |text: &str| is_word(text, 63) && text.trim_matches(['-', '_', '.']) == text;
-    let is_key = |key: &str| key.split_once('/').map_or(is_name(key), |(at, name)| is_dns_name(at) && is_name(name));
-    for (field, labels) in [("spec.pod.labels", &pod.labels), ("spec.pod.nodeSelector", &pod.node_selector)] {
-        for (key, value) in labels {
-            found.require(
-                is_key(key),
-                field,
-                format_args!("{key:?} is no label's key; after any domain and /, {FORM}"),
-            );
-            found.require(
-                value.is_empty() || is_name(value),
-                field,
-                format_args!("{value:?} is no label's value; {FORM}"),
-            );
-        }
-    }
 }
 
 fn check_volumes(pod: &Pod, found: &mut ValidationError) {

@@ -64,6 +64,11 @@ fn a_key_given_twice_and_a_patch_are_told_in_the_users_terms() {
 fn a_mistake_above_the_spec_is_found_beside_a_good_sink() {
     for (right, wrong, finding) in [
         ("kind: S3Sink", "kind: S3sink", "b.yaml:2:1: error: kind: must be S3Sink"),
+        (
+            "  name: b",
+            "  name: b\n  labels: {a: b c}",
+            "b.yaml:5:3: error: metadata.labels: \"b c\" is no label's value; use up to 63 letters, digits, -, _ and ., with a letter or digit at each end",
+        ),
         ("kind: S3Sink\n", "", "b.yaml:1:1: error: kind: must be S3Sink"),
         ("  name: b", "  name: b\n  namepsace: x", "b.yaml:5:3: error: metadata.namepsace: unknown field"),
     ] {

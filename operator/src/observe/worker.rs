@@ -125,7 +125,11 @@ fn unschedulable(pod: &Pod) -> Option<Cause> {
     (scheduled.reason.as_deref() == Some("Unschedulable")).then(|| {
         let detail = scheduled.message.as_deref().unwrap_or_default();
         let detail = detail.split(". ").next().unwrap_or(detail).trim_end_matches('.');
-        let fix = "Add nodes, lower sizing.cpu or sizing.maxMemory, or relax the placement in spec.pod.";
+        let fix = if detail.to_lowercase().contains("persistentvolumeclaim") {
+            "Check the claims in spec.pod.spoolVolume and spec.pod.volumes, and their StorageClass."
+        } else {
+            "Add nodes, lower sizing.cpu or sizing.maxMemory, or relax the placement in spec.pod."
+        };
         Cause::new("Unschedulable", format!("No node can take a worker: {detail}. {fix}"))
     })
 }
@@ -229,6 +233,15 @@ mod tests {
             let reason = Worker::of(&pod, ReportState::NotTried, at(5)).unwrap().problem.map(|cause| cause.reason);
             assert_eq!(reason.as_deref(), is_problem.then_some("SidecarCrashed"), "{status}");
         }
+    }
+
+    #[test]
+    fn an_unbound_claim_is_not_blamed_on_the_nodes() {
+        let message = "0/1 nodes are available: pod has unbound immediate PersistentVolumeClaims. not found";
+        let scheduled =
+            json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+        let pod = serde_json::from_value(json!({"metadata": {}, "status": {"conditions": [scheduled]}})).unwrap();
+        assert!(unschedulable(&pod).unwrap().message.ends_with("and their StorageClass."));
     }
 
     #[test]

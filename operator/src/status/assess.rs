@@ -91,7 +91,7 @@ fn fault(deployment: &Deployment, workers: &[Worker]) -> Option<Cause> {
             Some(missing) if missing.contains("limits.cpu") => "Set sizing.cpuLimit, and limits for any sidecar.",
             Some(missing) if missing.contains("ephemeral-storage") => "Set sizing.ephemeralStorage.",
             None if refusal.is_by_quota() => {
-                "Raise the quota, which `kubectl describe quota` shows, or lower sizing.maxTasks or sizing.maxMemory."
+                "`kubectl describe quota` shows how much all pods use. Raise it, or lower sizing.maxTasks or sizing.maxMemory."
             }
             _ => "Check the namespace's quota, policies and service accounts.",
         };

@@ -76,8 +76,13 @@ fn dead_letters_of_a_workers_last_flush_show_after_it_has_gone() {
     wait::until("the records to be read", || status().contains(r#""read": 3"#));
 
     namespace.kubectl(&["delete", "pods", "--all"]);
-    assert!(wait_message(&namespace, &sink, "DeadLetters").contains("workers: 2. "));
+    assert!(wait_message(&namespace, &sink, "DeadLetters").contains("at least 2. "));
     namespace.wait_ready(&sink);
     let (_, text) = plugin(&namespace, &["status", sink.name()]);
-    assert!(text.contains("workers: 2. ") && !text.contains("Not so"), "{text}");
+    assert!(text.contains("at least 2. ") && !text.contains("Not so"), "{text}");
+
+    topic.send([Record::raw("{")]);
+    wait::until("the record to be read", || status().contains(r#""read": 4"#));
+    plugin(&namespace, &["suspend", sink.name(), "--wait"]);
+    assert!(wait_message(&namespace, &sink, "DeadLetters").contains("at least 3. "));
 }
