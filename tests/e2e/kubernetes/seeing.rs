@@ -45,6 +45,7 @@ fn dead_letters_undeclared_fields_and_a_doubtful_spec_show_everywhere() {
 
     said(&["suspend", sink.name(), "--wait"]);
     assert_eq!(condition(&namespace.status(&sink), "Drained")["reason"], "Settled");
+    wait::until("the worker's pod to go", || namespace.kubectl(&["get", "pods", "--output=name"]).trim().is_empty());
     let (code, output) = plugin(&namespace, &["logs", sink.name()]);
     assert!(code != 0 && output.contains("has no workers"), "{output}");
     bucket.delete(&sink.objects(&topic)[0].key);
