@@ -69,7 +69,8 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
         // So is this, for the same reason.
         let first_unpruned = tokio.block_on(store.first_unpruned(&marks))?;
         let listing = tokio.block_on(Listing::since(&store, &folder, since_ms))?;
-        listing.judge_pruning(first_unpruned, &marks, &partition, &mut tally);
+        let has_sound_marks = listing.judge_pruning(first_unpruned, &marks, &partition, &mut tally);
+        let first_unpruned = if has_sound_marks { first_unpruned } else { 1 };
         let log = match log {
             Some(log) if log.topic_id == topic_id => Some(log),
             Some(log) if topic_id.is_unknown() && !covered.contains(&partition) => {
@@ -115,15 +116,16 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
                 None => None,
             };
             let number = |checked: &Option<Checked>| checked.as_ref().map(|checked| checked.entry.number);
-            let is_at_head = next.is_none() && number(&previous) == listing.head_number();
-            if !is_at_head && number(&previous).map(|number| number + 1) != number(&next) {
+            let has_gap = match number(&next) {
+                Some(next) => number(&previous).is_some_and(|previous| previous + 1 != next),
+                None => number(&previous) != listing.head_number(),
+            };
+            if has_gap && has_sound_marks {
                 chain.first_unpruned = tokio.block_on(store.first_unpruned(&marks))?;
-            }
-            if next.is_none()
-                && listing.head_number().is_some_and(|head| chain.first_unpruned > head.max(first_unpruned))
-            {
-                tally.note(&chain.partition, "all that was listed has been pruned meanwhile; check again");
-                break;
+                if next.is_none() && listing.head_number().is_some_and(|head| chain.first_unpruned > head) {
+                    tally.note(&chain.partition, "all that was listed has been pruned meanwhile; check again");
+                    break;
+                }
             }
             if let (None, Some(first), true) = (&previous, &next, listing.is_whole) {
                 chain.judge_first(first, &mut tally);

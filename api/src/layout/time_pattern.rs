@@ -120,14 +120,16 @@ impl TimePattern {
             );
         }
         if self.0.windows(2).any(|pair| pair[0].letter().is_some() && pair[1] == Token::Literal('=')) {
-            return Some("the letters before = are time fields; put a name in single quotes, as in 'day'=dd".into());
+            return Some("the letters before = are time fields; a name needs quotes, as in 'day'=dd".into());
         }
         let slips = [
             (letters.is_empty(), "there is no time field, so the folder never changes; a day is yyyy/MM/dd"),
             (has("w") && has("yY") && !has("xMdD"), "a week around New Year gets two years; the week's year is xxxx"),
             (has("m") && (!has("HhKk") || has("d") && !has("M")), "mm is the minute; the month is MM"),
             (has("D") && has("M"), "DD is the day of the year; the day of the month is dd"),
-            (has("hK") && !has("a"), "hh runs twice a day, so two hours share a folder; the hour of the day is HH"),
+            (has("hK") && !has("a"), "hh counts to 12, so two hours share a folder; the hour of the day is HH"),
+            (has("x") && !has("w"), "xxxx is the year of the week, which differs around New Year; the year is yyyy"),
+            (has("S") && !has("s"), "SS is a fraction of a second; the second is ss"),
             (letters.contains("HM"), "MM is the month; the minute is mm"),
         ];
         let slips: Vec<_> = slips.into_iter().filter_map(|(is_there, slip)| is_there.then_some(slip)).collect();

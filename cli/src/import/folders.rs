@@ -127,10 +127,10 @@ fn own_pattern(draft: &mut Draft) -> Option<Value> {
     let pattern = draft.required("path.format");
     let duration_ms = draft.number(DURATION);
     let pattern = localise(draft, pattern?);
-    TimePattern::parse(&pattern).map_err(|problem| draft.block("path.format", problem)).ok()?;
-    likely_mistakes(&pattern).for_each(|mistake| {
-        draft.warn("path.format", format_args!("{mistake}; it is kept, so that the paths stay the same"))
-    });
+    let parsed = TimePattern::parse(&pattern).map_err(|problem| draft.block("path.format", problem)).ok()?;
+    if let Some(slip) = parsed.likely_slip() {
+        draft.warn("path.format", format_args!("{slip}; it is kept, so that the paths stay the same"));
+    }
 
     let mut time = json!({"pattern": pattern});
     match duration_ms.map(|ms| (ms, u64::try_from(ms).ok().filter(|&ms| ms > 0).and_then(Interval::from_millis))) {
@@ -187,26 +187,4 @@ fn letter_runs(pattern: &str) -> Vec<LetterRun> {
         }
     }
     runs
-}
-
-fn likely_mistakes(pattern: &str) -> impl Iterator<Item = &'static str> {
-    let runs = letter_runs(pattern);
-    let order: String = runs.iter().map(|run| run.letter).collect();
-    let has = |letters: &str| order.contains(|letter| letters.contains(letter));
-    let before_hour = order.split(['H', 'h', 'k', 'K']).next().unwrap_or_default();
-    [
-        (before_hour.contains('m'), "mm is the minute, and the month is MM"),
-        (order.contains("HM") && before_hour.contains('M'), "MM is the month, and the minute is mm"),
-        (has("D") && has("M"), "DD is the day of the year, and the day of the month is dd"),
-        (has("hK") && !has("a"), "hh counts to 12, so morning and afternoon share a folder; HH counts to 24"),
-        (has("w") && has("yY"), "around New Year the week ww belongs to the year xxxx, not to yyyy"),
-        (has("x") && !has("w"), "xxxx is the year of the week, which around New Year is not yyyy"),
-        (has("S") && !has("s"), "SS is a fraction of a second, and the second is ss"),
-        (
-            runs.iter().any(|run| pattern[run.start + run.width..].starts_with('=')),
-            "letters before = are read as parts of the date; a label needs quotes, as in 'day'=dd",
-        ),
-    ]
-    .into_iter()
-    .filter_map(|(is_made, mistake)| is_made.then_some(mistake))
 }

@@ -38,24 +38,25 @@ impl Listing {
         self.entries().next().map(|(number, _)| number)
     }
 
-    /// Finds what contradicts the newest prune file, whose key begins with `marks`.
-    pub fn judge_pruning(&self, first_unpruned: u64, marks: &str, partition: &PartitionId, tally: &mut Tally) {
+    /// Finds what contradicts the newest prune file, whose key begins with `marks`. Returns whether that file counts.
+    pub fn judge_pruning(&self, first_unpruned: u64, marks: &str, partition: &PartitionId, tally: &mut Tally) -> bool {
         let Some((_, first_kept)) = self.entries().take_while(|&(number, _)| number >= first_unpruned).last() else {
             if first_unpruned > 1 {
                 let fix = "if the ledger was deleted and has begun again, delete that file";
                 tally.finding(partition, format_args!("the ledger ends before the entry that {marks}* names; {fix}"));
             }
-            return;
+            return first_unpruned == 1;
         };
         for (_, file) in self.entries().filter(|(number, _)| (1..first_unpruned).contains(number)) {
             if file.modified_ms > first_kept.modified_ms {
-                let key = &file.key;
+                let (key, fix) = (&file.key, "unless the bucket was copied, check its objects, and then delete it");
                 tally.finding(
                     partition,
-                    format_args!("{key} was created after it was pruned; its records may be stored twice"),
+                    format_args!("{key} was created after it was pruned; its records may be stored twice; {fix}"),
                 );
             }
         }
+        true
     }
 
     fn entries(&self) -> impl Iterator<Item = (u64, &Listed)> {
