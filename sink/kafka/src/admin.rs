@@ -158,7 +158,9 @@ impl Lookup {
     /// A sink that an earlier release began has had that start already. A topic for which it has no commit came later.
     pub fn first_ends(&self) -> Result<BTreeMap<String, TopicEnds>, Fault> {
         let (topics, partitions) = self.all_partitions()?;
-        let (ends, commits) = (self.cluster.offsets(&partitions, [LOG_END])?, self.committed(&partitions)?);
+        let ends = self.cluster.offsets(&partitions, [LOG_END])?;
+        // A member's question would wait behind its request to join, which lasts as long as the rebalance.
+        let commits = Self::outsider(self.connection.clone())?.committed(&partitions)?;
         let (mut logs, mut begun, mut has_run) = (BTreeMap::new(), BTreeSet::new(), false);
         for id in &partitions {
             let topic_id = self.topic(&topics, &id.topic)?.id;

@@ -1,8 +1,10 @@
 //! `from: Latest` means the sink's first start, however late a worker comes to a topic.
 
+use std::time::Duration;
+
 use s3sink_tests::env::{kafka_bootstrap, unique};
 use s3sink_tests::kafka_proxy::Api;
-use s3sink_tests::{KafkaProxy, Record, Sink, Topic, Worker};
+use s3sink_tests::{KafkaProxy, Proxy, Record, Sink, Topic, Worker};
 use serde_json::json;
 
 use super::verify::{DEEP, assert_verdict};
@@ -68,7 +70,10 @@ fn what_is_sent_once_a_worker_is_ready_is_stored_though_it_never_had_a_partition
     let (topic, sink) = from_latest();
     let kafka = KafkaProxy::start(&topic);
     kafka.hold(Api::JoinGroup);
-    let worker = Worker::start(&mortal(&sink).through_kafka(&kafka));
+    // A slow store lets the request to join go first.
+    let store = Proxy::start(&sink.bucket);
+    store.delay(Duration::from_secs(1));
+    let worker = Worker::start(&mortal(&sink).through_kafka(&kafka).through(&store));
     worker.wait_ready();
     worker.kill();
     kafka.cut();
