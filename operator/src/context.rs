@@ -40,8 +40,8 @@ pub struct Context {
     pub all_caches: Vec<Caches>,
     pub poller: Arc<ReportPoller>,
     pub states: SinkStates,
-    /// When a sink of each namespace last began to stop old workers for room.
-    pub swaps: Mutex<HashMap<String, Instant>>,
+    /// Which Deployment of each namespace last began to stop old workers for room, and when.
+    pub swaps: Mutex<HashMap<String, (String, Instant)>>,
     /// Without the cache, the operator could not tell its own budgets from others'.
     pub watches_budgets: bool,
 }
@@ -132,12 +132,12 @@ impl Context {
     /// Two sinks that counted on the same room in a quota could leave one of them with no worker.
     pub fn take_turn_to_swap(&self, own: &Deployment) -> bool {
         let mut swaps = self.swaps.lock();
-        swaps.retain(|_, began| began.elapsed() < WATCH_DELAY);
-        let namespace = own.namespace().unwrap_or_default();
-        let is_free =
-            !swaps.contains_key(&namespace) && !self.neighbours(own).iter().any(|it| rollout::is_swapping(it));
+        swaps.retain(|_, (_, began)| began.elapsed() < WATCH_DELAY);
+        let (namespace, name) = (own.namespace().unwrap_or_default(), own.name_any());
+        let is_free = swaps.get(&namespace).is_none_or(|(holder, _)| *holder == name)
+            && !self.neighbours(own).iter().any(|it| rollout::is_swapping(it));
         if is_free {
-            swaps.insert(namespace, Instant::now());
+            swaps.insert(namespace, (name, Instant::now()));
         }
         is_free
     }
