@@ -111,21 +111,22 @@ impl TimePattern {
 
     /// The letters that mean something else here than their author most likely thinks.
     pub fn likely_slip(&self) -> Option<String> {
-        let letters: String = self.0.iter().filter_map(Token::letter).collect();
-        let has = |any: &str| letters.contains(|letter| any.contains(letter));
         let is_strftime = self.0.windows(2).any(|pair| pair[0] == Token::Literal('%') && pair[1].letter().is_some());
         if is_strftime {
             return Some(
                 "% is plain text and the letters are Joda-Time's; %Y/%m/%d is yyyy/MM/dd, and %H is HH".into(),
             );
         }
-        if self.0.windows(2).any(|pair| pair[0].letter().is_some() && pair[1] == Token::Literal('=')) {
-            return Some("the letters before = are time fields; a name needs quotes, as in 'day'=dd".into());
-        }
+        let words = self.0.split_inclusive(|token| token.letter().is_none());
+        let (names, fields): (Vec<_>, Vec<_>) = words.partition(|word| matches!(word, [.., _, Token::Literal('=')]));
+        let letters: String = fields.into_iter().flatten().filter_map(Token::letter).collect();
+        let has = |any: &str| letters.contains(|letter| any.contains(letter));
+        let before_hour = letters.split(['H', 'h', 'K', 'k']).next().unwrap_or_default();
         let slips = [
+            (!names.is_empty(), "the letters before = are time fields; a name needs quotes, as in 'day'=dd"),
             (letters.is_empty(), "there is no time field, so the folder never changes; a day is yyyy/MM/dd"),
-            (has("w") && has("yY") && !has("xMdD"), "a week around New Year gets two years; the week's year is xxxx"),
-            (has("m") && (!has("HhKk") || has("d") && !has("M")), "mm is the minute; the month is MM"),
+            (has("w") && has("yY") && !has("xdD"), "a week around New Year gets two years; the week's year is xxxx"),
+            (before_hour.contains('m') || has("m") && has("d") && !has("M"), "mm is the minute; the month is MM"),
             (has("D") && has("M"), "DD is the day of the year; the day of the month is dd"),
             (has("hK") && !has("a"), "hh counts to 12, so two hours share a folder; the hour of the day is HH"),
             (has("x") && !has("w"), "xxxx is the year of the week, which differs around New Year; the year is yyyy"),
