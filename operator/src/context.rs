@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
@@ -22,12 +22,10 @@ use crate::metrics::Metrics;
 use crate::observe::{self, AnomalyLog, ReportPoller, StoredSink, Worker};
 use crate::plan::rollout;
 use crate::plan::scaling::Scaler;
+use crate::plan::turns::SwapTurns;
 use crate::plan::upgrade::UpgradePermits;
 use crate::settings::Settings;
 use crate::status::{Drain, Grace};
-
-/// The time in which the watch shows a write.
-const WATCH_DELAY: Duration = Duration::from_secs(5);
 
 /// Shared by the passes over the sinks of one scope: a namespace, or the whole cluster.
 pub struct Context {
@@ -40,8 +38,7 @@ pub struct Context {
     pub all_caches: Vec<Caches>,
     pub poller: Arc<ReportPoller>,
     pub states: SinkStates,
-    /// Which Deployment of each namespace last began to stop old workers for room, and when.
-    pub swaps: Mutex<HashMap<String, (String, Instant)>>,
+    pub swaps: Mutex<SwapTurns>,
     /// Without the cache, the operator could not tell its own budgets from others'.
     pub watches_budgets: bool,
 }
@@ -131,15 +128,8 @@ impl Context {
 
     /// Two sinks that counted on the same room in a quota could leave one of them with no worker.
     pub fn take_turn_to_swap(&self, own: &Deployment) -> bool {
-        let mut swaps = self.swaps.lock();
-        swaps.retain(|_, (_, began)| began.elapsed() < WATCH_DELAY);
-        let (namespace, name) = (own.namespace().unwrap_or_default(), own.name_any());
-        let is_free = swaps.get(&namespace).is_none_or(|(holder, _)| *holder == name)
-            && !self.neighbours(own).iter().any(|it| rollout::is_swapping(it));
-        if is_free {
-            swaps.insert(namespace, (name, Instant::now()));
-        }
-        is_free
+        !self.neighbours(own).iter().any(|it| rollout::is_swapping(it))
+            && self.swaps.lock().take(own.namespace().unwrap_or_default(), own.name_any(), Instant::now())
     }
 
     pub fn remember<T>(&self, sink: &StoredSink, access: impl FnOnce(&mut SinkState) -> T) -> T {

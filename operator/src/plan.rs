@@ -8,4 +8,5 @@ pub mod policy;
 pub mod quota;
 pub mod rollout;
 pub mod scaling;
+pub mod turns;
 pub mod upgrade;
