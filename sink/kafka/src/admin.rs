@@ -25,6 +25,8 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Topics = BTreeMap<String, Result<TopicDescription, Fault>>;
 pub type ByPartition<T> = BTreeMap<PartitionId, Result<T, Fault>>;
+/// Each partition's offset and metadata, if it has any.
+type Commits = ByPartition<Option<(Offset, String)>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicDescription {
@@ -159,8 +161,7 @@ impl Lookup {
     pub fn first_ends(&self) -> Result<BTreeMap<String, TopicEnds>, Fault> {
         let (topics, partitions) = self.all_partitions()?;
         let ends = self.cluster.offsets(&partitions, [LOG_END])?;
-        // A member's question would wait behind its request to join, which lasts as long as the rebalance.
-        let commits = Self::outsider(self.connection.clone())?.committed(&partitions)?;
+        let commits = self.committed_before_joining(&partitions)?;
         let (mut logs, mut begun, mut has_run) = (BTreeMap::new(), BTreeSet::new(), false);
         for id in &partitions {
             let topic_id = self.topic(&topics, &id.topic)?.id;
@@ -206,7 +207,7 @@ impl Lookup {
         if self.has_seen_commit {
             return Ok(());
         }
-        for commit in self.committed(&self.all_partitions()?.1)?.into_values() {
+        for commit in self.committed_before_joining(&self.all_partitions()?.1)?.into_values() {
             if commit?.is_some() {
                 self.has_seen_commit = true;
                 return Ok(());
@@ -240,7 +241,12 @@ impl Lookup {
         })
     }
 
-    fn committed(&self, partitions: &[PartitionId]) -> Result<ByPartition<Option<(Offset, String)>>, Fault> {
+    /// A member's question would wait behind its request to join, which lasts as long as the rebalance.
+    fn committed_before_joining(&self, partitions: &[PartitionId]) -> Result<Commits, Fault> {
+        Self::outsider(self.connection.clone())?.committed(partitions)
+    }
+
+    fn committed(&self, partitions: &[PartitionId]) -> Result<Commits, Fault> {
         if partitions.is_empty() {
             return Ok(BTreeMap::new());
         }
