@@ -129,7 +129,6 @@ mod tests {
             (time("yyyy-mm-dd/HH"), "partitionBy[0].time.pattern", "is MM"),
             (time("yyyy/mm/HH"), "partitionBy[0].time.pattern", "is MM"),
             (time("yyyy/MM/dd/mm/HH"), "partitionBy[0].time.pattern", "is the minute"),
-            (time("yyyy/MM/ww"), "partitionBy[0].time.pattern", "is xxxx"),
             (time("day=yyyy-mm-dd"), "partitionBy[0].time.pattern", "'day'=dd. Also, mm"),
             (time("YYYY-MM-DD"), "partitionBy[0].time.pattern", "is dd"),
             (time("YYYY-MM-DD/hh"), "partitionBy[0].time.pattern", "is dd. Also, hh"),

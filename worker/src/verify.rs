@@ -122,6 +122,7 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
             };
             if has_gap && has_sound_marks {
                 chain.first_unpruned = tokio.block_on(store.first_unpruned(&marks))?;
+                // Entry 0 is never pruned.
                 if next.is_none() && listing.head_number().is_some_and(|head| chain.first_unpruned > head.max(1)) {
                     tally.note(&chain.partition, "all that was listed has been pruned meanwhile; check again");
                     break;

@@ -125,7 +125,7 @@ impl TimePattern {
         let slips = [
             (!names.is_empty(), "the letters before = are time fields; a name needs quotes, as in 'day'=dd"),
             (letters.is_empty(), "there is no time field, so the folder never changes; a day is yyyy/MM/dd"),
-            (has("w") && has("yY") && !has("xdD"), "a week around New Year gets two years; the week's year is xxxx"),
+            (has("w") && has("yY") && !has("xMdD"), "a week around New Year gets two years; the week's year is xxxx"),
             (before_hour.contains('m') || has("m") && has("d") && !has("M"), "mm is the minute; the month is MM"),
             (has("D") && has("M"), "DD is the day of the year; the day of the month is dd"),
             (has("hK") && !has("a"), "hh counts to 12, so two hours share a folder; the hour of the day is HH"),
