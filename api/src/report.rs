@@ -88,6 +88,24 @@ pub struct PartitionReport {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replaying: bool,
     pub load: PartitionLoad,
+    /// With `flush.scope: Topic`: all that had reached the partition by this time is stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<Timestamp>,
+    /// What keeps `through` from advancing with the next flush.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<Holdup>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Holdup {
+    Stopped,
+    /// The partition has more records than have been read.
+    Backlog,
+    OpenTransaction,
+    /// The partition is recovering, or waits for Kafka, the store or the registry.
+    Waiting,
+    #[serde(other)]
+    Other,
 }
 
 impl PartitionReport {
@@ -132,6 +150,9 @@ pub struct Totals {
     pub dead_letters: u64,
     /// Stored without the fields that their schema, or `output.columns`, does not declare.
     pub records_with_undeclared_fields: u64,
+    /// Stored in a period that was complete already.
+    pub late_records: u64,
+    pub markers_written: u64,
     /// Offsets that will never be stored, by [`JumpReason`].
     pub records_lost: BTreeMap<String, u64>,
     /// Closed batches, by what closed them.
@@ -156,6 +177,7 @@ pub struct TopicTotals {
     pub dead_letters: u64,
     pub records_skipped: u64,
     pub records_with_undeclared_fields: u64,
+    pub late_records: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

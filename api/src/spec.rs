@@ -75,6 +75,9 @@ pub struct S3SinkSpec {
     /// When a Kafka partition's batch closes: at the first of these limits.
     #[serde(default)]
     pub flush: Flush,
+    /// Writes a `_SUCCESS` object for each period of the time folders once it is complete. It needs `flush.scope: Topic`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub markers: Option<Markers>,
     /// What happens to records that cannot be stored as they are.
     #[serde(default)]
     pub errors: Errors,

@@ -65,7 +65,7 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
     for (partition, topic_id, folder) in ledgers {
         // Kafka is asked first, so that what it says cannot be ahead of the listing.
         let log = lookup.log(&partition).context("Kafka cannot be asked")?;
-        let marks = PruneFile::prefix(&sink.spec.s3.state_prefix(), &partition, &topic_id);
+        let marks = PruneFile::prefix(&sink.spec.s3.state_prefix(), &(&partition).into(), &topic_id);
         // So is this, for the same reason.
         let first_unpruned = tokio.block_on(store.first_unpruned(&marks))?;
         let listing = tokio.block_on(Listing::since(&store, &folder, since_ms))?;
@@ -90,7 +90,7 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
         let first_offset = file.and_then(|file| file.start_of(&topic_id, partition.index));
         let earlier_end = match file.filter(|file| file.topic_id.is_unknown() && !topic_id.is_unknown()) {
             Some(file) => {
-                let folder = ledger::folder(&sink.spec.s3.state_prefix(), &partition, &file.topic_id);
+                let folder = ledger::folder(&sink.spec.s3.state_prefix(), &(&partition).into(), &file.topic_id);
                 tokio.block_on(read_head(&store, &folder))?.map(|head| head.end)
             }
             None => None,

@@ -3,11 +3,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::units::{ByteSize, Interval};
 
+const FIVE_MINUTES: Interval = Interval::from_millis(300_000).unwrap();
 const TEN_MINUTES: Interval = Interval::from_millis(600_000).unwrap();
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Flush {
+    /// What a batch spans. With `Topic` it spans all of a worker's partitions of a topic, so a flush makes one object
+    /// for each folder, however many partitions there are. Unset is `Partition`. There is no way back from `Topic`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
     /// The number of records in the batch; Connect's `flush.size`.
     #[schemars(range(min = 1))]
     pub records: i64,
@@ -26,6 +31,7 @@ pub struct Flush {
 impl Default for Flush {
     fn default() -> Self {
         Self {
+            scope: None,
             records: 1_000_000,
             object_size: ByteSize::from_mib(128),
             interval: TEN_MINUTES,
@@ -44,6 +50,26 @@ pub struct Schedule {
     #[serde(default = "utc")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Scope {
+    #[default]
+    Partition,
+    Topic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Markers {
+    /// How long after a period's end its records may still reach Kafka.
+    pub grace: Interval,
+}
+
+impl Default for Markers {
+    fn default() -> Self {
+        Self { grace: FIVE_MINUTES }
+    }
 }
 
 fn utc() -> String {

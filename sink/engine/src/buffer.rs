@@ -253,6 +253,7 @@ impl Serialize for DeclaredObjects<'_> {
                 key: buffer.key(object).into(),
                 folder: object.folder.clone(),
                 schema: buffer.schema(object.file_type).into(),
+                partition: None,
                 first_offset: object.first_offset,
                 records: object.records,
                 hash: Some(object.hash),

@@ -23,6 +23,20 @@ pub enum Guard {
     LedgerInCommit,
     /// A head that was last seen long ago is looked up again, since its successor may have been pruned.
     FreshHead,
+    /// Recovery checks the entry that last moved the partition, which need not be the head.
+    LastMovingEntry,
+    /// A replay also reads the partitions that others own now.
+    AllRanges,
+    /// A batch is declared only once the worker's last one is wholly published.
+    PublishBeforeDeclaring,
+    /// A worker that adopts a newer head compares its partitions with that.
+    AdoptionComparison,
+    /// It also compares those that are not in the batch.
+    ComparisonBeyondBatch,
+    /// An entry copies the positions of the head that it follows, and not those of an earlier attempt.
+    FreshPositions,
+    /// `through` goes by what is published, and not by what is read.
+    ThroughPublished,
 }
 
 #[cfg(test)]

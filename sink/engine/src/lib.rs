@@ -48,8 +48,8 @@ pub use self::engine::Gauges;
 pub use self::flush::FlushReason;
 pub use self::guard::Guard;
 pub use self::message::{
-    Command, Commit, CreateOutcome, Event, File, Found, Input, KafkaRequest, Lane, Listed, LogState, Pruning,
-    PutOutcome, Read, Reply, Request, Responder, StartAt, StoreRequest, StreamId, Target, Ticket, UploadId,
+    Command, Commit, CreateOutcome, Event, File, Found, HighWatermarks, Input, KafkaRequest, Lane, Listed, LogState,
+    Pruning, PutOutcome, Read, Reply, Request, Responder, StartAt, StoreRequest, StreamId, Target, Ticket, UploadId,
 };
 pub use self::settings::Settings;
 pub use self::time::{Instant, Time};

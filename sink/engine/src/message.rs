@@ -18,7 +18,8 @@ pub(crate) use self::reply::{
 pub use self::reply::{Reply, Responder, Ticket};
 pub use self::request::{KafkaRequest, Request, StoreRequest};
 pub use self::values::{
-    Commit, CreateOutcome, File, Found, Listed, LogState, Pruning, PutOutcome, StartAt, Target, UploadId,
+    Commit, CreateOutcome, File, Found, HighWatermarks, Listed, LogState, Pruning, PutOutcome, StartAt, Target,
+    UploadId,
 };
 
 pub enum Event {

@@ -15,8 +15,8 @@ use crate::buffer::Spool;
 use crate::engine::Engine;
 use crate::limits::Limits;
 use crate::message::{
-    Command, CreateOutcome, Event, File, Found, Input, KafkaRequest, Lane, LogState, PutOutcome, Reply, Request,
-    StoreRequest, StreamId, UploadId,
+    Command, CreateOutcome, Event, File, Found, HighWatermarks, Input, KafkaRequest, Lane, LogState, PutOutcome, Reply,
+    Request, StoreRequest, StreamId, UploadId,
 };
 use crate::settings::Settings;
 use crate::time::Time;
@@ -155,6 +155,9 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
             KafkaRequest::TopicId(_, responder) => responder.reply(topic_id),
             KafkaRequest::Start(.., responder) => responder.reply(BTreeMap::new()),
             KafkaRequest::Ends(responder) => responder.reply(BTreeMap::new()),
+            KafkaRequest::HighWatermarks(.., responder) => {
+                responder.reply(HighWatermarks { topic_id, ends: BTreeMap::new(), partitions: 0 })
+            }
             KafkaRequest::Members(_, responder) => responder.reply(0),
             KafkaRequest::Commit(_, responder) | KafkaRequest::Forward(_, responder) => responder.reply(()),
         }
@@ -163,7 +166,7 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     fn ask_store(&mut self, request: StoreRequest) -> io::Result<Reply> {
         Ok(match request {
             StoreRequest::FindFirst { responder, .. } => responder.reply(None),
-            StoreRequest::Read { key, responder } => {
+            StoreRequest::Read { key, responder } | StoreRequest::ReadStart { key, responder, .. } => {
                 responder.reply(self.files.get(&key).cloned().map(|bytes| File { key, bytes }))
             }
             StoreRequest::ReadToken { responder, .. } => responder.reply(Found::Nothing),

@@ -198,6 +198,10 @@ impl World {
             KafkaRequest::Ends(responder) => {
                 responder.reply([("t".into(), TopicEnds { topic_id, ends: [(0, Offset(5))].into() })].into())
             }
+            KafkaRequest::HighWatermarks(_, indexes, responder) => {
+                let ends = indexes.into_iter().map(|index| (index, self.log.end)).collect();
+                responder.reply(HighWatermarks { topic_id, ends, partitions: self.partitions })
+            }
             KafkaRequest::Members(_, responder) => responder.reply(0),
             KafkaRequest::Commit(commit, responder) if self.partitions == 1 => {
                 self.log.committed = Some((commit.offset, commit.metadata));
@@ -219,6 +223,10 @@ impl World {
             }
             StoreRequest::Read { key, responder } => {
                 responder.reply(self.files.get(&key).cloned().map(|bytes| File { key, bytes }))
+            }
+            StoreRequest::ReadStart { key, bytes: most, responder } => {
+                let start = self.files.get(&key).map(|bytes| bytes.slice(..most.min(bytes.len())));
+                responder.reply(start.map(|bytes| File { key, bytes }))
             }
             StoreRequest::ReadToken { key, responder } => {
                 let token = self.tokens.get(&key).cloned();

@@ -44,6 +44,7 @@ pub use self::file_type::{Encoder, FileType};
 pub use self::lines::plain_lines;
 pub use self::pipeline::{Decoder, Format, Row, Verdict};
 pub use self::registry::{Document, NoRegistry, Reference, SchemaId, SchemaKey, SchemaSource};
+pub use self::route::Periods;
 
 /// Connect's `.keys` and `.headers` objects.
 pub mod side_files {

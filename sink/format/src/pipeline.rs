@@ -35,7 +35,7 @@ use crate::json::PathTree;
 use crate::json::columns::{self, Columns};
 use crate::lines::Lines;
 use crate::registry::SchemaSource;
-use crate::route::{ObjectNames, Routes};
+use crate::route::{ObjectNames, Periods, Routes};
 use crate::transform::{Edits, NestedEdit};
 use crate::{avro, parquet};
 
@@ -164,6 +164,10 @@ impl Format {
     /// With wall-clock folders, the first instant after `clock_ms` that belongs to another folder.
     pub fn next_wallclock_boundary_ms(&self, clock_ms: i64) -> Option<i64> {
         self.routes.next_wallclock_boundary_ms(clock_ms)
+    }
+
+    pub fn periods(&self) -> Periods<'_> {
+        Periods { routes: &self.routes, names: &self.names }
     }
 
     pub fn reads_headers(&self) -> bool {

@@ -5,6 +5,7 @@ mod field;
 mod lookup;
 mod murmur2;
 mod names;
+mod periods;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -14,6 +15,7 @@ use s3sink_api::spec::{Escape, FieldSource, TimeSource, TimeUnit};
 
 pub use self::lookup::FieldLookup;
 pub use self::names::{ObjectNames, Room};
+pub use self::periods::Periods;
 use self::time::{RecentFolders, TimeFolders};
 use crate::datum::Value;
 use crate::record::Record;

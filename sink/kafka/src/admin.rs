@@ -13,7 +13,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Offset as KafkaOffset, TopicPartitionList};
 use s3sink_api::report::Reason;
-use s3sink_engine::{Commit, LogState, StartAt};
+use s3sink_engine::{Commit, HighWatermarks, LogState, StartAt};
 use s3sink_ledger::{CommitNote, Fault, Offset, PartitionId, TopicEnds, TopicId};
 
 use self::cluster::{Cluster, LOG_END, LOG_START};
@@ -143,6 +143,30 @@ impl Lookup {
             Ok(LogState { topic_id, start, end, committed: self.answer_for(&committed, id)? })
         };
         Ok(partitions.iter().map(|id| (id.clone(), state(id))).collect())
+    }
+
+    /// One answer for each topic and its partitions. As for [`Self::logs`], the id is read before and after.
+    pub fn high_watermarks(
+        &self,
+        topics: &[(Arc<str>, Vec<i32>)],
+    ) -> Result<Vec<Result<HighWatermarks, Fault>>, Fault> {
+        let ids = |(topic, indexes): &(Arc<str>, Vec<i32>)| {
+            Vec::from_iter(indexes.iter().map(|&index| PartitionId { topic: topic.clone(), index }))
+        };
+        let describe = || self.describe(topics.iter().map(|(topic, _)| &**topic).collect());
+        let before = describe()?;
+        let ends = self.cluster.offsets(&Vec::from_iter(topics.iter().flat_map(ids)), [LOG_END])?;
+        let after = describe()?;
+        let answer = |question: &(Arc<str>, Vec<i32>)| {
+            let (name, topic) = (&question.0, self.topic(&after, &question.0)?);
+            if self.topic(&before, name)?.id != topic.id {
+                return Err(self.connection.explain(&format!("reading {name}"), RDKafkaErrorCode::InconsistentTopicId));
+            }
+            let end = |id: PartitionId| Some((id.index, ends.get(&id)?.as_ref().ok()?[0]?));
+            let ends = ids(question).into_iter().filter_map(end).collect();
+            Ok(HighWatermarks { topic_id: topic.id, ends, partitions: topic.partitions })
+        };
+        Ok(topics.iter().map(answer).collect())
     }
 
     /// Where `kafka.start` puts each partition of a topic. One that is left out begins at its first record.

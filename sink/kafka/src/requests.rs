@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use s3sink_engine::buffer::DeadLetters;
-use s3sink_engine::{Commit, KafkaRequest, LogState, Responder, StartAt, Ticket};
+use s3sink_engine::{Commit, HighWatermarks, KafkaRequest, LogState, Responder, StartAt, Ticket};
 use s3sink_ledger::{Fault, Offset, PartitionId, TopicEnds, TopicId};
 
 use crate::admin::Lookup;
@@ -61,6 +61,7 @@ pub struct Requests {
     starts: Line<(Arc<str>, StartAt), BTreeMap<i32, Offset>>,
     first_ends: Line<(), BTreeMap<String, TopicEnds>>,
     members: Line<String, usize>,
+    high_watermarks: Line<(Arc<str>, Vec<i32>), HighWatermarks>,
     commits: Line<Commit, ()>,
     forwards: Option<Line<DeadLetters, ()>>,
 }
@@ -99,6 +100,9 @@ impl Requests {
             let mut count = None;
             Ok(groups.iter().map(|group| count.get_or_insert_with(|| lookup.members(group)).clone()).collect())
         });
+        // The engine asks again soon anyway.
+        let high_watermarks =
+            serve("kafka-samples", lookup.clone(), once, events, |lookup, topics| lookup.high_watermarks(topics));
         // The engine repeats commits itself, so that none is sent after its partition is gone.
         let commits = serve("kafka-commits", lookup.clone(), once, events, |lookup, commits: &[Commit]| {
             lookup.commit(commits)?;
@@ -111,7 +115,7 @@ impl Requests {
                 Ok(vec![Ok(()); letters.len()])
             })
         });
-        Ok(Self { logs, topic_ids, starts, first_ends, members, commits, forwards })
+        Ok(Self { logs, topic_ids, starts, first_ends, members, high_watermarks, commits, forwards })
     }
 
     pub fn submit(&self, ticket: Ticket, request: KafkaRequest) {
@@ -121,6 +125,9 @@ impl Requests {
             KafkaRequest::Start(topic, at, responder) => self.starts.ask(ticket, (topic, at), responder),
             KafkaRequest::Ends(responder) => self.first_ends.ask(ticket, (), responder),
             KafkaRequest::Members(group, responder) => self.members.ask(ticket, group, responder),
+            KafkaRequest::HighWatermarks(topic, indexes, responder) => {
+                self.high_watermarks.ask(ticket, (topic, indexes), responder);
+            }
             KafkaRequest::Commit(commit, responder) => self.commits.ask(ticket, commit, responder),
             KafkaRequest::Forward(letters, responder) => {
                 let forwards = self.forwards.as_ref().expect("only a sink with a dead-letter topic forwards");

@@ -11,13 +11,14 @@ use crate::ids::TopicId;
 use crate::layout::decode_layout;
 use crate::offset::Offset;
 use crate::side_files;
-use crate::storage::{LAST_NUMBER, entry_name, parse_versioned, unreadable};
+use crate::storage::{FORMAT_VERSION, LAST_NUMBER, entry_name, parse_versioned, unreadable};
 
 /// What an entry says about the offsets `start..end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
     /// They were read, and are in the entry's objects.
+    #[default]
     Records,
     /// The ledger begins here, as `kafka.start` says.
     Start,
@@ -33,6 +34,14 @@ pub enum Kind {
     Shortfall,
     /// The partition was given up cleanly.
     Release,
+    /// The partition's own ledger ends here, and the topic's goes on. Earlier releases refuse this kind.
+    Closed,
+}
+
+impl Kind {
+    pub fn is_records(&self) -> bool {
+        *self == Self::Records
+    }
 }
 
 /// `Objects` is generic so that a batch can write its objects out without first copying them into a list.
@@ -81,6 +90,9 @@ pub struct DeclaredObject {
     pub key: Box<str>,
     pub folder: Box<str>,
     pub schema: Box<str>,
+    /// That of its first record, in a topic's ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<i32>,
     pub first_offset: Offset,
     pub records: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -104,7 +116,7 @@ pub struct Shortfall {
 
 impl Entry {
     pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
-        let entry: Self = parse_versioned(key, bytes)?;
+        let entry: Self = parse_versioned(key, bytes, FORMAT_VERSION..=FORMAT_VERSION)?;
         if !key.ends_with(&entry_name(entry.number)) || entry.number >= LAST_NUMBER {
             return Err(unreadable(key, format!("it says that it is entry {}", entry.number)));
         }

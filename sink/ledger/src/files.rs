@@ -6,9 +6,9 @@ use s3sink_api::spec::TopicMatcher;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
-use crate::ids::{PartitionId, TopicId};
+use crate::ids::{LedgerName, TopicId};
 use crate::offset::Offset;
-use crate::storage::{LAST_NUMBER, entry_name, parse_versioned, unreadable};
+use crate::storage::{FORMAT_VERSION, TOPIC_VERSION, check_number, parse_versioned, unreadable};
 
 /// Written once for a topic name.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -32,9 +32,14 @@ impl TopicFile {
     }
 
     pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
-        let file: Self = parse_versioned(key, bytes)?;
+        let file: Self = parse_versioned(key, bytes, FORMAT_VERSION..=TOPIC_VERSION)?;
         check_offsets(key, &file.start)?;
         Ok(file)
+    }
+
+    /// Whether the topic began with `flush.scope: Topic`, and so has no ledgers of partitions.
+    pub fn began_in_topic_scope(&self) -> bool {
+        self.version == TOPIC_VERSION
     }
 
     /// What goes before the extension of an object's name.
@@ -63,7 +68,7 @@ impl OwnerFile {
     }
 
     pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
-        let file: Self = parse_versioned(key, bytes)?;
+        let file: Self = parse_versioned(key, bytes, FORMAT_VERSION..=FORMAT_VERSION)?;
         check_number(key, file.number).map(|()| file)
     }
 }
@@ -79,12 +84,12 @@ pub struct PruneFile {
 
 impl PruneFile {
     /// Outside the entries' folder, in which earlier releases take every file for an entry.
-    pub fn prefix(state_prefix: &str, partition: &PartitionId, id: &TopicId) -> String {
-        format!("{state_prefix}/{}/{id}/pruned/{}.", partition.topic, partition.index)
+    pub fn prefix(state_prefix: &str, ledger: &LedgerName, id: &TopicId) -> String {
+        format!("{state_prefix}/{}/{id}/pruned/{}.", ledger.topic, ledger.last_folder())
     }
 
     pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
-        let file: Self = parse_versioned(key, bytes)?;
+        let file: Self = parse_versioned(key, bytes, FORMAT_VERSION..=FORMAT_VERSION)?;
         check_number(key, file.number).map(|()| file)
     }
 }
@@ -119,7 +124,7 @@ impl SinkFile {
     }
 
     pub fn parse(key: &str, bytes: &[u8]) -> Result<Self, Fault> {
-        let file: Self = parse_versioned(key, bytes)?;
+        let file: Self = parse_versioned(key, bytes, FORMAT_VERSION..=FORMAT_VERSION)?;
         file.logs.values().try_for_each(|log| check_offsets(key, &log.ends))?;
         Ok(file)
     }
@@ -135,14 +140,6 @@ impl SinkFile {
     }
 }
 
-fn check_number(key: &str, number: u64) -> Result<(), Fault> {
-    if key.ends_with(&entry_name(number)) && number < LAST_NUMBER {
-        Ok(())
-    } else {
-        Err(unreadable(key, format!("it says that it is number {number}")))
-    }
-}
-
 fn check_offsets(key: &str, offsets: &BTreeMap<i32, Offset>) -> Result<(), Fault> {
     if offsets.values().any(|&offset| offset < Offset::ZERO) {
         Err(unreadable(key, "it has a negative offset"))
@@ -154,12 +151,13 @@ fn check_offsets(key: &str, offsets: &BTreeMap<i32, Offset>) -> Result<(), Fault
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{FORMAT_VERSION, entry_number, to_bytes};
+    use crate::{entry_name, entry_number, to_bytes};
 
     #[test]
     fn the_fixture_of_a_prune_file_is_read_and_is_what_is_written() {
         let stored = include_bytes!("../../../tests/fixtures/ledger-v1-pruned/3.9999999999999957.json");
-        let prefix = PruneFile::prefix("state", &PartitionId { topic: "a".into(), index: 3 }, &TopicId("id".into()));
+        let prefix =
+            PruneFile::prefix("state", &LedgerName { topic: "a".into(), partition: Some(3) }, &TopicId("id".into()));
         let (key, file) = (prefix + &entry_name(42), PruneFile { version: FORMAT_VERSION, number: 42 });
         assert_eq!((key.as_str(), entry_number(&key)), ("state/a/id/pruned/3.9999999999999957.json", Some(42)));
         assert_eq!(to_bytes(&file, 0), stored.trim_ascii_end());

@@ -17,6 +17,41 @@ impl fmt::Display for PartitionId {
     }
 }
 
+/// A partition's own ledger, or with no partition, that of a whole topic.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LedgerName {
+    pub topic: Arc<str>,
+    pub partition: Option<i32>,
+}
+
+impl LedgerName {
+    /// The last folder of a topic's ledger.
+    pub const ALL: &str = "all";
+
+    pub fn last_folder(&self) -> String {
+        self.partition.map_or(Self::ALL.to_owned(), |index| index.to_string())
+    }
+
+    pub fn partition_id(&self, index: i32) -> PartitionId {
+        PartitionId { topic: self.topic.clone(), index }
+    }
+}
+
+impl From<&PartitionId> for LedgerName {
+    fn from(partition: &PartitionId) -> Self {
+        Self { topic: partition.topic.clone(), partition: Some(partition.index) }
+    }
+}
+
+impl fmt::Display for LedgerName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.partition {
+            Some(index) => write!(formatter, "{}-{index}", self.topic),
+            None => formatter.write_str(&self.topic),
+        }
+    }
+}
+
 /// Kafka's id for one life of a topic, as Kafka's tools print it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]

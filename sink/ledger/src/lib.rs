@@ -6,6 +6,7 @@
 //! The crate also owns the few types that all layers share: the ids of topics and partitions, [`Offset`] and [`Fault`].
 //! It does no I/O, and of the project's crates it may use only `s3sink-api`.
 
+mod declaration;
 mod entry;
 mod fault;
 mod files;
@@ -13,18 +14,23 @@ mod hash;
 mod ids;
 mod jump;
 mod layout;
+mod marking;
 mod mirror;
 mod note;
 mod offset;
 pub mod side_files;
 mod storage;
 
+pub use self::declaration::{Contents, Declaration, EntryShortfall, Position, Range, Standing};
 pub use self::entry::{DeclaredObject, Entry, Kind, Shortfall};
 pub use self::fault::Fault;
 pub use self::files::{OwnerFile, PruneFile, SinkFile, TopicEnds, TopicFile};
 pub use self::hash::OffsetsHash;
-pub use self::ids::{PartitionId, TopicId};
+pub use self::ids::{LedgerName, PartitionId, TopicId};
 pub use self::layout::encode_layout;
+pub use self::marking::Marking;
 pub use self::note::{Author, CommitNote, LedgerId};
 pub use self::offset::Offset;
-pub use self::storage::{FORMAT_VERSION, MAX_ENTRY_BYTES, entry_name, entry_number, folder, to_bytes, unreadable};
+pub use self::storage::{
+    FORMAT_VERSION, MAX_ENTRY_BYTES, TOPIC_VERSION, entry_name, entry_number, folder, to_bytes, unreadable,
+};

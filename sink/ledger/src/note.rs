@@ -7,7 +7,9 @@ use s3sink_api::spec::S3;
 
 use crate::ids::TopicId;
 
-/// Tells ledgers apart by where they are kept.
+const TOPIC_SCOPE: &str = ".all";
+
+/// Tells ledgers apart by where they are kept, and by their scope.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LedgerId(pub Arc<str>);
 
@@ -15,6 +17,19 @@ impl LedgerId {
     pub fn of(s3: &S3) -> Self {
         let place = format!("{}/{}", s3.bucket, s3.state_prefix());
         Self(format!("{:08x}", crc32fast::hash(place.as_bytes())).into())
+    }
+
+    /// That of the topics' ledgers in the same place.
+    pub fn in_topic_scope(&self) -> Self {
+        Self(format!("{}{TOPIC_SCOPE}", self.place()).into())
+    }
+
+    pub fn is_in_topic_scope(&self) -> bool {
+        self.0.ends_with(TOPIC_SCOPE)
+    }
+
+    fn place(&self) -> &str {
+        self.0.strip_suffix(TOPIC_SCOPE).unwrap_or(&self.0)
     }
 }
 
@@ -55,6 +70,8 @@ impl fmt::Display for CommitNote {
 pub enum Author {
     /// This ledger's sink, or one that did not say. The commit settles the entry with this number.
     Sink(u64),
+    /// The same sink, for an entry of its ledger in the other scope.
+    OtherScope,
     OtherLedger,
     /// For an earlier topic of this name, or in a newer format.
     Unrelated,
@@ -68,7 +85,10 @@ impl Author {
         match CommitNote::parse(metadata) {
             None if !metadata.starts_with("s3sink:") => Self::Foreign,
             Some(note) if topic_ids.contains(&&note.topic_id) => match note.ledger {
-                Some(other) if other != *ledger => Self::OtherLedger,
+                Some(other) if other.place() != ledger.place() => Self::OtherLedger,
+                other if other.as_ref().is_some_and(LedgerId::is_in_topic_scope) != ledger.is_in_topic_scope() => {
+                    Self::OtherScope
+                }
                 _ => Self::Sink(note.number),
             },
             _ => Self::Unrelated,

@@ -50,6 +50,9 @@ impl Store {
             Ok(match request {
                 StoreRequest::FindFirst { prefix, responder } => responder.reply(store.find_first(&prefix).await?),
                 StoreRequest::Read { key, responder } => responder.reply(store.read(&key).await?),
+                StoreRequest::ReadStart { key, bytes, responder } => {
+                    responder.reply(store.read_start(&key, bytes).await?)
+                }
                 StoreRequest::Create { key, bytes, responder } => responder.reply(store.create(&key, bytes).await?),
                 StoreRequest::ReadToken { key, responder } => responder.reply(store.read_token(&key).await?),
                 StoreRequest::Put { target, body, responder } => responder.reply(store.put(&target, body).await?),

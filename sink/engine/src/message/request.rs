@@ -7,7 +7,9 @@ use bytes::Bytes;
 use s3sink_ledger::{Offset, PartitionId, TopicEnds, TopicId};
 
 use super::reply::Responder;
-use super::values::{Commit, CreateOutcome, File, Found, Listed, LogState, PutOutcome, StartAt, Target, UploadId};
+use super::values::{
+    Commit, CreateOutcome, File, Found, HighWatermarks, Listed, LogState, PutOutcome, StartAt, Target, UploadId,
+};
 use crate::buffer::{DeadLetters, Job, JobOutput};
 
 pub enum Request {
@@ -26,6 +28,8 @@ pub enum KafkaRequest {
     Ends(Responder<BTreeMap<String, TopicEnds>>),
     /// Gives how many members a consumer group has.
     Members(String, Responder<usize>),
+    /// Gives the high watermarks of these partitions of a topic, as they are after this request was made.
+    HighWatermarks(Arc<str>, Vec<i32>, Responder<HighWatermarks>),
     Commit(Commit, Responder<()>),
     /// Is done once the dead-letter topic has them all.
     Forward(DeadLetters, Responder<()>),
@@ -40,6 +44,12 @@ pub enum StoreRequest {
     },
     Read {
         key: String,
+        responder: Responder<Option<File>>,
+    },
+    /// Gives a file's first so many bytes.
+    ReadStart {
+        key: String,
+        bytes: usize,
         responder: Responder<Option<File>>,
     },
     Create {

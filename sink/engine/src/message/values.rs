@@ -1,5 +1,6 @@
 //! The values that requests and replies carry.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,15 @@ pub struct LogState {
     pub end: Offset,
     /// The group's offset and its metadata.
     pub committed: Option<(Offset, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HighWatermarks {
+    pub topic_id: TopicId,
+    /// Open transactions included. A partition whose leader did not answer is left out.
+    pub ends: BTreeMap<i32, Offset>,
+    /// How many the topic has, counted afterwards.
+    pub partitions: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +55,8 @@ pub struct Pruning {
     /// That of its prune files.
     pub marks: String,
     pub retention: Duration,
+    /// The entries that are kept however old they are.
+    pub unfinished: Vec<u64>,
 }
 
 #[derive(Clone, Debug)]

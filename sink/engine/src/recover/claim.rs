@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use s3sink_api::spec::StartFrom;
-use s3sink_ledger::{self as ledger, Entry, FORMAT_VERSION, Offset, OwnerFile, PartitionId, TopicFile, TopicId};
+use s3sink_ledger::{self as ledger, Entry, FORMAT_VERSION, LedgerName, Offset, OwnerFile, TopicFile, TopicId};
 
 use crate::context::{Context, Ownership};
 use crate::guard::Guard;
@@ -163,7 +163,7 @@ impl Claim {
 
     /// A ledger from before there were owner files belongs to the group that began its first partition.
     fn read_first_entry(&self, settings: &Settings) -> Request {
-        let partition = PartitionId { topic: self.topic.clone(), index: 0 };
+        let partition = LedgerName { topic: self.topic.clone(), partition: Some(0) };
         let key = ledger::folder(&settings.state_prefix, &partition, self.ledger_topic_id()) + &ledger::entry_name(0);
         Request::Store(StoreRequest::Read { key, responder: self.responder(ClaimAnswer::FirstEntry) })
     }

@@ -150,7 +150,7 @@ impl RecoveredState {
     /// The group's offset, if it has a say.
     fn committed(&self) -> Option<(Offset, Author)> {
         self.commit.filter(|(_, author)| match author {
-            Author::Sink(_) | Author::Foreign => true,
+            Author::Sink(_) | Author::OtherScope | Author::Foreign => true,
             Author::OtherLedger => {
                 (self.from == StartFrom::Committed && self.head.is_none()) || !Guard::LedgerInCommit.holds()
             }

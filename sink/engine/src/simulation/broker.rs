@@ -10,7 +10,7 @@ use super::kafka::{Kafka, Topic};
 use super::network::Answer;
 use super::sink::GroupOffset;
 use super::world::World;
-use crate::{KafkaRequest, LogState, StartAt};
+use crate::{HighWatermarks, KafkaRequest, LogState, StartAt};
 
 impl World {
     pub fn ask_kafka(&mut self, sink: usize, request: &KafkaRequest) -> Result<Answer, Violation> {
@@ -44,6 +44,11 @@ impl World {
                 let members = self.workers.iter().filter(|worker| *self.sinks[worker.sink].group == **group);
                 Some(responder.reply(members.count()))
             }
+            KafkaRequest::HighWatermarks(name, indexes, responder) => self.kafka.topic(name).map(|topic| {
+                let end = |&index: &i32| Some((index, Offset(self.kafka.logs[*topic.logs.get(index as usize)?].end())));
+                let (topic_id, ends) = (topic.id.clone(), indexes.iter().filter_map(end).collect());
+                responder.reply(HighWatermarks { topic_id, ends, partitions: topic.logs.len() as i32 })
+            }),
             // Kafka's fencing is left out: any worker may commit anything at any time.
             KafkaRequest::Commit(commit, responder) => {
                 let settles = Some(self.check_commit(commit)?);

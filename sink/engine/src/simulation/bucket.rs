@@ -82,6 +82,10 @@ impl World {
             StoreRequest::Read { key, responder } => {
                 responder.reply(bucket.files.get(key).map(|(bytes, _)| File { key: key.clone(), bytes: bytes.clone() }))
             }
+            StoreRequest::ReadStart { key, bytes: most, responder } => {
+                let start = bucket.files.get(key).map(|(bytes, _)| bytes.slice(..bytes.len().min(*most)));
+                responder.reply(start.map(|bytes| File { key: key.clone(), bytes }))
+            }
             StoreRequest::Create { key, bytes, responder } => match bucket.files.get(key) {
                 Some((existing, _)) if existing == bytes => responder.reply(CreateOutcome::Created),
                 Some(_) => {

@@ -45,7 +45,7 @@ pub(crate) struct Head {
 
 impl Ledger {
     pub fn folder(&self, settings: &Settings) -> String {
-        ledger::folder(&settings.state_prefix, &self.partition, &self.topic_id)
+        ledger::folder(&settings.state_prefix, &(&self.partition).into(), &self.topic_id)
     }
 
     pub fn new_batches<'a>(&self, settings: &'a Settings) -> &'a NewBatches {
@@ -85,8 +85,13 @@ impl Ledger {
 
     /// `None` if the sink keeps all entries.
     pub fn pruning(&self, settings: &Settings) -> Option<Pruning> {
-        let marks = PruneFile::prefix(&settings.state_prefix, &self.partition, &self.topic_id);
-        Some(Pruning { retention: settings.state_retention?, folder: self.folder(settings), marks })
+        let marks = PruneFile::prefix(&settings.state_prefix, &(&self.partition).into(), &self.topic_id);
+        Some(Pruning {
+            retention: settings.state_retention?,
+            folder: self.folder(settings),
+            marks,
+            unfinished: Vec::new(),
+        })
     }
 
     /// By either clock, since the steady one stands still while a machine is suspended.

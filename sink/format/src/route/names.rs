@@ -27,8 +27,13 @@ impl ObjectNames {
 
     /// A key up to the end of its offset.
     pub fn stem(&self, topic: &str, partition: i32, folder: &str, first_offset: i64) -> String {
-        let folders = [&self.prefix, topic, folder].into_iter().filter(|name| !name.is_empty());
-        folders.flat_map(|name| [name, "/"]).collect::<String>() + &self.file_stem(topic, partition, first_offset)
+        self.folder_key(&[topic, folder]) + &self.file_stem(topic, partition, first_offset)
+    }
+
+    /// The prefix and these folders, each with its slash.
+    pub fn folder_key(&self, folders: &[&str]) -> String {
+        let names = [&*self.prefix].into_iter().chain(folders.iter().copied()).filter(|name| !name.is_empty());
+        names.flat_map(|name| [name, "/"]).collect()
     }
 
     fn file_stem(&self, topic: &str, partition: i32, first_offset: i64) -> String {

@@ -87,7 +87,7 @@ impl TimeFolders {
         })
     }
 
-    fn name_at(&self, instant_ms: i64) -> Option<String> {
+    pub fn name_at(&self, instant_ms: i64) -> Option<String> {
         let (start, offset) = self.start_of(self.bucket(instant_ms, self.offset_at(instant_ms)?))?;
         let mut name = String::new();
         self.pattern.format(start, offset, &self.zone_name, &mut name);

@@ -24,6 +24,9 @@ pub struct ListPage {
     pub next: Option<String>,
 }
 
+/// An entry's token comes within this, so a worker that lost a race need not download the rest.
+const TELLING_BYTES: usize = 4_096;
+
 impl Store {
     pub async fn list(
         &self,
@@ -66,17 +69,26 @@ impl Store {
 
     /// For the ledger's files only: a larger object is refused.
     pub async fn read(&self, key: &str) -> Result<Option<File>, Fault> {
-        match self.read_up_to(key, MAX_ENTRY_BYTES).await? {
+        self.read_file(key, None).await
+    }
+
+    /// The first so many bytes of a file that is not empty.
+    pub async fn read_start(&self, key: &str, bytes: usize) -> Result<Option<File>, Fault> {
+        self.read_file(key, Some(bytes)).await
+    }
+
+    async fn read_file(&self, key: &str, first_bytes: Option<usize>) -> Result<Option<File>, Fault> {
+        match self.read_up_to(key, first_bytes, MAX_ENTRY_BYTES).await? {
             Content::Nothing => Ok(None),
             Content::TooLarge => Err(ledger::unreadable(key, "it is too large")),
             Content::Bytes(bytes) => Ok(Some(File { key: key.to_owned(), bytes })),
         }
     }
 
-    async fn read_up_to(&self, key: &str, most_bytes: usize) -> Result<Content, Fault> {
+    async fn read_up_to(&self, key: &str, first_bytes: Option<usize>, most_bytes: usize) -> Result<Content, Fault> {
         let progress = Progress::default();
         let attempt = |_| async {
-            let Some((length, mut stream)) = self.get(key).await? else { return Ok(Content::Nothing) };
+            let Some((length, mut stream)) = self.get(key, first_bytes).await? else { return Ok(Content::Nothing) };
             let mut bytes = Vec::with_capacity(length.min(most_bytes));
             while let Some(piece) = stream.try_next().await.map_err(|error| RequestError::of_stream(&error))? {
                 if length.max(bytes.len() + piece.len()) > most_bytes {
@@ -92,11 +104,21 @@ impl Store {
 
     /// An object's size and its body as a stream.
     pub async fn open(&self, key: &str) -> Result<Option<(usize, ByteStream)>, Fault> {
-        self.retry(Call::new("GetObject", key), |_| self.get(key)).await
+        self.retry(Call::new("GetObject", key), |_| self.get(key, None)).await
     }
 
-    async fn get(&self, key: &str) -> Result<Option<(usize, ByteStream)>, RequestError> {
-        match self.client.get_object().bucket(&self.bucket).key(key).send().await.map_err(RequestError::from) {
+    async fn get(&self, key: &str, first_bytes: Option<usize>) -> Result<Option<(usize, ByteStream)>, RequestError> {
+        let range = first_bytes.map(|bytes| format!("bytes=0-{}", bytes - 1));
+        match self
+            .client
+            .get_object()
+            .bucket(&self.bucket)
+            .key(key)
+            .set_range(range)
+            .send()
+            .await
+            .map_err(RequestError::from)
+        {
             Ok(output) => Ok(Some((output.content_length.unwrap_or(0) as usize, output.body))),
             Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(error),
@@ -128,7 +150,13 @@ impl Store {
         if self.put_if_absent(key, None, Payload::new(vec![bytes.clone()])).await?.is_none() {
             return Ok(CreateOutcome::Created);
         }
-        Ok(match self.read_up_to(key, bytes.len()).await? {
+        if bytes.len() > TELLING_BYTES {
+            let start = self.read_start(key, TELLING_BYTES).await?;
+            if start.is_none_or(|start| !bytes.starts_with(&start.bytes)) {
+                return Ok(CreateOutcome::Taken);
+            }
+        }
+        Ok(match self.read_up_to(key, None, bytes.len()).await? {
             Content::Bytes(found) if found == bytes => CreateOutcome::Created,
             _ => CreateOutcome::Taken,
         })

@@ -23,8 +23,12 @@ impl Store {
         Ok(PruneFile::parse(&file.key, &file.bytes)?.number.max(1))
     }
 
-    /// Keeps entry 0, which says where the ledger began, and the head. Returns how many entries it deleted.
-    pub async fn prune(&self, Pruning { folder, marks, retention }: &Pruning, now_ms: i64) -> Result<usize, Fault> {
+    /// Keeps entry 0, which says where the ledger began, the head and the unfinished ones. Returns how many entries it deleted.
+    pub async fn prune(
+        &self,
+        Pruning { folder, marks, retention, unfinished }: &Pruning,
+        now_ms: i64,
+    ) -> Result<usize, Fault> {
         let Some(head) = self.find_first(folder).await? else { return Ok(0) };
         let Some((head, head_ms)) = ledger::entry_number(&head.key).zip(head.modified_ms) else {
             return Err(ledger::unreadable(&head.key, "it is not listed as an entry with the time of its writing"));
@@ -35,7 +39,7 @@ impl Store {
         let (mut marked, mut deleted) = (self.first_unpruned(marks).await?, 0);
         for from in (marked..=head).step_by(WINDOW as usize) {
             let mut entries = self.list_below(folder, from + WINDOW).await?;
-            entries.retain(|&(number, _)| number > 0);
+            entries.retain(|(number, _)| *number > 0 && !unfinished.contains(number));
             // Even one below the mark must be old, since the mark may be of a ledger that was deleted and begun again.
             let old = entries.iter().take_while(|(_, file)| is_old(file)).count();
             if let Some((last, _)) = entries[..old].last().filter(|(last, _)| *last >= marked) {
