@@ -1,239 +1,244 @@
-//! Judging one partition's entries, oldest first.
+//! Judging how a ledger's entries follow from each other, oldest first.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use s3sink_api::S3Sink;
 use s3sink_api::report::{Jump, JumpReason};
-use s3sink_api::spec::StartFrom;
-use s3sink_engine::{Found, LogState};
-use s3sink_ledger::{Author, Entry, Kind, LedgerId, Offset, PartitionId, TopicId};
+use s3sink_engine::LogState;
+use s3sink_ledger::{Author, Declaration, Kind, LedgerId, Position, Range, Standing};
 
+use super::batches::{Batch, Batches, Checked};
+use super::beginnings::{Beginnings, Newcomer};
+use super::ledgers::Ledger;
 use super::tally::Tally;
 
-pub struct Checked {
-    pub key: String,
-    pub entry: Arc<Entry>,
-    /// What is at the key of each object. Empty for an entry that is too old to be checked.
-    pub found: Vec<Found>,
-}
-
-impl Checked {
-    pub fn has_object(&self, index: usize) -> bool {
-        self.found.get(index).is_some_and(|found| found.has_token(&self.entry.token))
-    }
-}
-
 pub struct Chain<'a> {
-    pub sink: &'a S3Sink,
-    pub partition: PartitionId,
-    pub topic_id: TopicId,
-    /// `None` for the ledger of a topic that has been deleted or re-created.
-    pub log: Option<LogState>,
-    /// Where the topic file puts the partition.
-    pub first_offset: Option<Offset>,
-    /// Where the ledger ends that the partition had before its topic had an id.
-    pub earlier_end: Option<Offset>,
-    /// The entries between entry 0 and this one have been pruned.
-    pub first_unpruned: u64,
+    sink: &'a S3Sink,
+    pub ledger: &'a Ledger,
+    /// Empty for the ledger of a topic that has been deleted or re-created.
+    pub logs: &'a BTreeMap<i32, LogState>,
+    beginnings: Beginnings,
+    /// The entries between entry 0 and this one have been pruned. `None` if the prune file cannot be trusted.
+    pub first_unpruned: Option<u64>,
+    /// After the newest entry so far.
+    head: Option<Standing>,
+    batches: Batches,
 }
 
-impl Chain<'_> {
-    pub fn judge_first(&self, checked: &Checked, tally: &mut Tally) {
-        let (partition, entry) = (&self.partition, &*checked.entry);
-        if entry.number > 0 {
-            let key = &checked.key;
-            return tally.finding(partition, format_args!("the {} entries before {key} are missing", entry.number));
-        }
-        if let Some(end) = self.earlier_end.filter(|_| entry.kind == Kind::Takeover && entry.jumps.is_empty()) {
-            let text =
-                format_args!("at offset {}; the ledger from before the topic had an id ends at {end}", entry.start);
-            tally.beginning(partition, text);
-            if entry.start < end {
-                tally.finding(
-                    partition,
-                    format_args!("offsets {} to {} are in both ledgers", entry.start, end.previous()),
-                );
-            }
-            tally.passed_over += end.count_to(entry.start);
-            return;
-        }
-        let jump = entry.jumps.first().cloned().unwrap_or_else(|| self.infer_beginning(entry));
-        let passed_over = Offset(jump.from).count_to(Offset(jump.to));
-        let first = Offset(jump.from.min(jump.to));
-        let mut text = jump.to_string();
-        let earlier = self.log.as_ref().map_or(0, |log| log.start.count_to(first));
-        if earlier > 0 {
-            text += &format!("; Kafka still has the {earlier} offsets before {first}");
-        }
-        tally.passed_over += passed_over + earlier;
-        match text.strip_prefix("began ") {
-            Some(text) => tally.beginning(partition, text),
-            None => tally.beginning(partition, format_args!("at offset {}; {text}", jump.to)),
-        }
-        // With Earliest, a group that another program has used is how a connector is taken over.
-        let is_unasked = match (jump.reason, self.sink.spec.kafka.start.from) {
-            (_, StartFrom::Committed) | (JumpReason::GroupOffset, StartFrom::Earliest) => false,
-            (reason, _) => matches!(reason, JumpReason::GroupOffset | JumpReason::UnknownLedger),
-        };
-        if is_unasked && passed_over > 0 {
-            tally.finding(
-                partition,
-                format_args!(
-                    "offsets {} to {} are not stored, because the group's offset won over kafka.start; store them with \
-                     a new kafka.groupId and s3.prefix, or set kafka.start.from to Committed if they are not wanted",
-                    jump.from,
-                    jump.to - 1
-                ),
-            );
-        }
+/// What lies between an entry and the one that was read before it.
+#[derive(Clone, Copy, PartialEq)]
+enum Gap {
+    None,
+    Pruned,
+    /// Entries that are missing, or older than the check.
+    Unread,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(
+        sink: &'a S3Sink,
+        ledger: &'a Ledger,
+        logs: &'a BTreeMap<i32, LogState>,
+        beginnings: Beginnings,
+    ) -> Self {
+        Self { sink, ledger, logs, beginnings, first_unpruned: None, head: None, batches: Batches::new(&ledger.name) }
     }
 
-    /// For a first entry that does not say.
-    fn infer_beginning(&self, entry: &Entry) -> Jump {
-        let first_record = self.log.as_ref().map_or(entry.start, |log| log.start.min(entry.start));
-        let (reason, from) = match (entry.kind, self.first_offset, self.sink.spec.kafka.start.from) {
-            (Kind::Takeover, _, StartFrom::Committed) => (JumpReason::GroupOffset, entry.start),
-            (Kind::Takeover, first_offset, _) => (JumpReason::GroupOffset, first_offset.unwrap_or(first_record)),
-            (_, None, _) => (JumpReason::FirstRecord, entry.start),
-            (_, _, StartFrom::Timestamp) => (JumpReason::Timestamp, first_record),
-            _ => (JumpReason::Latest, first_record),
-        };
-        Jump { reason, from: from.0, to: entry.start.0, ..Jump::default() }
+    pub fn head(&self) -> Option<&Standing> {
+        self.head.as_ref()
     }
 
-    pub fn judge(&self, checked: &Checked, next: Option<&Checked>, tally: &mut Tally) {
-        let (partition, entry, key) = (&self.partition, &*checked.entry, &checked.key);
+    /// Gives the batches of which nothing more can be said by a later entry.
+    pub fn add(&mut self, next: Checked, tally: &mut Tally) -> Vec<Batch> {
         tally.entries += 1;
-        tally.show_progress(partition);
-        let group_id = &entry.group_id;
-        match next {
-            Some(next) if next.entry.group_id != *group_id => tally.note(
-                partition,
-                format_args!("the ledger of the group {group_id:?} was adopted at offset {}", entry.end),
-            ),
-            None if *group_id != self.sink.group_id() && self.sink.spec.s3.adopt.as_ref() != Some(group_id) => {
-                tally.finding(
-                    partition,
-                    format_args!(
-                        "{key} was written by the group {group_id:?}; if its sink adopted this one, verify that"
-                    ),
-                );
-            }
-            _ => {}
+        tally.show_progress(&self.ledger.name);
+        let gap = self.judge_number(&next, tally);
+        self.judge_positions(&next, gap, tally);
+        self.judge_unfinished(&next, tally);
+        if let Some(head) = self.head.as_ref().filter(|head| head.group_id != next.entry.standing.group_id) {
+            let (group_id, end) = (&head.group_id, self.end_of(head));
+            tally.note(&self.ledger.name, format_args!("the ledger of the group {group_id:?} was adopted at {end}"));
         }
-        let reason = match entry.kind {
-            Kind::Moved => Some(JumpReason::OffsetMoved),
-            Kind::OffsetLoss => Some(JumpReason::OffsetLoss),
-            _ => None,
-        };
-        if let Some(reason) = reason.filter(|_| entry.end > entry.start) {
-            tally.passed_over += entry.start.count_to(entry.end);
-            tally.note(partition, Jump { reason, from: entry.start.0, to: entry.end.0, ..Jump::default() });
-        }
-        if entry.kind == Kind::LogCut {
-            tally.note(partition, format_args!("Kafka's log was cut below offset {}", entry.end));
-        }
-        match next.map(|next| &*next.entry) {
-            Some(next) if next.number != entry.number + 1 && next.number <= self.first_unpruned => {
-                let offsets = format!("offsets {} up to {}", entry.end, next.start);
-                return tally
-                    .note(partition, format_args!("the entries for {offsets} were pruned, and are not checked"));
-            }
-            Some(next) if next.number != entry.number + 1 => {
-                let missing = next.number - self.first_unpruned.max(entry.number + 1);
-                tally.finding(
-                    partition,
-                    format_args!("{missing} entries are missing, for offsets {} up to {}", entry.end, next.start),
-                );
-            }
-            Some(next) if next.start != entry.end => {
-                tally.finding(
-                    partition,
-                    format_args!("{key} ends at offset {}, but the next entry starts at {}", entry.end, next.start),
-                );
-            }
-            Some(_) => {}
-            None => self.judge_head(entry, tally),
-        }
-        self.judge_objects(checked, next, tally);
+        next.entry.contents.ranges.iter().for_each(|range| self.tell_jump(range, tally));
+        self.head = Some(next.entry.standing.clone());
+        self.batches.add(next, gap == Gap::Pruned, tally)
     }
 
-    fn settled_number(&self) -> Option<u64> {
-        let log = self.log.as_ref()?;
-        match Author::of(&log.committed.as_ref()?.1, &LedgerId::of(&self.sink.spec.s3), [&self.topic_id, &log.topic_id])
+    /// After the head. Gives the batches that are left.
+    pub fn finish(&mut self, tally: &mut Tally) -> Vec<Batch> {
+        let Some(head) = &self.head else { return Vec::new() };
+        self.judge_owner(head, tally);
+        let settled: BTreeMap<_, _> = (self.authors())
+            .filter_map(|(index, author)| if let Author::Sink(number) = author { Some((index, number)) } else { None })
+            .collect();
+        settled.iter().for_each(|(&index, &number)| self.judge_commit(head, index, number, tally));
+        if self.logs.is_empty() {
+            let (id, end) = (&self.ledger.topic_id, self.end_of(head));
+            let text =
+                format_args!("the topic with the id {id} is deleted or has another id; its ledger ends at {end}");
+            tally.note(&self.ledger.name, text);
+        }
+        self.batches.finish(&settled, tally)
+    }
+
+    pub fn is_committed_in_other_scope(&self) -> bool {
+        self.authors().any(|(_, author)| author == Author::OtherScope)
+    }
+
+    /// Of each partition's commit.
+    fn authors(&self) -> impl Iterator<Item = (i32, Author)> {
+        let id = LedgerId::of(&self.sink.spec.s3);
+        let id = if self.ledger.name.partition.is_none() { id.in_topic_scope() } else { id };
+        self.logs.iter().filter_map(move |(&index, log)| {
+            Some((index, Author::of(&log.committed.as_ref()?.1, &id, [&self.ledger.topic_id, &log.topic_id])))
+        })
+    }
+
+    /// The one position of a partition's own ledger, whose places are best told as offsets.
+    fn sole_position<'s>(&self, standing: &'s Standing) -> Option<&'s Position> {
+        standing.positions.get(&self.ledger.name.partition?)
+    }
+
+    fn end_of(&self, standing: &Standing) -> String {
+        let as_offset = self.sole_position(standing).map(|position| format!("offset {}", position.next));
+        as_offset.unwrap_or_else(|| format!("entry {}", standing.number))
+    }
+
+    fn judge_number(&self, next: &Checked, tally: &mut Tally) -> Gap {
+        let (name, number) = (&self.ledger.name, next.entry.standing.number);
+        let Some(head) = &self.head else {
+            if number > 0 && self.beginnings.is_listed_whole {
+                tally.finding(name, format_args!("the {number} entries before {} are missing", next.key));
+            }
+            return if number == 0 { Gap::None } else { Gap::Unread };
+        };
+        if self.sole_position(head).is_some_and(|position| position.kind == Kind::Closed) {
+            let text = format_args!("{} follows the entry that closed it; its records may be stored twice", next.key);
+            tally.finding(name, text);
+        }
+        if number <= head.number + 1 {
+            return Gap::None;
+        }
+        let what = match self.sole_position(head).zip(next.entry.contents.ranges.first()) {
+            Some((position, range)) => format!("for offsets {} up to {}", position.next, range.start),
+            None => format!("between entry {} and entry {number}", head.number),
+        };
+        match number.saturating_sub(self.first_unpruned.unwrap_or(1).max(head.number + 1)) {
+            0 => {
+                tally.note(name, format_args!("the entries {what} were pruned, and are not checked"));
+                Gap::Pruned
+            }
+            missing => {
+                tally.finding(name, format_args!("{missing} entries are missing, {what}"));
+                Gap::Unread
+            }
+        }
+    }
+
+    fn judge_positions(&self, next: &Checked, gap: Gap, tally: &mut Tally) {
+        let (Declaration { standing, contents }, key) = (&*next.entry, &next.key);
+        let earlier = self.head.iter().flat_map(|head| head.positions.keys());
+        for &index in earlier.filter(|index| !standing.positions.contains_key(index)) {
+            let text = format_args!("{key} has lost its position, so its records may be stored again");
+            tally.finding(&self.ledger.name.partition_id(index), text);
+        }
+        for (&index, position) in &standing.positions {
+            let (partition, range) = (self.ledger.name.partition_id(index), contents.range(index));
+            let before = self.head.as_ref().and_then(|head| head.positions.get(&index));
+            if let Some(text) = self.fault_of_step(before, position, range, next, gap) {
+                tally.finding(&partition, text);
+            }
+            match before {
+                Some(before) if position.through_ms < before.through_ms => {
+                    tally.finding(&partition, format_args!("{key} takes back the time through which it is stored"));
+                }
+                Some(_) => {}
+                None => {
+                    let (log, start_from) = (self.logs.get(&index), self.sink.spec.kafka.start.from);
+                    let newcomer = Newcomer { partition, position, range, is_first: gap == Gap::None, log, start_from };
+                    self.beginnings.judge(self.ledger, &newcomer, tally);
+                }
+            }
+        }
+    }
+
+    /// Why a position does not follow from the one before it and the entry's range.
+    fn fault_of_step(
+        &self,
+        before: Option<&Position>,
+        position: &Position,
+        range: Option<&Range>,
+        next: &Checked,
+        gap: Gap,
+    ) -> Option<String> {
+        let (key, number) = (&next.key, next.entry.standing.number);
+        let start = range.map_or(position.next, |range| range.start);
+        if let Some((head, before)) = self.head.as_ref().zip(before)
+            && (start < before.next || (start > before.next && gap == Gap::None))
         {
-            Author::Sink(number) => Some(number),
-            _ => None,
+            let (earlier, end) = (self.ledger.key(head.number), before.next);
+            return Some(match range {
+                Some(_) => format!("{earlier} ends at offset {end}, but the next entry starts at {start}"),
+                None => format!("{key} moves its position from offset {end} to {start}, and has no range for it"),
+            });
         }
-    }
-
-    fn judge_head(&self, head: &Entry, tally: &mut Tally) {
-        let partition = &self.partition;
-        if let Some(number) = self.settled_number().filter(|&number| number > head.number) {
-            tally.finding(
-                partition,
-                format_args!("the group's commit names entry {number}, but the ledger ends at entry {}", head.number),
-            );
-        }
-        let Some(log) = &self.log else {
-            let (id, end) = (&self.topic_id, head.end);
-            return tally.note(
-                partition,
-                format_args!(
-                    "the topic with the id {id} is deleted or has another id; its ledger ends at offset {end}"
-                ),
-            );
+        let last_move = |position: &Position| (position.entry, position.kind);
+        let is_true = match range {
+            Some(range) => last_move(position) == (number, range.kind),
+            None if gap == Gap::None => before.map(last_move) == Some(last_move(position)),
+            None => position.entry < number && before.is_none_or(|before| before.entry <= position.entry),
         };
-        tally.unstored += head.end.max(log.start).count_to(log.end);
-        if log.start > head.end {
+        (!is_true).then(|| format!("{key} is wrong about the entry that last moved it, which recovery goes by"))
+    }
+
+    fn judge_unfinished(&self, next: &Checked, tally: &mut Tally) {
+        let (Declaration { standing, contents }, key, name) = (&*next.entry, &next.key, &self.ledger.name);
+        if !contents.objects.is_empty() && !standing.unfinished.contains(&standing.number) {
+            tally.finding(name, format_args!("{key} calls itself finished, so its objects would never be replayed"));
+        }
+        let Some(head) = &self.head else { return };
+        for number in standing.unfinished.range(..=head.number).filter(|number| !head.unfinished.contains(number)) {
+            tally.finding(name, format_args!("{key} calls entry {number} unfinished, and an earlier one does not"));
+        }
+    }
+
+    fn tell_jump(&self, range: &Range, tally: &mut Tally) {
+        let partition = self.ledger.name.partition_id(range.partition);
+        let reason = match range.kind {
+            Kind::Moved => JumpReason::OffsetMoved,
+            Kind::OffsetLoss => JumpReason::OffsetLoss,
+            Kind::LogCut => {
+                return tally.note(&partition, format_args!("Kafka's log was cut below offset {}", range.end));
+            }
+            _ => return,
+        };
+        if range.end > range.start {
+            tally.passed_over += range.start.count_to(range.end);
+            tally.note(&partition, Jump { reason, from: range.start.0, to: range.end.0, ..Jump::default() });
+        }
+    }
+
+    fn judge_owner(&self, head: &Standing, tally: &mut Tally) {
+        let group_id = &head.group_id;
+        // An adoption leaves a closed ledger as it is.
+        let is_closed = self.sole_position(head).is_some_and(|position| position.kind == Kind::Closed);
+        if *group_id != self.sink.group_id() && self.sink.spec.s3.adopt.as_ref() != Some(group_id) && !is_closed {
+            let key = self.ledger.key(head.number);
             tally.finding(
-                partition,
-                format_args!("offsets {} to {} are neither in the ledger nor in Kafka", head.end, log.start.previous()),
+                &self.ledger.name,
+                format_args!("{key} was written by the group {group_id:?}; if its sink adopted this one, verify that"),
             );
         }
     }
 
-    fn judge_objects(&self, checked: &Checked, next: Option<&Checked>, tally: &mut Tally) {
-        let (partition, entry) = (&self.partition, &checked.entry);
-        let shortfall = next.map_or(&[][..], |next| &next.entry.shortfall);
-        let is_settled = next.is_some() || self.settled_number() >= Some(entry.number);
-        let mut in_flight = 0;
-        for (index, (object, found)) in entry.objects.iter().zip(&checked.found).enumerate() {
-            let key = &object.key;
-            let short =
-                shortfall.binary_search_by_key(&index, |short| short.object).ok().map(|at| shortfall[at].records);
-            // A worker that was thought dead may have finished it after all.
-            let short = short.filter(|&records| records > 0 || !checked.has_object(index));
-            if let Some(records) = short {
-                tally.passed_over +=
-                    if object.holds_own_records() { object.records.saturating_sub(records) } else { 0 };
-                tally.note(
-                    partition,
-                    format_args!(
-                        "{key} has {records} of its {} records: Kafka no longer had the rest as they were declared",
-                        object.records
-                    ),
-                );
-            }
-            match found {
-                _ if checked.has_object(index) => {
-                    tally.objects += 1;
-                    if object.holds_own_records() {
-                        tally.records += short.unwrap_or(object.records);
-                    }
-                }
-                Found::Object(_) => {
-                    tally.finding(partition, format_args!("{key} does not have the token of its batch"))
-                }
-                Found::Nothing if short == Some(0) => {}
-                Found::Nothing if !is_settled => in_flight += 1,
-                Found::Nothing => {
-                    tally.finding(partition, format_args!("{key} is missing, with {} records", object.records))
-                }
-            }
-        }
-        if in_flight > 0 {
-            tally.note(partition, format_args!("{in_flight} objects of the newest batch are not published yet"));
-        }
+    fn judge_commit(&self, head: &Standing, index: i32, number: u64, tally: &mut Tally) {
+        let but = match head.positions.get(&index) {
+            _ if number > head.number => format!("the ledger ends at entry {}", head.number),
+            Some(position) if number > position.entry => format!("entry {} was the last to move it", position.entry),
+            Some(_) => return,
+            None => "it has no position in the ledger".to_owned(),
+        };
+        let partition = self.ledger.name.partition_id(index);
+        tally.finding(&partition, format_args!("the group's commit names entry {number}, but {but}"));
     }
 }

@@ -1,43 +1,65 @@
-//! Building a batch's objects again from Kafka, as a replay would, and comparing them with those in the bucket.
+//! Comparing the objects in the bucket with those that Kafka's records give.
+//!
+//! Going over to another partition costs a few round trips. So batches are gathered, and each partition is read
+//! through all of them before their objects are downloaded.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Seek, Write};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::io::Write;
+use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 use s3sink_api::S3Sink;
-use s3sink_api::layout::Layout;
-use s3sink_engine::buffer::{Buffer, DEAD_LETTER_SCHEMA, Halt, ReplayPlan, Spool, UploadKind};
+use s3sink_engine::buffer::{BatchConfig, Buffer, ReplayPlan, Spool};
 use s3sink_engine::limits::{Limits, MIB, MIN_MEMORY_BYTES};
-use s3sink_engine::{Input, Lane, LogState, Read, Settings, StreamId};
-use s3sink_format::side_files;
-use s3sink_kafka::{Connection, CrossCheckReader};
-use s3sink_ledger::{DeclaredObject, Offset, PartitionId};
+use s3sink_engine::{Lane, LogState, Read, Settings, StreamId};
+use s3sink_kafka::Connection;
+use s3sink_ledger::{Contents, LedgerName, Range};
 use s3sink_registry::Schemas;
 use s3sink_s3::Store;
 use tokio::runtime::Handle;
 
-use super::chain::Checked;
-use super::fingerprint;
+use super::batches::Batch;
+use super::fingerprint::Reading;
+use super::interleaving::{Expected, Runs};
+use super::rebuild::{NO_ROOM, PATIENCE, Rebuilder, next_object, temporary_file};
 use super::tally::Tally;
 
-/// For Kafka, the registry or the store to go on.
-const PATIENCE: Duration = Duration::from_secs(60);
 const DOWNLOADS_AT_ONCE: usize = 16;
+/// These bound the memory of the gathered batches, and the file of their rows' fingerprints.
+const MOST_BATCHES: usize = 256;
+const MOST_ITEMS: usize = 50_000;
+const MOST_RECORDS: u64 = 16_000_000;
+
+type Logs = BTreeMap<i32, LogState>;
 
 pub struct Comparer {
     settings: Settings,
-    spill_above_bytes: usize,
-    reader: CrossCheckReader,
-    woken: mpsc::Receiver<()>,
-    /// What is being read; `from` is the next offset in `inbox`. One reading serves a run of entries.
-    reading: Option<Read>,
-    inbox: VecDeque<Input>,
+    rebuilder: Rebuilder,
+    gathered: Vec<Gathered>,
+    items: usize,
+    records: u64,
     store: Arc<Store>,
     tokio: Handle,
+}
+
+struct Gathered {
+    batch: Batch,
+    config: Arc<BatchConfig>,
+    /// One for each of its objects: how many records Kafka has for it, and their rows.
+    rebuilt: Vec<(u64, Expected)>,
+}
+
+impl Gathered {
+    fn contents(&self) -> &Contents {
+        &self.batch.checked.entry.contents
+    }
+
+    fn reading(&self, object: usize) -> Reading {
+        let Contents { objects, ranges, .. } = self.contents();
+        Reading::of(&self.config.layout, &objects[object].schema, ranges.len() > 1)
+    }
 }
 
 impl Comparer {
@@ -49,136 +71,152 @@ impl Comparer {
         tokio: Handle,
     ) -> anyhow::Result<Self> {
         let limits = Limits::new(MIN_MEMORY_BYTES, 1, 5 * MIB);
-        let (wake, woken) = mpsc::channel();
-        let reader = CrossCheckReader::new(connection, Arc::new(move || _ = wake.send(())));
+        let rebuilder = Rebuilder::new(connection, limits.buffer_bytes);
         let spool = Spool::new(Box::new(temporary_file()?), u64::MAX, Spool::PAGE_BYTES);
-        let spill_above_bytes = limits.buffer_bytes;
         let settings = Settings::new(sink, limits, spool, schemas).map_err(|error| anyhow!(error))?;
-        Ok(Self { settings, spill_above_bytes, reader, woken, reading: None, inbox: VecDeque::new(), store, tokio })
+        Ok(Self { settings, rebuilder, gathered: Vec::new(), items: 0, records: 0, store, tokio })
     }
 
-    pub fn compare(
-        &mut self,
-        partition: &PartitionId,
-        log: &LogState,
-        checked: &Checked,
-        tally: &mut Tally,
-    ) -> anyhow::Result<()> {
-        let (entry, key) = (&checked.entry, &checked.key);
-        let is_unchecked = checked.found.len() < entry.objects.len();
-        if entry.layout.is_none() || is_unchecked || entry.start < log.start || entry.end > log.end {
+    pub fn add(&mut self, ledger: &LedgerName, logs: &Logs, batch: Batch, tally: &mut Tally) -> anyhow::Result<()> {
+        let (contents, key) = (&batch.checked.entry.contents, &batch.checked.key);
+        let is_unchecked = batch.checked.found.len() < contents.objects.len();
+        if contents.layout.is_none() || is_unchecked || !contents.ranges.iter().any(|range| is_in_kafka(range, logs)) {
             return Ok(());
         }
-        let layout = entry.parse_layout().map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
-        let config =
-            self.settings.replay_config(layout.clone()).map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
-        let present: Vec<_> = (0..entry.objects.len()).filter(|&index| checked.has_object(index)).collect();
-        let plan = ReplayPlan::new(entry.clone(), &present);
-        let with_headers = config.format.reads_headers() || !entry.dead_letters.is_empty();
-        let mut buffer = Buffer::new(config, partition.clone(), "".into(), entry.clock_ms, Some(plan));
-
-        self.read(
-            Read {
-                stream: StreamId::default(),
-                lane: Lane::Replay,
-                partition: partition.clone(),
-                topic_id: log.topic_id.clone(),
-                from: entry.start,
-                last_epoch: None,
-                isolation: layout.isolation,
-                with_headers,
-            },
-            entry.end,
-            &mut buffer,
-            tally,
-        )?;
-
-        let strays = buffer.summary().counts.strays;
-        if strays > 0 {
-            tally.finding(
-                partition,
-                format_args!("Kafka has {strays} records for {key} that are in none of its objects"),
-            );
-        }
-        let (store, replayed) = (&self.store, buffer.replayed_objects().collect::<Vec<_>>());
-        let downloads = stream::iter(&replayed).map(|&(index, _)| download(store, &entry.objects[index].key));
-        let mut downloads = downloads.buffered(DOWNLOADS_AT_ONCE);
-        for &(index, records) in &replayed {
-            let (object, rebuilt) = (&entry.objects[index], next_object(&mut buffer)?);
-            let stored = self.tokio.block_on(downloads.try_next())?.context("a download is missing")?;
-            if records < object.records {
-                tally.note(
-                    partition,
-                    format_args!(
-                        "{} was not compared: Kafka has only {records} of its {} records left",
-                        object.key, object.records
-                    ),
-                );
-            } else if fingerprint_of(object, &layout, stored).ok() == Some(fingerprint_of(object, &layout, rebuilt)?) {
-                tally.compared_records += if object.holds_own_records() { records } else { 0 };
-            } else {
-                tally.finding(
-                    partition,
-                    format_args!("{} does not hold the {records} records that Kafka has for it", object.key),
-                );
-            }
-            tally.show_progress(partition);
+        let config = self.config_for(contents).map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
+        self.items +=
+            batch.checked.items() + contents.ranges.iter().map(|range| range.dead_letters.len()).sum::<usize>();
+        self.records = contents.objects.iter().fold(self.records, |sum, object| sum.saturating_add(object.records));
+        let rebuilt = vec![Default::default(); contents.objects.len()];
+        self.gathered.push(Gathered { batch, config, rebuilt });
+        if self.gathered.len() >= MOST_BATCHES || self.items >= MOST_ITEMS || self.records >= MOST_RECORDS {
+            self.finish(ledger, logs, tally)?;
         }
         Ok(())
     }
 
-    fn read(&mut self, mut read: Read, end: Offset, buffer: &mut Buffer, tally: &mut Tally) -> anyhow::Result<()> {
-        let place = |read: &Read| (read.partition.clone(), read.topic_id.clone(), read.from, read.isolation);
-        if self.reading.as_ref().is_none_or(|reading| place(reading) != place(&read)) {
-            self.reading = None;
-            self.inbox.clear();
-            self.reader.read(read.clone())?;
-        }
-        let mut progressed_at = Instant::now();
-        while read.from < end {
-            let before = read.from;
-            match self.inbox.pop_front() {
-                Some(Input::Records(chunk)) => {
-                    let collected = buffer.collect([chunk].into(), read.from, 1)?;
-                    read.from = collected.position;
-                    collected.rest.into_iter().for_each(|rest| self.inbox.push_front(Input::Records(rest)));
-                    if let Some(Halt::NeedsSchema(fault)) = collected.halt {
-                        fault.filter(|_| progressed_at.elapsed() > PATIENCE / 2).map_or(Ok(()), Err)?;
-                        std::thread::sleep(Duration::from_millis(20));
-                    }
+    /// Compares what has been gathered.
+    pub fn finish(&mut self, ledger: &LedgerName, logs: &Logs, tally: &mut Tally) -> anyhow::Result<()> {
+        let (mut gathered, mut runs) = (std::mem::take(&mut self.gathered), Runs::new(temporary_file()?));
+        (self.items, self.records) = (0, 0);
+        gathered.sort_by_key(|gathered| gathered.batch.checked.entry.standing.number);
+        for (&partition, log) in logs {
+            for gathered in &mut gathered {
+                let entry = gathered.batch.checked.entry.clone();
+                if let Some(range) = entry.contents.range(partition).filter(|range| is_in_kafka(range, logs)) {
+                    self.rebuild(ledger, log, range, gathered, &mut runs, tally)?;
                 }
-                Some(Input::Position(offset, _)) => read.from = read.from.max(offset),
-                Some(Input::OutOfRange { .. }) => bail!(
-                    "retention removed records of {} while they were being read; run verify again",
-                    read.partition
-                ),
-                Some(Input::Failed(fault)) => return Err(fault.into()),
-                None => self.fetch(),
             }
-            if buffer.summary().footprint.spillable_bytes > self.spill_above_bytes {
-                buffer.spill().map_err(|_| anyhow!("the temporary folder is full or failing; set TMPDIR"))?;
-            }
-            if read.from > before {
-                progressed_at = Instant::now();
-            }
-            ensure!(
-                progressed_at.elapsed() < PATIENCE,
-                "Kafka does not deliver {} from offset {}",
-                read.partition,
-                read.from
-            );
-            tally.show_progress(&read.partition);
         }
-        self.reading = Some(read);
+        gathered.iter().try_for_each(|gathered| self.compare(ledger, logs, gathered, &mut runs, tally))
+    }
+
+    fn config_for(&self, contents: &Contents) -> Result<Arc<BatchConfig>, String> {
+        let layout = contents.parse_layout()?;
+        match self.gathered.iter().rfind(|gathered| gathered.config.layout == layout) {
+            Some(gathered) => Ok(gathered.config.clone()),
+            None => self.settings.replay_config(layout),
+        }
+    }
+
+    fn rebuild(
+        &mut self,
+        ledger: &LedgerName,
+        log: &LogState,
+        range: &Range,
+        gathered: &mut Gathered,
+        runs: &mut Runs,
+        tally: &mut Tally,
+    ) -> anyhow::Result<()> {
+        let (checked, config) = (&gathered.batch.checked, &gathered.config);
+        let (partition, contents) = (ledger.partition_id(range.partition), &checked.entry.contents);
+        let present: Vec<_> = (0..contents.objects.len()).filter(|&index| checked.has_object(index)).collect();
+        let plan = ReplayPlan::new(checked.entry.clone(), &present);
+        let mut buffer = Buffer::new(config.clone(), ledger.clone(), "".into(), contents.clock_ms, Some(plan));
+        let read = Read {
+            stream: StreamId::default(),
+            lane: Lane::Replay,
+            partition: partition.clone(),
+            topic_id: log.topic_id.clone(),
+            from: range.start,
+            last_epoch: None,
+            isolation: config.layout.isolation,
+            with_headers: config.format.reads_headers() || !range.dead_letters.is_empty(),
+        };
+        self.rebuilder.fill(&mut buffer, read, range.end, tally)?;
+
+        let (strays, key) = (buffer.summary().counts.strays, &checked.key);
+        if strays > 0 {
+            let text = format_args!("Kafka has {strays} records for {key} that are in none of its objects");
+            tally.finding(&partition, text);
+        }
+        for (index, records) in buffer.replayed_objects().collect::<Vec<_>>() {
+            let (file, reading) = (next_object(&mut buffer)?, gathered.reading(index));
+            let (all_records, expected) = &mut gathered.rebuilt[index];
+            *all_records += records;
+            let added = runs.add(expected, reading.shows_order(), |on_row| reading.rows(file, on_row));
+            added.context("an object that was rebuilt in the temporary folder cannot be read; is that full?")?;
+        }
         Ok(())
     }
 
-    fn fetch(&mut self) {
-        self.reader.poll(&mut |input| self.inbox.push_back(input));
-        if self.inbox.is_empty() {
-            let _ = self.woken.recv_timeout(Duration::from_millis(100));
+    fn compare(
+        &self,
+        ledger: &LedgerName,
+        logs: &Logs,
+        gathered: &Gathered,
+        runs: &mut Runs,
+        tally: &mut Tally,
+    ) -> anyhow::Result<()> {
+        let (objects, store) = (&gathered.contents().objects, &self.store);
+        let comparable = find_comparable(ledger, logs, gathered, tally);
+        let downloads = stream::iter(&comparable).map(|&index| download(store, &objects[index].key));
+        let mut downloads = downloads.buffered(DOWNLOADS_AT_ONCE);
+        for &index in &comparable {
+            let (object, (records, expected)) = (&objects[index], &gathered.rebuilt[index]);
+            let stored = self.tokio.block_on(downloads.try_next())?.context("a download is missing")?;
+            let (key, reading) = (&object.key, gathered.reading(index));
+            if runs.matches(expected, |on_row| reading.rows(stored, on_row)).context(NO_ROOM)? {
+                tally.compared_records += if object.holds_own_records() { *records } else { 0 };
+            } else if gathered.batch.shortfall.get(&index).is_some_and(|&short| short > 0) {
+                tally.note(
+                    ledger,
+                    format_args!("{key} was not compared: Kafka has records again that its replay lacked"),
+                );
+            } else {
+                tally.finding(ledger, format_args!("{key} does not hold the {records} records that Kafka has for it"));
+            }
+            tally.show_progress(ledger);
+        }
+        if comparable.iter().any(|&index| !gathered.reading(index).shows_order()) {
+            let key = &gathered.batch.checked.key;
+            let text = "have no separator, so their bytes were compared but not their order";
+            tally.note(ledger, format_args!("the objects of {key} {text}"));
+        }
+        Ok(())
+    }
+}
+
+/// The objects for which Kafka still has every record.
+fn find_comparable(ledger: &LedgerName, logs: &Logs, gathered: &Gathered, tally: &mut Tally) -> Vec<usize> {
+    let Contents { objects, ranges, .. } = gathered.contents();
+    // What retention has taken is not worth a note for each object.
+    let has_all_ranges = ranges.iter().all(|range| is_in_kafka(range, logs));
+    let mut comparable = Vec::new();
+    for (index, (object, &(records, _))) in objects.iter().zip(&gathered.rebuilt).enumerate() {
+        let (key, declared) = (&object.key, object.records);
+        if records >= declared.max(1) {
+            comparable.push(index);
+        } else if records > 0 && has_all_ranges {
+            let text = format_args!("{key} was not compared: Kafka has only {records} of its {declared} records left");
+            tally.note(ledger, text);
         }
     }
+    comparable
+}
+
+fn is_in_kafka(range: &Range, logs: &Logs) -> bool {
+    logs.get(&range.partition).is_some_and(|log| log.start <= range.start && range.end <= log.end)
 }
 
 async fn download(store: &Store, key: &str) -> anyhow::Result<File> {
@@ -188,28 +226,4 @@ async fn download(store: &Store, key: &str) -> anyhow::Result<File> {
         file.write_all(&bytes)?;
     }
     Ok(file)
-}
-
-fn temporary_file() -> anyhow::Result<File> {
-    tempfile::tempfile().context("cannot write in the temporary folder; set TMPDIR")
-}
-
-fn next_object(buffer: &mut Buffer) -> anyhow::Result<File> {
-    let mut file = temporary_file()?;
-    loop {
-        let upload = buffer.uploads(true, 0, 1)?.pop().context("a batch has fewer objects than it said")?;
-        upload.body.iter().try_for_each(|bytes| file.write_all(bytes))?;
-        if !matches!(upload.kind, UploadKind::Part { is_last: false, .. }) {
-            return Ok(file);
-        }
-    }
-}
-
-fn fingerprint_of(object: &DeclaredObject, layout: &Layout, mut file: File) -> std::io::Result<u64> {
-    file.rewind()?;
-    if *object.schema == *DEAD_LETTER_SCHEMA {
-        fingerprint::of_dead_letters(file)
-    } else {
-        fingerprint::of_data(side_files::layout_of(layout, &object.schema).as_ref().unwrap_or(layout), file)
-    }
 }

@@ -1,7 +1,6 @@
-//! Digests of Avro and Parquet objects that do not depend on their blocks, row groups or pages.
+//! Digests of the rows of Avro and Parquet objects. Each takes in the object's schema.
 
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read};
 
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
@@ -10,32 +9,40 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use s3sink_api::spec::Compression;
 use s3sink_format::{DatumReader, MAX_ROW_BYTES};
 
+use super::avro_shape::Shapes;
+use super::fingerprint::{OnRow, digest};
+
 /// No block that a worker writes is larger, before compression or after.
 const MAX_BLOCK_BYTES: usize = 2 * MAX_ROW_BYTES;
 const SYNC_MARKER_BYTES: usize = 16;
 
-pub fn of_avro(file: File, compression: Compression) -> io::Result<u64> {
+pub fn of_avro(file: File, compression: Compression, on_row: OnRow<'_>) -> io::Result<()> {
     let mut file = BufReader::new(file);
-    let (mut header, mut rows) = (DefaultHasher::new(), DefaultHasher::new());
-    header.write(&take(&mut file, 4)?);
+    let (mut header, mut shapes) = (digest(take(&mut file, 4)?), None);
     while let count @ 1.. = long(&mut file)? {
-        (0..count.saturating_mul(2)).try_for_each(|_| sized(&mut file).map(|text| text.hash(&mut header)))?;
+        for _ in 0..count {
+            let (name, value) = (sized(&mut file)?, sized(&mut file)?);
+            header = digest((header, &name, &value));
+            if name == b"avro.schema" {
+                shapes = Shapes::parse(&value);
+            }
+        }
     }
-    let marker = take(&mut file, SYNC_MARKER_BYTES)?;
-    let (mut count, mut pending) = (0_i64, Vec::new());
+    let (shapes, marker) = (shapes.ok_or_else(malformed)?, take(&mut file, SYNC_MARKER_BYTES)?);
+    let mut block = Vec::new();
     while !file.fill_buf()?.is_empty() {
-        count = count.wrapping_add(long(&mut file)?);
-        decompress(&sized(&mut file)?, compression, &mut pending)?;
-        if take(&mut file, SYNC_MARKER_BYTES)? != marker {
+        let count = long(&mut file)?;
+        block.clear();
+        decompress(&sized(&mut file)?, compression, &mut block)?;
+        let mut rest = &block[..];
+        for _ in 0..count {
+            on_row(digest((header, shapes.split_row(&mut rest).ok_or_else(malformed)?)))?;
+        }
+        if count < 0 || !rest.is_empty() || take(&mut file, SYNC_MARKER_BYTES)? != marker {
             return Err(malformed());
         }
-        // Pieces of one size, because a hasher may depend on how its input is cut.
-        let (pieces, rest) = pending.as_chunks::<4096>();
-        pieces.iter().for_each(|piece| rows.write(piece));
-        pending = rest.to_vec();
     }
-    (header.finish(), count, pending).hash(&mut rows);
-    Ok(rows.finish())
+    Ok(())
 }
 
 fn decompress(block: &[u8], compression: Compression, out: &mut Vec<u8>) -> io::Result<()> {
@@ -80,37 +87,56 @@ fn malformed() -> io::Error {
     io::Error::other("it is not an Avro file")
 }
 
-pub fn of_parquet(file: File) -> io::Result<u64> {
+/// Holds one number for each row of a row group, and one column's page at a time.
+pub fn of_parquet(file: File, on_row: OnRow<'_>) -> io::Result<()> {
     let reader = SerializedFileReader::new(file)?;
     let schema = reader.metadata().file_metadata().schema_descr();
-    let mut columns = vec![<[DefaultHasher; 3]>::default(); schema.num_columns()];
+    let header = digest(format!("{:?}", schema.root_schema()));
     for group in 0..reader.num_row_groups() {
-        let group = reader.get_row_group(group)?;
-        for (index, hashers) in columns.iter_mut().enumerate() {
+        let (group, mut rows) = (reader.get_row_group(group)?, Vec::new());
+        for (index, descriptor) in schema.columns().iter().enumerate() {
+            let of = Column { index, defined_level: descriptor.max_def_level() };
             match group.get_column_reader(index)? {
-                ColumnReader::BoolColumnReader(column) => of_column(column, hashers),
-                ColumnReader::Int32ColumnReader(column) => of_column(column, hashers),
-                ColumnReader::Int64ColumnReader(column) => of_column(column, hashers),
-                ColumnReader::FloatColumnReader(column) => of_column(column, hashers),
-                ColumnReader::DoubleColumnReader(column) => of_column(column, hashers),
-                ColumnReader::ByteArrayColumnReader(column) => of_column(column, hashers),
-                ColumnReader::FixedLenByteArrayColumnReader(column) => of_column(column, hashers),
+                ColumnReader::BoolColumnReader(column) => of.add(column, &mut rows),
+                ColumnReader::Int32ColumnReader(column) => of.add(column, &mut rows),
+                ColumnReader::Int64ColumnReader(column) => of.add(column, &mut rows),
+                ColumnReader::FloatColumnReader(column) => of.add(column, &mut rows),
+                ColumnReader::DoubleColumnReader(column) => of.add(column, &mut rows),
+                ColumnReader::ByteArrayColumnReader(column) => of.add(column, &mut rows),
+                ColumnReader::FixedLenByteArrayColumnReader(column) => of.add(column, &mut rows),
                 ColumnReader::Int96ColumnReader(_) => Err(io::Error::other("it has a type that no worker writes")),
             }?;
         }
-    }
-    let mut whole = DefaultHasher::new();
-    format!("{:?}", schema.root_schema()).hash(&mut whole);
-    columns.iter().flatten().for_each(|hasher| whole.write_u64(hasher.finish()));
-    Ok(whole.finish())
-}
-
-fn of_column<T: DataType>(mut column: ColumnReaderImpl<T>, hashers: &mut [DefaultHasher; 3]) -> io::Result<()> {
-    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    while column.read_records(1024, Some(&mut definitions), Some(&mut repetitions), &mut values)? != (0, 0, 0) {
-        definitions.drain(..).for_each(|level| hashers[0].write_i16(level));
-        repetitions.drain(..).for_each(|level| hashers[1].write_i16(level));
-        values.drain(..).for_each(|value| value.as_bytes().hash(&mut hashers[2]));
+        rows.into_iter().try_for_each(|row| on_row(digest((header, row))))?;
     }
     Ok(())
+}
+
+struct Column {
+    index: usize,
+    /// The definition level at which it has a value.
+    defined_level: i16,
+}
+
+impl Column {
+    /// Adds its levels and values to the digests of their rows.
+    fn add<T: DataType>(&self, mut column: ColumnReaderImpl<T>, rows: &mut Vec<u64>) -> io::Result<()> {
+        let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        let mut begun = 0_usize;
+        while column.read_records(1024, Some(&mut definitions), Some(&mut repetitions), &mut values)? != (0, 0, 0) {
+            // A column that is required, or not repeated, has no levels of that kind.
+            let levels = definitions.len().max(values.len());
+            let (mut definitions, mut repetitions) = (definitions.drain(..), repetitions.drain(..));
+            let mut values = values.drain(..);
+            for _ in 0..levels {
+                let (definition, repetition) = (definitions.next().unwrap_or(0), repetitions.next().unwrap_or(0));
+                let value = if definition == self.defined_level { values.next() } else { None };
+                begun += usize::from(repetition == 0);
+                rows.resize(rows.len().max(begun), 0);
+                let row = rows[..begun].last_mut().ok_or_else(|| io::Error::other("a column begins in mid-row"))?;
+                *row = digest((*row, self.index, definition, repetition, value.as_ref().map(AsBytes::as_bytes)));
+            }
+        }
+        Ok(())
+    }
 }

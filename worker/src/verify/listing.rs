@@ -1,7 +1,7 @@
 //! Which files a ledger has, as far back as `verify` looks.
 
 use s3sink_engine::Listed;
-use s3sink_ledger::{Fault, PartitionId, entry_number};
+use s3sink_ledger::{Fault, LedgerName, entry_number};
 use s3sink_s3::Store;
 
 use super::tally::Tally;
@@ -38,12 +38,16 @@ impl Listing {
         self.entries().next().map(|(number, _)| number)
     }
 
+    pub fn oldest_number(&self) -> Option<u64> {
+        self.entries().last().map(|(number, _)| number)
+    }
+
     /// Finds what contradicts the newest prune file, whose key begins with `marks`. Returns whether that file counts.
-    pub fn judge_pruning(&self, first_unpruned: u64, marks: &str, partition: &PartitionId, tally: &mut Tally) -> bool {
+    pub fn judge_pruning(&self, first_unpruned: u64, marks: &str, ledger: &LedgerName, tally: &mut Tally) -> bool {
         let Some((_, first_kept)) = self.entries().take_while(|&(number, _)| number >= first_unpruned).last() else {
             if first_unpruned > 1 {
                 let fix = "if the ledger was deleted and has begun again, delete that file";
-                tally.finding(partition, format_args!("the ledger ends before the entry that {marks}* names; {fix}"));
+                tally.finding(ledger, format_args!("the ledger ends before the entry that {marks}* names; {fix}"));
             }
             return first_unpruned == 1;
         };
@@ -51,7 +55,7 @@ impl Listing {
             if file.modified_ms > first_kept.modified_ms {
                 let (key, fix) = (&file.key, "unless the bucket was copied, check its objects, and then delete it");
                 tally.finding(
-                    partition,
+                    ledger,
                     format_args!("{key} was created after it was pruned; its records may be stored twice; {fix}"),
                 );
             }
@@ -61,17 +65,5 @@ impl Listing {
 
     fn entries(&self) -> impl Iterator<Item = (u64, &Listed)> {
         self.files.iter().filter_map(|file| Some((entry_number(&file.key)?, file)))
-    }
-}
-
-pub async fn list_folders(store: &Store, prefix: &str) -> Result<Vec<String>, Fault> {
-    let (mut folders, mut token) = (Vec::new(), None);
-    loop {
-        let page = store.list(prefix, true, 1_000, token).await?;
-        folders.extend(page.folders);
-        token = page.next;
-        if token.is_none() {
-            return Ok(folders);
-        }
     }
 }

@@ -1,7 +1,9 @@
 //! What `verify` prints.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use s3sink_ledger::PartitionId;
@@ -11,6 +13,8 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Tally {
+    /// A partition counts once for each id of its topic, in however many ledgers it is.
+    pub partitions: BTreeSet<(PartitionId, Arc<str>)>,
     pub entries: u64,
     pub objects: u64,
     pub records: u64,
@@ -25,6 +29,8 @@ pub struct Tally {
     findings: usize,
     notes: usize,
     shown_at: Option<Instant>,
+    #[cfg(test)]
+    pub lines: Vec<String>,
 }
 
 impl Tally {
@@ -32,41 +38,42 @@ impl Tally {
         Self { ledgers, ..Self::default() }
     }
 
-    pub fn begin_ledger(&mut self, partition: &PartitionId) {
+    pub fn begin_ledger(&mut self, subject: &impl Display) {
         self.begun_ledgers += 1;
-        self.show_progress(partition);
+        self.show_progress(subject);
     }
 
-    pub fn show_progress(&mut self, partition: &PartitionId) {
+    pub fn show_progress(&mut self, subject: &impl Display) {
         if self.shown_at.is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) {
             self.shown_at = Some(Instant::now());
             let Self { begun_ledgers, ledgers, entries, objects, .. } = self;
             let _ = writeln!(
                 stderr(),
-                "checking {partition} ({begun_ledgers} of {ledgers}); {entries} entries and {objects} objects so far"
+                "checking {subject} ({begun_ledgers} of {ledgers}); {entries} entries and {objects} objects so far"
             );
         }
     }
 
     /// Something that should not be so.
-    pub fn finding(&mut self, partition: &PartitionId, text: impl Display) {
+    pub fn finding(&mut self, subject: &impl Display, text: impl Display) {
         self.findings += 1;
-        print_unless_past(self.findings, format_args!("FINDING {partition}: {text}"));
+        self.print_unless_past(self.findings, format_args!("FINDING {subject}: {text}"));
     }
 
     /// Something that the ledger explains.
-    pub fn note(&mut self, partition: &PartitionId, text: impl Display) {
+    pub fn note(&mut self, subject: &impl Display, text: impl Display) {
         self.notes += 1;
-        print_unless_past(self.notes, format_args!("note    {partition}: {text}"));
+        self.print_unless_past(self.notes, format_args!("note    {subject}: {text}"));
     }
 
-    pub fn beginning(&mut self, partition: &PartitionId, text: impl Display) {
+    pub fn beginning(&mut self, subject: &impl Display, text: impl Display) {
         self.beginnings += 1;
-        print_unless_past(self.beginnings, format_args!("began   {partition}: {text}"));
+        self.print_unless_past(self.beginnings, format_args!("began   {subject}: {text}"));
     }
 
     pub fn finish(self, is_deep: bool) -> usize {
-        let Self { ledgers, entries, objects, records, findings, compared_records, .. } = self;
+        let Self { entries, objects, records, findings, compared_records, .. } = self;
+        let partitions = self.partitions.len();
         let compared =
             if is_deep { format!(", {compared_records} of them compared with Kafka") } else { String::new() };
         let verdict = match findings {
@@ -86,15 +93,17 @@ impl Tally {
         };
         let _ = writeln!(
             stdout(),
-            "{ledgers} partitions, {entries} entries, {objects} objects, {records} records{compared}: {verdict}{left_out}"
+            "{partitions} partitions, {entries} entries, {objects} objects, {records} records{compared}: {verdict}{left_out}"
         );
         findings
     }
-}
 
-/// A closed pipe, as after `| head`, must not change the exit code.
-fn print_unless_past(count: usize, line: std::fmt::Arguments<'_>) {
-    if count <= MAX_PRINTED_LINES {
-        let _ = writeln!(stdout(), "{line}");
+    /// A closed pipe, as after `| head`, must not change the exit code.
+    fn print_unless_past(&mut self, count: usize, line: std::fmt::Arguments<'_>) {
+        #[cfg(test)]
+        self.lines.push(line.to_string());
+        if count <= MAX_PRINTED_LINES && !cfg!(test) {
+            let _ = writeln!(stdout(), "{line}");
+        }
     }
 }
