@@ -55,6 +55,7 @@ pub struct Object {
     pub key: String,
     pub size: u64,
     pub etag: String,
+    pub modified_ms: i64,
 }
 
 /// Clones share the bucket, which goes with the last of them.
@@ -99,6 +100,7 @@ impl Bucket {
                 key: object.key.expect("a key"),
                 size: object.size.expect("a size") as u64,
                 etag: object.e_tag.unwrap_or_default(),
+                modified_ms: object.last_modified.and_then(|time| time.to_millis().ok()).expect("a time"),
             })
             .collect();
         objects.sort_by(|left, right| left.key.cmp(&right.key));

@@ -26,6 +26,10 @@ pub fn unique(label: &str) -> String {
     format!("{label}-{:08x}", fastrand::u32(..))
 }
 
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("start the Tokio runtime"));
     &RUNTIME

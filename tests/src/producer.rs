@@ -10,7 +10,7 @@ use rdkafka::message::Header;
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 
-use crate::env::unique;
+use crate::env::{now_ms, unique};
 use crate::record::{Journal, Sent, Value};
 use crate::{Record, Topic, wait};
 
@@ -39,7 +39,8 @@ impl ProducerContext for Deliveries {
             // A retried batch that the broker already had can come back without its offset.
             Ok(message) => {
                 let offset = Some(message.offset()).filter(|offset| *offset >= 0);
-                self.journal.lock().sent[number].offset = offset;
+                let sent = &mut self.journal.lock().sent[number];
+                (sent.offset, sent.acknowledged_ms) = (offset, Some(now_ms()));
             }
             Err((error, _)) => *self.failure.lock() = Some(error.clone()),
         }
@@ -154,7 +155,8 @@ impl<'a> Producer<'a> {
         };
         let row = record.stored_as.as_deref().or(value.as_deref()).unwrap_or_default();
         let checksum = crc32fast::hash(row);
-        let sent = Sent { partition, offset: None, checksum, fate: record.fate, folder: record.folder.clone() };
+        let (fate, folder) = (record.fate, record.folder.clone());
+        let sent = Sent { partition, offset: None, acknowledged_ms: None, checksum, fate, folder };
         match record.value {
             Value::Numbered(_) => journal.sent.push(sent),
             Value::Raw(_) | Value::Null => journal.add_raw(row, sent),

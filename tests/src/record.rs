@@ -118,6 +118,8 @@ pub(crate) struct Sent {
     pub partition: i32,
     /// `None` until the broker has said.
     pub offset: Option<i64>,
+    /// When the broker said so.
+    pub acknowledged_ms: Option<i64>,
     pub checksum: u32,
     pub fate: Fate,
     pub folder: Option<Arc<str>>,

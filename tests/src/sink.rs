@@ -1,12 +1,17 @@
 //! An `S3Sink` manifest, and the view of its results from outside.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::audit::markers::{self, Marker};
 use crate::bucket::Object;
 use crate::env::unique;
 use crate::{Audit, Bucket, Group, KafkaProxy, Proxy, Topic, wait};
+
+/// In the place of a partition, names the ledger of the whole topic.
+pub const ALL: &str = "all";
 
 #[derive(Clone)]
 pub struct Sink {
@@ -40,6 +45,10 @@ impl Sink {
     /// A copy with `spec` merged in, as a JSON merge patch: null removes a field.
     pub fn with(&self, spec: Value) -> Self {
         self.patched(json!({"spec": spec}))
+    }
+
+    pub fn in_topic_scope(&self) -> Self {
+        self.with(json!({"flush": {"scope": "Topic"}}))
     }
 
     pub fn named(&self, namespace: &str, name: &str) -> Self {
@@ -101,7 +110,15 @@ impl Sink {
 
     /// The topic's data objects.
     pub fn objects(&self, topic: &Topic) -> Vec<Object> {
-        self.bucket.list(&format!("{}/{}/", self.prefix(), topic.name))
+        let mut objects = self.bucket.list(&format!("{}/{}/", self.prefix(), topic.name));
+        objects.retain(|object| !object.key.ends_with(markers::NAME));
+        objects
+    }
+
+    /// In the order of their periods.
+    pub fn markers(&self, topic: &Topic) -> Vec<Marker> {
+        let markers = markers::list(self, topic).into_iter();
+        markers.map(|marker| marker.unwrap_or_else(|key| panic!("{key} marks no period"))).collect()
     }
 
     /// The keys of the topic's unfinished multipart uploads.
@@ -119,24 +136,31 @@ impl Sink {
         )
     }
 
-    /// The keys of a partition's ledger entries, oldest first.
-    pub fn ledger_keys(&self, topic: &Topic, partition: i32) -> Vec<String> {
+    /// The keys of the ledger entries of a partition, or of [`ALL`], oldest first.
+    pub fn ledger_keys(&self, topic: &Topic, partition: impl Display) -> Vec<String> {
         let keys = self.bucket.keys(&format!("{}/{}/", self.state_prefix(), topic.name));
         keys.into_iter().rev().filter(|key| key.rsplit('/').nth(1) == Some(&partition.to_string())).collect()
     }
 
+    /// The numbers of those entries.
+    pub fn ledger_numbers(&self, topic: &Topic, partition: impl Display) -> Vec<u64> {
+        let inverted = |key: &str| key.strip_suffix(".json")?.rsplit('/').next()?.parse::<u64>().ok();
+        let keys = self.ledger_keys(topic, partition);
+        keys.iter().map(|key| 9_999_999_999_999_999 - inverted(key).expect("an entry's name")).collect()
+    }
+
     /// A partition's ledger entries, oldest first.
-    pub fn ledger(&self, topic: &Topic, partition: i32) -> Vec<Value> {
+    pub fn ledger(&self, topic: &Topic, partition: impl Display) -> Vec<Value> {
         let parse = |key: &String| serde_json::from_slice(&self.bucket.get(key)).expect("a ledger entry is JSON");
         self.ledger_keys(topic, partition).iter().map(parse).collect()
     }
 
     /// A partition's newest ledger entry.
-    pub fn head(&self, topic: &Topic, partition: i32) -> Value {
+    pub fn head(&self, topic: &Topic, partition: impl Display) -> Value {
         self.ledger(topic, partition).pop().expect("a ledger")
     }
 
-    pub fn edit_head(&self, topic: &Topic, partition: i32, edit: impl FnOnce(&mut Value)) {
+    pub fn edit_head(&self, topic: &Topic, partition: impl Display, edit: impl FnOnce(&mut Value)) {
         self.edit_entry(&self.ledger_keys(topic, partition).pop().expect("a ledger"), edit);
     }
 

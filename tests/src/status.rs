@@ -35,6 +35,14 @@ pub struct PartitionStatus {
     pub log_end: Option<i64>,
     pub unstored_since: Option<String>,
     pub stopped: Option<Problem>,
+    pub through: Option<String>,
+    pub held_by: Option<String>,
+}
+
+impl PartitionStatus {
+    pub fn through_ms(&self) -> Option<i64> {
+        Some(self.through.as_ref()?.parse::<jiff::Timestamp>().expect("a time").as_millisecond())
+    }
 }
 
 /// A stop, or a problem that the worker is waiting out.
@@ -69,6 +77,10 @@ pub struct Totals {
     pub flushes: BTreeMap<String, u64>,
     #[serde(default)]
     pub records_lost: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub late_records: u64,
+    #[serde(default)]
+    pub markers_written: u64,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -137,7 +137,8 @@ impl Topic {
             let Some(value) = message.payload() else { continue };
             let (partition, offset) = (message.partition(), Some(message.offset()));
             let checksum = crc32fast::hash(value);
-            journal.add_raw(value, Sent { partition, offset, checksum, fate: Fate::Stored, folder: None });
+            let sent = Sent { partition, offset, acknowledged_ms: None, checksum, fate: Fate::Stored, folder: None };
+            journal.add_raw(value, sent);
         }
         *self.journal() = journal;
     }

@@ -19,11 +19,6 @@ fn aged(label: &str, records: usize, old: usize) -> (Topic, Sink) {
     (topic, sink)
 }
 
-fn numbers(sink: &Sink, topic: &Topic) -> Vec<u64> {
-    let inverted = |key: &String| key.trim_end_matches(".json").rsplit('/').next().unwrap().parse::<u64>().unwrap();
-    sink.ledger_keys(topic, 0).iter().map(|key| 9_999_999_999_999_999 - inverted(key)).collect()
-}
-
 fn marks(sink: &Sink) -> Vec<String> {
     sink.bucket.keys("").into_iter().filter(|key| key.contains("/pruned/")).collect()
 }
@@ -36,7 +31,7 @@ fn old_entries_go_and_verify_still_finds_one_that_is_missing() {
     let second_body = sink.bucket.get(&second);
     let worker = Worker::start(&sink);
     topic.send_numbered(1);
-    wait::until("the old entries to go", || numbers(&sink, &topic) == [0, 5, 6, 7, 8]);
+    wait::until("the old entries to go", || sink.ledger_numbers(&topic, 0) == [0, 5, 6, 7, 8]);
     worker.stop();
     topic.send_numbered(1);
     drain(&sink, &topic);
@@ -75,7 +70,7 @@ fn a_refused_pruning_is_told_holds_up_no_record_and_is_finished_later() {
     assert_verdict(&sink, SHALLOW, 0, &["were pruned", "no findings"]);
     refusal.lift();
     worker.wait_untroubled();
-    assert_eq!(numbers(&sink, &topic), [0, 4, 5, 6]);
+    assert_eq!(sink.ledger_numbers(&topic, 0), [0, 4, 5, 6]);
 }
 
 #[test]
@@ -96,7 +91,9 @@ fn a_ledger_of_several_pages_and_with_a_long_gap_is_pruned_to_its_young_entries(
     sink.bucket.backdate(&keys[2], 8 * DAY);
     let _worker = Worker::start(&sink);
     topic.send_numbered(1);
-    wait::until("the old entries to go", || numbers(&sink, &topic) == [0, 3_502, 3_503] && marks(&sink).len() == 1);
+    wait::until("the old entries to go", || {
+        sink.ledger_numbers(&topic, 0) == [0, 3_502, 3_503] && marks(&sink).len() == 1
+    });
     sink.wait_exact(&topic);
 }
 
@@ -111,7 +108,7 @@ fn a_pruning_in_the_midst_of_verify_is_no_finding() {
             hold.wait_hits(1);
             let _worker = Worker::start(&sink);
             topic.send_numbered(1);
-            wait::until("the old entries to go", || numbers(&sink, &topic)[1] == old as u64 + 1);
+            wait::until("the old entries to go", || sink.ledger_numbers(&topic, 0)[1] == old as u64 + 1);
             hold.lift();
         });
     }

@@ -1,5 +1,6 @@
 //! `make soak`: one sink under load, while its pods, three brokers and the store are killed, frozen and cut off.
 
+mod pruning;
 mod report;
 mod schedule;
 mod stage;
@@ -10,14 +11,14 @@ use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
 use fastrand::Rng;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use s3sink_tests::env::{binary, lab_var};
+use s3sink_tests::env::{binary, lab_var, now_ms};
 use s3sink_tests::events::noise;
 use s3sink_tests::load::under_load_of;
 use s3sink_tests::{Events, Namespace, Producer, Record, Sink, Topic, cluster, wait};
@@ -30,6 +31,7 @@ use crate::stage::Stage;
 const PARTITIONS: i32 = 48;
 const KEY_BUCKETS: u32 = 24;
 const ROUND_MINUTES: u64 = 5;
+const GRACE: Duration = Duration::from_secs(10);
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(240);
 
 /// Runs a sink through random faults, and checks that every record is stored exactly once.
@@ -44,6 +46,9 @@ struct Options {
     /// Events a second, of about 500 bytes each.
     #[arg(long, default_value_t = 200)]
     rate: u32,
+    /// Runs with `flush.scope: Topic`, markers and pruning.
+    #[arg(long)]
+    topic_scope: bool,
 }
 
 fn main() {
@@ -66,7 +71,7 @@ fn main() {
     // It goes with its brokers, whose data stays if the soak fails.
     let topic =
         ManuallyDrop::new(Topic::create_on(&stage.brokers.bootstrap(), "soak", PARTITIONS, BROKERS as i32, &[]));
-    let sink = soak_sink(&stage, &topic);
+    let sink = soak_sink(&stage, &topic, options.topic_scope);
     namespace.apply(&sink.through(&stage.store_proxy).through_kafka(&stage.kafka_proxy).manifest);
     namespace.wait_sized_for(&sink, PARTITIONS);
     sink.group().wait_members(WORKERS);
@@ -80,16 +85,20 @@ fn main() {
         // A run that breaks off is still reported.
         progress.finished = catch_unwind(AssertUnwindSafe(|| {
             under_load_of(events, topic, options.rate, || {
-                run_rounds(&mut stage, &sink, topic, seed, options.minutes, &mut progress);
+                run_rounds(&mut stage, &sink, topic, seed, &options, &mut progress);
             });
             catch_up(&sink, topic);
+            if options.topic_scope {
+                wait_marked_until_now(&sink, topic);
+            }
         }))
         .is_ok();
         drop(running);
         witness.join().expect("the witness ends")
     });
 
-    let mut report = Report { seed, minutes: options.minutes, progress, testimony, verdict: None };
+    let Options { minutes, topic_scope, .. } = options;
+    let mut report = Report { seed, minutes, topic_scope, progress, testimony, verdict: None };
     if report.progress.finished {
         println!("==> Checking the bucket with `s3sink-worker verify --deep` and with the auditor");
         report.verdict = catch_unwind(AssertUnwindSafe(|| judge(&sink, &topic))).ok();
@@ -100,8 +109,8 @@ fn main() {
 }
 
 /// Wall-clock folders and a timer make a batch that is read again come out differently, unless the ledger pins it.
-fn soak_sink(stage: &Stage, topic: &Topic) -> Sink {
-    stage.namespace.sink(topic, &stage.bucket).with(json!({
+fn soak_sink(stage: &Stage, topic: &Topic, topic_scope: bool) -> Sink {
+    let sink = stage.namespace.sink(topic, &stage.bucket).with(json!({
         "s3": {"partSize": "5Mi"},
         "partitionBy": [
             {"time": {"pattern": "'minute'=yyyy-MM-dd-HH-mm", "source": "Wallclock"}},
@@ -110,12 +119,17 @@ fn soak_sink(stage: &Stage, topic: &Topic) -> Sink {
         "flush": {"interval": format!("{}s", FLUSH_INTERVAL.as_secs())},
         "sizing": {"minTasks": WORKERS, "maxTasks": WORKERS, "maxMemory": "256Mi", "cpu": "50m"},
         "pod": {"image": cluster::load_image()},
-    }))
+    }));
+    if !topic_scope {
+        return sink;
+    }
+    let markers = json!({"grace": format!("{}s", GRACE.as_secs())});
+    sink.in_topic_scope().with(json!({"markers": markers, "s3": {"stateRetention": pruning::RETENTION}}))
 }
 
 /// The pauses show up a partition that is stuck, which the next kill would otherwise set free unnoticed.
-fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, minutes: u64, progress: &mut Progress) {
-    let mut rng = Rng::with_seed(seed);
+fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, options: &Options, progress: &mut Progress) {
+    let (mut rng, minutes) = (Rng::with_seed(seed), options.minutes);
     for first in (0..minutes).step_by(ROUND_MINUTES as usize) {
         let last = minutes.min(first + ROUND_MINUTES);
         println!("==> Minutes {first} to {last} of {minutes}");
@@ -144,6 +158,14 @@ fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, minutes:
         });
         stage.wait_for_servers();
         progress.catch_ups.push(catch_up(sink, topic));
+        if options.topic_scope {
+            // No later check can see the entries that are about to be pruned.
+            assert!(is_clean(&verify(sink)), "verify --deep does not call the sink clean");
+            pruning::age_old_entries(sink, topic);
+        }
+    }
+    if options.topic_scope {
+        progress.pruned_entries = pruning::finish(&stage.namespace, sink, topic);
     }
 }
 
@@ -176,23 +198,42 @@ fn catch_up(sink: &Sink, topic: &Topic) -> Duration {
     started.elapsed()
 }
 
-fn judge(sink: &Sink, topic: &Topic) -> Verdict {
+fn wait_marked_until_now(sink: &Sink, topic: &Topic) {
+    let now_ms = now_ms();
+    wait::within(CATCH_UP_LIMIT, "the marker of the last minute with records", || match sink.markers(topic).pop() {
+        Some(last) if last.end_ms > now_ms => Ok(()),
+        last => Err(format!("{last:?}")),
+    });
+}
+
+/// Under load, Kafka always has offsets that are not stored yet.
+fn is_clean(verified: &Output) -> bool {
+    verified.status.success() && !last_line(verified).contains("passed over")
+}
+
+fn last_line(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).lines().last().unwrap_or_default().to_owned()
+}
+
+fn verify(sink: &Sink) -> Output {
     // Outside its pod, the worker takes the keys from the environment.
     let config = sink.with(json!({"s3": {"credentials": null}})).to_json();
     let mut verify = Command::new(binary("s3sink-worker"));
     verify.args(["verify", "--deep"]).env("S3SINK_CONFIG", config).stderr(Stdio::inherit());
+    let output = verify.output().expect("run the worker");
+    print!("{}", String::from_utf8_lossy(&output.stdout));
+    output
+}
+
+fn judge(sink: &Sink, topic: &Topic) -> Verdict {
     let (verified, audit) = std::thread::scope(|scope| {
-        let verifying = scope.spawn(|| {
-            let output = verify.output().expect("run the worker");
-            print!("{}", String::from_utf8_lossy(&output.stdout));
-            output
-        });
+        let verifying = scope.spawn(|| verify(sink));
         let audit = sink.audit(topic);
         (verifying.join().expect("verify ends"), audit)
     });
     Verdict {
         verify_passed: verified.status.success(),
-        verify_said: String::from_utf8_lossy(&verified.stdout).lines().last().unwrap_or_default().to_owned(),
+        verify_said: last_line(&verified),
         sent: topic.sent(),
         // The topic has no gaps, so its end offsets count its records.
         in_kafka: topic.end_offsets().iter().sum::<i64>() as usize,

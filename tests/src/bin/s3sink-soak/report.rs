@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use s3sink_tests::Audit;
 use s3sink_tests::audit::Findings;
+use s3sink_tests::audit::markers::count_skipped;
 
-use crate::PARTITIONS;
 use crate::stage::{KAFKA_ROUND_TRIP, STORE_BYTES_PER_SECOND, STORE_DELAY};
 use crate::witness::Testimony;
+use crate::{PARTITIONS, ROUND_MINUTES};
 
 /// For each whole half hour. A run with fewer has not tested what it is for.
 const LEAST_FAULTS: usize = 100;
@@ -18,6 +19,8 @@ const LEAST_RACES: usize = 10;
 pub struct Report {
     pub seed: u64,
     pub minutes: u64,
+    /// With markers and pruning.
+    pub topic_scope: bool,
     pub progress: Progress,
     pub testimony: Testimony,
     /// `None` if the run or its checks broke off.
@@ -29,6 +32,7 @@ pub struct Progress {
     /// Those that struck, by kind.
     pub faults: BTreeMap<String, usize>,
     pub catch_ups: Vec<Duration>,
+    pub pruned_entries: u64,
     pub finished: bool,
 }
 
@@ -85,15 +89,27 @@ impl Report {
         if !verdict.is_exact() {
             failures.push("the bucket is not exact".to_owned());
         }
+        if self.topic_scope {
+            let markers = &verdict.audit.markers;
+            if (markers.len() as u64) < self.minutes || count_skipped(markers) > 0 {
+                failures.push("not every minute has its marker".to_owned());
+            }
+            if self.progress.pruned_entries == 0 && self.minutes >= ROUND_MINUTES {
+                failures.push("no entry was pruned".to_owned());
+            }
+        }
         failures
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, minutes, progress, testimony, verdict } = self;
+        let Self { seed, minutes, topic_scope, progress, testimony, verdict } = self;
         let (traffic, megabytes) = (&testimony.traffic, STORE_BYTES_PER_SECOND / 1_000_000);
         writeln!(out, "Seed {seed}, {minutes} minutes, {PARTITIONS} partitions")?;
+        if *topic_scope {
+            writeln!(out, "One ledger for the topic, of which {} entries were pruned", progress.pruned_entries)?;
+        }
         writeln!(out, "Kafka: {KAFKA_ROUND_TRIP:?} a round trip")?;
         writeln!(out, "Store: {STORE_DELAY:?} a request, {megabytes} MB/s a connection")?;
         writeln!(out, "{} faults:", self.faults())?;
@@ -129,6 +145,7 @@ mod tests {
     use std::time::Instant;
 
     use s3sink_tests::Operation;
+    use s3sink_tests::audit::markers::Marker;
     use s3sink_tests::proxy::{Exchange, Request};
 
     use super::*;
@@ -151,10 +168,10 @@ mod tests {
             testimony.traffic.note(&declaration(number, "first", 200));
             testimony.traffic.note(&declaration(number, second_checksum, 412));
         }
-        let progress = Progress { faults: [("any".to_owned(), faults)].into(), catch_ups: Vec::new(), finished: true };
+        let progress = Progress { faults: [("any".to_owned(), faults)].into(), finished: true, ..Progress::default() };
         let (verify_said, audit) = ("no findings".to_owned(), Audit::default());
         let verdict = Some(Verdict { verify_passed: true, verify_said, sent: 0, in_kafka: 0, audit });
-        Report { seed: 0, minutes, progress, testimony, verdict }
+        Report { seed: 0, minutes, topic_scope: false, progress, testimony, verdict }
     }
 
     #[test]
@@ -169,6 +186,24 @@ mod tests {
         ] {
             assert!(matches!(&report.failures()[..], [only] if only.starts_with(failure)), "{report}");
         }
+    }
+
+    #[test]
+    fn a_run_with_a_topics_ledger_fails_without_pruning_or_with_a_minute_unmarked() {
+        let failures = |minutes: &[i64], pruned_entries: u64| {
+            let mut report = Report { topic_scope: true, ..run(5, 0, (0, "other"), 0) };
+            let marker = |minute: &i64| {
+                let (start_ms, end_ms) = (minute * 60_000, (minute + 1) * 60_000);
+                Marker { key: String::new(), size: 0, start_ms, end_ms, due_ms: end_ms, written_ms: end_ms }
+            };
+            report.verdict.as_mut().unwrap().audit.markers = minutes.iter().map(marker).collect();
+            report.progress.pruned_entries = pruned_entries;
+            report.failures()
+        };
+        assert_eq!(failures(&[1, 2, 3, 4, 5], 9), [""; 0]);
+        assert_eq!(failures(&[1, 2, 3, 4, 5], 0), ["no entry was pruned"]);
+        assert_eq!(failures(&[1, 2, 3, 4], 9), ["not every minute has its marker"]);
+        assert_eq!(failures(&[1, 2, 4, 5, 6], 9), ["not every minute has its marker"]);
     }
 
     #[test]
