@@ -20,3 +20,4 @@ mod rotation;
 mod scale;
 mod seeing;
 mod support;
+mod topic_scope;

@@ -27,6 +27,7 @@ mod pruning;
 mod replays;
 mod stale_writer;
 mod store;
+mod topic_scope;
 mod topics;
 mod verify;
 mod zookeeper;

@@ -6,6 +6,7 @@ use s3sink_tests::load::under_load;
 use s3sink_tests::{Action, Launch, Proxy, Sink, Topic, When, Worker, wait};
 use serde_json::json;
 
+use super::topic_scope::switch::{assert_refused, begun_in_topic_scope, switch_under_load, switched};
 use super::{cut_below_an_unpublished_head, drain, fixture, mortal};
 
 type Release = fn(&Sink) -> Launch;
@@ -119,4 +120,18 @@ fn a_cut_outlasts_an_upgrade() {
     drain(&sink, &topic);
     sink.edit_head(&topic, 0, |head| (head["start"], head["end"]) = (json!(20), json!(20)));
     a_cut_outlasts_a_change_of_release(&topic, &sink, previous, current);
+}
+
+#[test]
+#[ignore = "needs S3SINK_PREVIOUS_WORKER"]
+fn the_previous_release_refuses_a_closed_ledger_and_a_topic_that_began_with_one_ledger() {
+    for (topic, sink) in [switched(), begun_in_topic_scope()] {
+        assert_refused(&topic, &sink, previous);
+    }
+}
+
+#[test]
+#[ignore = "needs S3SINK_PREVIOUS_WORKER"]
+fn a_sink_of_the_previous_release_switches_to_the_topic_scope_under_load() {
+    switch_under_load(previous);
 }
