@@ -8,6 +8,7 @@ mod dead_letter;
 mod object;
 mod replay_plan;
 mod rows;
+mod shares;
 mod spill;
 mod spool;
 #[cfg(test)]
@@ -18,19 +19,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
-use s3sink_api::layout::Layout;
+use s3sink_api::layout::{Folder, Layout};
 use s3sink_api::report::Anomalies;
 use s3sink_api::spec::OnBadRecord;
-use s3sink_format::record::Chunk;
 use s3sink_format::{FileType, Format};
-use s3sink_ledger::{DeclaredObject, Fault, Offset, PartitionId};
+use s3sink_ledger::{DeclaredObject, Fault, LedgerName, Offset, PartitionId};
 use serde::{Serialize, Serializer};
 
-pub use self::collect::{Collected, Halt};
+pub use self::collect::{Collected, Halt, Run, RunEnd};
 pub use self::dead_letter::{DEAD_LETTER_SCHEMA, DeadLetters, Rejection};
 pub use self::object::Footprint;
 use self::object::Object;
 pub use self::replay_plan::{Likeness, ReplayPlan};
+use self::shares::Shares;
 #[cfg(test)]
 pub use self::spool::Disk;
 pub use self::spool::Spool;
@@ -67,7 +68,7 @@ impl BatchConfig {
 
 pub struct Buffer {
     config: Arc<BatchConfig>,
-    partition: PartitionId,
+    ledger: LedgerName,
     id_suffix: Arc<str>,
     clock_ms: i64,
     /// What a replay must reproduce.
@@ -86,15 +87,14 @@ pub struct Buffer {
     full_parts: VecDeque<u32>,
     /// How many objects have been handed over whole.
     published: usize,
-    first_time_ms: Option<i64>,
-    dead_letters: Vec<Offset>,
+    shares: Shares,
     largest_object_bytes: usize,
     entry_bytes: usize,
     counts: Counts,
     anomalies: Anomalies,
 }
 
-const DEAD_LETTER_TYPE: u32 = 0;
+const DEAD_LETTER_TYPE: u16 = 0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
@@ -121,7 +121,7 @@ pub struct Summary {
     pub full_part_bytes: usize,
     /// About the size of the largest object, as raw rows and waiting blocks.
     pub largest_object_bytes: usize,
-    /// At least the size of its ledger entry.
+    /// At least what its objects and dead letters take in its ledger entry.
     pub entry_bytes: usize,
     pub counts: Counts,
 }
@@ -129,7 +129,7 @@ pub struct Summary {
 impl Buffer {
     pub fn new(
         config: Arc<BatchConfig>,
-        partition: PartitionId,
+        ledger: LedgerName,
         id_suffix: Arc<str>,
         clock_ms: i64,
         plan: Option<ReplayPlan>,
@@ -137,7 +137,7 @@ impl Buffer {
         Self {
             segment: SpoolSegment::new(config.spool.clone()),
             config,
-            partition,
+            ledger,
             id_suffix,
             clock_ms,
             plan,
@@ -148,8 +148,7 @@ impl Buffer {
             footprint: Footprint::default(),
             full_parts: VecDeque::new(),
             published: 0,
-            first_time_ms: None,
-            dead_letters: Vec::new(),
+            shares: Shares::default(),
             largest_object_bytes: 0,
             entry_bytes: 0,
             counts: Counts::default(),
@@ -161,7 +160,7 @@ impl Buffer {
         let mut footprint = self.footprint;
         footprint.fixed_bytes += self.objects.capacity() * size_of::<Object>()
             + self.index.allocation_size()
-            + self.dead_letters.capacity() * size_of::<Offset>()
+            + self.shares.memory_bytes()
             + self.segment.memory_bytes();
         let in_whole_parts = |&index: &u32| {
             let encoded = self.objects[index as usize].encoded.as_ref();
@@ -184,8 +183,16 @@ impl Buffer {
         &self.anomalies
     }
 
-    pub fn dead_letters(&self) -> &[Offset] {
-        &self.dead_letters
+    pub fn dead_letters(&self, partition: i32) -> &[Offset] {
+        self.shares.dead_letters(partition)
+    }
+
+    /// For each object that holds records of its own in a time folder: the time of the first, and how many they are.
+    /// A record with no time has the batch's clock.
+    pub fn object_times(&self) -> impl Iterator<Item = (i64, u64)> {
+        let has_time_folder = self.config.layout.folders.iter().any(|folder| matches!(folder, Folder::Time { .. }));
+        let objects = if has_time_folder { &self.objects[..] } else { &[] };
+        objects.iter().filter(|object| object.holds_values).map(|object| (object.first_time_ms, object.records))
     }
 
     #[cfg(test)]
@@ -204,7 +211,7 @@ impl Buffer {
         })
     }
 
-    fn schema(&self, file_type: u32) -> &str {
+    fn schema(&self, file_type: u16) -> &str {
         if file_type == DEAD_LETTER_TYPE { DEAD_LETTER_SCHEMA } else { self.file_types[file_type as usize].id() }
     }
 
@@ -213,20 +220,13 @@ impl Buffer {
         if let Some(key) = declared_key {
             return key.to_owned();
         }
-        let Self { partition, id_suffix, .. } = self;
+        let Self { ledger, id_suffix, config, .. } = self;
+        let Object { partition, first_offset, .. } = *object;
         if object.file_type == DEAD_LETTER_TYPE {
-            return dead_letter::object_key(&self.config.layout, partition, object.first_offset, id_suffix);
+            return dead_letter::object_key(&config.layout, &ledger.partition_id(partition), first_offset, id_suffix);
         }
         let file_type = &*self.file_types[object.file_type as usize];
-        let format = &self.config.format;
-        format.object_key(
-            &partition.topic,
-            partition.index,
-            &object.folder,
-            object.first_offset.0,
-            id_suffix,
-            file_type,
-        )
+        config.format.object_key(&ledger.topic, partition, &object.folder, first_offset.0, id_suffix, file_type)
     }
 
     /// Changes an object, and keeps the running footprint true.
@@ -253,7 +253,7 @@ impl Serialize for DeclaredObjects<'_> {
                 key: buffer.key(object).into(),
                 folder: object.folder.clone(),
                 schema: buffer.schema(object.file_type).into(),
-                partition: None,
+                partition: buffer.ledger.partition.is_none().then_some(object.partition),
                 first_offset: object.first_offset,
                 records: object.records,
                 hash: Some(object.hash),
@@ -268,12 +268,12 @@ pub struct Job {
 }
 
 pub enum Task {
-    /// Decode, route and buffer the records from offset `from` on. It may compress on so many `threads`.
-    Collect { chunks: VecDeque<Chunk>, from: Offset, threads: usize },
+    /// Decode, route and buffer records. A partition has at most one run.
+    Collect { runs: Vec<Run>, threads: usize },
     /// Move what can be moved to the spool.
     Spill,
     /// Cut off whole parts; or, if `publish`, end the objects and hand them over. Gives at least one upload.
-    Upload { publish: bool, most_bytes: usize, most_requests: usize },
+    Upload { publish: bool, most_bytes: usize, most_requests: usize, threads: usize },
 }
 
 pub struct JobOutput {
@@ -297,10 +297,10 @@ impl Job {
     pub fn run(self) -> Result<JobOutput, Fault> {
         let Self { mut buffer, task } = self;
         let outcome = match task {
-            Task::Collect { chunks, from, threads } => Outcome::Collected(buffer.collect(chunks, from, threads)?),
+            Task::Collect { runs, threads } => Outcome::Collected(buffer.collect(runs, threads)?),
             Task::Spill => Outcome::Spilled(buffer.spill()),
-            Task::Upload { publish, most_bytes, most_requests } => {
-                Outcome::Uploads(buffer.uploads(publish, most_bytes, most_requests)?)
+            Task::Upload { publish, most_bytes, most_requests, threads } => {
+                Outcome::Uploads(buffer.uploads(publish, most_bytes, most_requests, threads)?)
             }
         };
         Ok(JobOutput { buffer, outcome })

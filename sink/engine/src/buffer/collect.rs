@@ -9,7 +9,7 @@ use s3sink_api::report::Reason;
 use s3sink_api::spec::{OnBadRecord, OnTombstone};
 use s3sink_format::record::{Chunk, Record};
 use s3sink_format::{Decoder, FileType, Row, Verdict};
-use s3sink_ledger::{Fault, MAX_ENTRY_BYTES, Offset, OffsetsHash};
+use s3sink_ledger::{Fault, MAX_ENTRY_BYTES, Offset, OffsetsHash, PartitionId, Range};
 
 use super::dead_letter::{self, DEAD_LETTER_SCHEMA, DeadLetters, Rejection};
 use super::object::Object;
@@ -27,40 +27,72 @@ const MAX_DEAD_LETTERS: usize = 100_000;
 const MAX_PARTS: u64 = 9_900;
 /// An object's members in a ledger entry, beside its key, folder and schema.
 const DECLARED_OBJECT_BYTES: usize = 122;
+/// What it takes beyond that in a topic's ledger.
+const DECLARED_PARTITION_BYTES: usize = 23;
+/// For the positions and ranges of an entry of a topic's ledger.
+const STANDING_BYTES: usize = 4 * MIB;
 /// An object closes once it is within this fraction of `flush.objectSize`, so that its last blocks are not tiny.
 const SIZE_MARGIN: u64 = 50;
 /// With more objects, larger blocks would mostly hold memory.
 const MOST_OBJECTS_FOR_THREADS: usize = 8;
 const LISTED: &str = "it is listed in errors.skip";
 
+/// Consecutive records of one partition. Those before `from` are passed over.
+pub struct Run {
+    pub partition: i32,
+    pub chunks: VecDeque<Chunk>,
+    pub from: Offset,
+}
+
 pub struct Collected {
+    /// One for each run, in their order, also for those that were not begun.
+    pub runs: Vec<RunEnd>,
+    /// The batch must take no more records.
+    pub full: Option<FlushReason>,
+    pub largest_row_bytes: usize,
+}
+
+pub struct RunEnd {
+    pub partition: i32,
     /// The next offset to collect.
     pub position: Offset,
     /// The records that were not collected.
     pub rest: VecDeque<Chunk>,
     pub halt: Option<Halt>,
     pub forward: Option<DeadLetters>,
-    pub largest_row_bytes: usize,
 }
 
+/// Why one run cannot go on. The others do.
 pub enum Halt {
-    Full(FlushReason),
     /// The record at the position stops the partition.
     Stop(Rejection),
     /// The record at the position needs a schema that has not arrived.
     NeedsSchema(Option<Fault>),
     /// The row of the record at the position needs more memory than the worker has.
     TooLarge(Fault),
-    /// A replay has passed the end of its entry.
+    /// A replay has passed the end of its range.
     End,
 }
 
+/// Why a record was not taken.
+enum Refusal {
+    Halt(Halt),
+    BeyondTimeSpan,
+}
+
 /// The state of one job.
-struct Cursor {
+struct Cursor<'a> {
     /// Rows tend to go where the previous row went.
     last_object: usize,
     /// Set by a row that fills the batch; it closes after that record.
     full: Option<FlushReason>,
+    /// The footprint at which the job ends.
+    most_bytes: usize,
+    has_room: bool,
+    /// That of the run at hand.
+    partition: PartitionId,
+    /// What a replay must reproduce of it.
+    range: Option<&'a Range>,
     /// The offset of the record at hand, or else the next one.
     position: Offset,
     /// The records that are not to be decoded.
@@ -72,52 +104,76 @@ struct Cursor {
 }
 
 impl Buffer {
-    pub fn collect(&mut self, mut chunks: VecDeque<Chunk>, from: Offset, threads: usize) -> Result<Collected, Fault> {
-        let listed = match &self.plan {
-            Some(plan) => plan.entry.listed.clone(),
-            None => self.config.listed(&self.partition).collect(),
+    pub fn collect(&mut self, runs: Vec<Run>, threads: usize) -> Result<Collected, Fault> {
+        let entry = self.plan.as_ref().map(|plan| plan.entry.clone());
+        let mut cursor = Cursor {
+            last_object: 0,
+            full: None,
+            // Rows can be far larger than their records, and the engine sees memory only between jobs.
+            most_bytes: self.footprint.total() + 3 * self.config.limits.piece_bytes,
+            has_room: true,
+            partition: self.ledger.partition_id(0),
+            range: None,
+            position: Offset::ZERO,
+            listed: Vec::new(),
+            forward: None,
+            threads: if self.objects.len() <= MOST_OBJECTS_FOR_THREADS { threads } else { 1 },
+            largest_row_bytes: 0,
         };
-        let threads = if self.objects.len() <= MOST_OBJECTS_FOR_THREADS { threads } else { 1 };
-        let mut cursor =
-            Cursor { last_object: 0, full: None, position: from, listed, forward: None, threads, largest_row_bytes: 0 };
-        let halt = catch_unwind(AssertUnwindSafe(|| self.take_all(&mut chunks, &mut cursor))).unwrap_or_else(|_| {
-            let message = format!(
-                "the record at offset {} of {} set off a bug; please report it with the worker's log, \
-                 and list the record in errors.skip to go on",
-                cursor.position, self.partition
-            );
-            Err(Fault::new(Reason::EncodingFailed, message))
-        })?;
-        let Cursor { position, forward, largest_row_bytes, .. } = cursor;
-        Ok(Collected { position, rest: chunks, halt, forward, largest_row_bytes })
+        let mut ends = Vec::with_capacity(runs.len());
+        for Run { partition, mut chunks, from } in runs {
+            (cursor.partition.index, cursor.position) = (partition, from);
+            cursor.range = entry.as_ref().and_then(|entry| entry.contents.range(partition));
+            cursor.listed = match cursor.range {
+                Some(range) => range.listed.clone(),
+                None => self.config.listed(&cursor.partition).collect(),
+            };
+            let halt =
+                catch_unwind(AssertUnwindSafe(|| self.take_all(&mut chunks, &mut cursor))).unwrap_or_else(|_| {
+                    let message = format!(
+                        "the record at offset {} of {} set off a bug; please report it with the worker's log, \
+                         and list the record in errors.skip to go on",
+                        cursor.position, cursor.partition
+                    );
+                    Err(Fault::new(Reason::EncodingFailed, message))
+                })?;
+            let (position, forward) = (cursor.position, cursor.forward.take());
+            ends.push(RunEnd { partition, position, rest: chunks, halt, forward });
+        }
+        let full = cursor.full.filter(|_| self.plan.is_none());
+        Ok(Collected { runs: ends, full, largest_row_bytes: cursor.largest_row_bytes })
     }
 
     fn take_all(&mut self, chunks: &mut VecDeque<Chunk>, cursor: &mut Cursor) -> Result<Option<Halt>, Fault> {
-        let (config, partition) = (self.config.clone(), self.partition.clone());
+        if !cursor.has_room {
+            return Ok(None);
+        }
+        let (config, partition) = (self.config.clone(), cursor.partition.clone());
         let mut decoder = config.format.decoder(&partition.topic, partition.index, self.clock_ms);
-        // Rows can be far larger than their records, and the engine sees memory only between jobs.
-        let most_bytes = self.footprint.total() + 3 * config.limits.piece_bytes;
-        let (mut halt, mut has_room) = (None, true);
+        let mut halt = None;
 
-        while let Some(chunk) = chunks.front_mut().filter(|_| halt.is_none() && has_room) {
+        while let Some(chunk) = chunks.front_mut().filter(|_| halt.is_none() && cursor.has_room) {
             let mut records = chunk.records();
             let mut unread_bytes = records.remaining_bytes();
             while let Some(record) = records.next() {
                 if Offset(record.offset) >= cursor.position {
                     cursor.position = Offset(record.offset);
                     if let Some(refusal) = self.take(&record, &mut decoder, cursor)? {
-                        halt = Some(refusal);
+                        match refusal {
+                            Refusal::Halt(cause) => halt = Some(cause),
+                            Refusal::BeyondTimeSpan => {
+                                (cursor.full, cursor.has_room) = (Some(FlushReason::TimeSpan), false);
+                            }
+                        }
                         break;
                     }
                     cursor.position = cursor.position.next();
                 }
                 unread_bytes = records.remaining_bytes();
-                if let Some(reason) = cursor.full.filter(|_| self.plan.is_none()) {
-                    halt = Some(Halt::Full(reason));
-                    break;
-                }
-                has_room = self.footprint.total() < most_bytes && cursor.largest_row_bytes < config.limits.large_bytes;
-                if !has_room {
+                cursor.has_room = (cursor.full.is_none() || self.plan.is_some())
+                    && self.footprint.total() < cursor.most_bytes
+                    && cursor.largest_row_bytes < config.limits.large_bytes;
+                if !cursor.has_room {
                     break;
                 }
             }
@@ -129,20 +185,19 @@ impl Buffer {
         Ok(halt)
     }
 
-    /// A halt means that the record was not taken.
     #[inline]
     fn take(
         &mut self,
         record: &Record<'_>,
         decoder: &mut Decoder<'_>,
         cursor: &mut Cursor,
-    ) -> Result<Option<Halt>, Fault> {
+    ) -> Result<Option<Refusal>, Fault> {
         let offset = Offset(record.offset);
         let is_in_skip = cursor.listed.binary_search(&offset).is_ok();
-        let is_listed = match &self.plan {
-            None => is_in_skip,
-            Some(plan) if offset >= plan.entry.end => return Ok(Some(Halt::End)),
-            Some(plan) => plan.is_dead_letter(offset),
+        let is_listed = match cursor.range {
+            _ if self.plan.is_none() => is_in_skip,
+            Some(range) if offset < range.end => range.dead_letters.binary_search(&offset).is_ok(),
+            _ => return Ok(Some(Refusal::Halt(Halt::End))),
         };
         // Headers do not count, because they are not always read.
         let bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
@@ -172,7 +227,7 @@ impl Buffer {
                 }
                 return Ok(None);
             }
-            Verdict::Wait(fault) if !is_listed => return Ok(Some(Halt::NeedsSchema(fault))),
+            Verdict::Wait(fault) if !is_listed => return Ok(Some(Refusal::Halt(Halt::NeedsSchema(fault)))),
             Verdict::Bad(cause) => (Reason::BadRecord, cause),
             Verdict::Tombstone => (Reason::Tombstone, "its value is null".to_owned()),
             Verdict::Store { .. } | Verdict::Wait(_) => (Reason::BadRecord, LISTED.to_owned()),
@@ -191,21 +246,24 @@ impl Buffer {
         time_ms: Option<i64>,
         rows: &[Option<Row<'_>>],
         cursor: &mut Cursor,
-    ) -> Result<Option<Halt>, Fault> {
+    ) -> Result<Option<Refusal>, Fault> {
         if let (Some(span_ms), Some(time_ms), None) = (self.config.flush.record_time_span_ms, time_ms, &self.plan)
-            && time_ms.saturating_sub(*self.first_time_ms.get_or_insert(time_ms)) >= span_ms
+            && time_ms.saturating_sub(self.shares.first_time_ms(cursor.partition.index, time_ms)) >= span_ms
         {
-            return Ok(Some(Halt::Full(FlushReason::TimeSpan)));
+            return Ok(Some(Refusal::BeyondTimeSpan));
         }
         let row_bytes = rows.iter().flatten().map(|row| row.parts[0].len()).sum();
         if let Some(halt) = self.refuse_row(row_bytes, cursor) {
             return Ok(Some(halt));
         }
-        let (hash, mut is_stored) = (OffsetsHash::of(self.partition.index, record.offset, record.timestamp_ms), false);
-        for row in rows.iter().flatten() {
+        let (hash, mut is_stored) =
+            (OffsetsHash::of(cursor.partition.index, record.offset, record.timestamp_ms), false);
+        for (place, row) in rows.iter().enumerate() {
+            let Some(row) = row else { continue };
             if self.plan.is_none() || self.admits(folder, row.shape.id(), hash) {
                 let file_type = self.file_type_number(row.shape, cursor);
-                self.append(hash, folder, file_type, row.parts, cursor)?;
+                let value_time_ms = (place == 0).then(|| time_ms.unwrap_or(self.clock_ms));
+                self.append(hash, folder, file_type, value_time_ms, row.parts, cursor)?;
                 is_stored = true;
             }
         }
@@ -218,10 +276,10 @@ impl Buffer {
 
     /// A replay has to finish what was declared, whatever memory the worker that declared it had.
     #[inline]
-    fn refuse_row(&self, bytes: usize, cursor: &mut Cursor) -> Option<Halt> {
+    fn refuse_row(&self, bytes: usize, cursor: &mut Cursor) -> Option<Refusal> {
         cursor.largest_row_bytes = cursor.largest_row_bytes.max(bytes);
         (bytes > self.config.limits.row_bytes && self.plan.is_none())
-            .then(|| Halt::TooLarge(Indivisible::Row.refusal(bytes, &self.partition, cursor.position)))
+            .then(|| Refusal::Halt(Halt::TooLarge(Indivisible::Row.refusal(bytes, &cursor.partition, cursor.position))))
     }
 
     #[cold]
@@ -231,7 +289,7 @@ impl Buffer {
         rejection: Rejection,
         is_listed: bool,
         cursor: &mut Cursor,
-    ) -> Result<Option<Halt>, Fault> {
+    ) -> Result<Option<Refusal>, Fault> {
         let layout = &self.config.layout;
         let is_tombstone = rejection.reason == Reason::Tombstone;
         // Skipping would drop every record of the schema. A replay can only repeat what its entry did.
@@ -245,7 +303,7 @@ impl Buffer {
             }
             _ if self.plan.is_some() => self.counts.strays += 1,
             (false, OnBadRecord::DeadLetter) => return self.dead_letter(record, rejection, cursor),
-            _ => return Ok(Some(Halt::Stop(rejection))),
+            _ => return Ok(Some(Refusal::Halt(Halt::Stop(rejection)))),
         }
         Ok(None)
     }
@@ -255,28 +313,27 @@ impl Buffer {
         record: &Record<'_>,
         rejection: Rejection,
         cursor: &mut Cursor,
-    ) -> Result<Option<Halt>, Fault> {
-        let hash = OffsetsHash::of(self.partition.index, record.offset, record.timestamp_ms);
+    ) -> Result<Option<Refusal>, Fault> {
+        let hash = OffsetsHash::of(cursor.partition.index, record.offset, record.timestamp_ms);
         if self.admits("", DEAD_LETTER_SCHEMA, hash) {
-            let line = dead_letter::line(&self.partition, record, &rejection);
+            let line = dead_letter::line(&cursor.partition, record, &rejection);
             if let Some(halt) = self.refuse_row(line.len(), cursor) {
                 return Ok(Some(halt));
             }
-            self.append(hash, "", DEAD_LETTER_TYPE, [&line, b"\n"], cursor)?;
+            self.append(hash, "", DEAD_LETTER_TYPE, None, [&line, b"\n"], cursor)?;
             self.counts.dead_letters += 1;
             self.footprint.fixed_bytes += self.anomalies.dead_letters.count(&rejection.cause);
         }
         if self.plan.is_some() {
             return Ok(None);
         }
-        self.dead_letters.push(Offset(record.offset));
         self.entry_bytes += 21;
-        if self.dead_letters.len() >= MAX_DEAD_LETTERS {
+        if self.shares.add_dead_letter(cursor.partition.index, Offset(record.offset)) >= MAX_DEAD_LETTERS {
             cursor.full = Some(FlushReason::Limit);
         }
         if self.config.forwards_dead_letters {
             let forward = cursor.forward.get_or_insert_with(|| DeadLetters {
-                partition: self.partition.clone(),
+                partition: cursor.partition.clone(),
                 records: Chunk::default(),
                 rejections: Vec::new(),
             });
@@ -289,12 +346,12 @@ impl Buffer {
     }
 
     #[inline]
-    fn file_type_number(&mut self, file_type: &Arc<dyn FileType>, cursor: &mut Cursor) -> u32 {
+    fn file_type_number(&mut self, file_type: &Arc<dyn FileType>, cursor: &mut Cursor) -> u16 {
         let known = &self.file_types[1..];
         let found = (known.iter().position(|other| Arc::ptr_eq(other, file_type)))
             .or_else(|| known.iter().position(|other| other.id() == file_type.id()));
         if let Some(at) = found {
-            return at as u32 + 1;
+            return at as u16 + 1;
         }
         // The batch may keep it long after the cache has let it go. The more batches share it, the less each pays.
         self.footprint.fixed_bytes += file_type.memory_bytes() / Arc::strong_count(file_type);
@@ -302,7 +359,7 @@ impl Buffer {
         if self.file_types.len() > MAX_FILE_TYPES {
             cursor.full = Some(FlushReason::Limit);
         }
-        self.file_types.len() as u32 - 1
+        self.file_types.len() as u16 - 1
     }
 
     /// Whether a row is kept, which only in a replay it may not be.
@@ -317,7 +374,8 @@ impl Buffer {
         &mut self,
         hash: OffsetsHash,
         folder: &str,
-        file_type: u32,
+        file_type: u16,
+        value_time_ms: Option<i64>,
         parts: [&[u8]; 2],
         cursor: &mut Cursor,
     ) -> Result<(), Fault> {
@@ -325,8 +383,9 @@ impl Buffer {
         if !self.objects.get(cursor.last_object).is_some_and(is_it) {
             let found =
                 self.index.find(self.hasher.hash_one((folder, file_type)), |&at| is_it(&self.objects[at as usize]));
-            cursor.last_object =
-                found.map(|&at| at as usize).unwrap_or_else(|| self.open_object(folder, file_type, cursor));
+            cursor.last_object = found
+                .map(|&at| at as usize)
+                .unwrap_or_else(|| self.open_object(folder, file_type, value_time_ms, cursor));
         }
         let object = &mut self.objects[cursor.last_object];
         object.records += 1;
@@ -344,11 +403,14 @@ impl Buffer {
     }
 
     #[cold]
-    fn open_object(&mut self, folder: &str, file_type: u32, cursor: &mut Cursor) -> usize {
+    fn open_object(&mut self, folder: &str, file_type: u16, value_time_ms: Option<i64>, cursor: &mut Cursor) -> usize {
         let mut object = Object {
             folder: folder.into(),
             file_type,
+            holds_values: value_time_ms.is_some(),
+            partition: cursor.partition.index,
             first_offset: cursor.position,
+            first_time_ms: value_time_ms.unwrap_or_default(),
             records: 0,
             hash: OffsetsHash::default(),
             rows: Rows::default(),
@@ -357,13 +419,15 @@ impl Buffer {
         };
         object.encode_at = self.next_block_bytes(&object, 1);
         self.config.format.note_object(
-            &self.partition.topic,
+            &cursor.partition.topic,
             folder,
             &*self.file_types[file_type as usize],
             self.clock_ms,
         );
         self.entry_bytes += DECLARED_OBJECT_BYTES + json_bytes(&self.key(&object)) + json_bytes(folder);
-        self.entry_bytes += json_bytes(self.schema(file_type));
+        let (partition_bytes, standing_bytes) =
+            if self.ledger.partition.is_none() { (DECLARED_PARTITION_BYTES, STANDING_BYTES) } else { (0, 0) };
+        self.entry_bytes += json_bytes(self.schema(file_type)) + partition_bytes;
         self.footprint.fixed_bytes += object.footprint().fixed_bytes;
         self.objects.push(object);
 
@@ -373,8 +437,8 @@ impl Buffer {
             self.hasher.hash_one((&*object.folder, object.file_type))
         };
         self.index.insert_unique(hash(&(index as u32)), index as u32, hash);
-        // One record can open three objects.
-        if self.objects.len() + 3 > MAX_OBJECTS || self.entry_bytes > MAX_ENTRY_BYTES / 8 * 7 {
+        // One record can open three objects. The last eighth of an entry is for its layout and dead letters.
+        if self.objects.len() + 3 > MAX_OBJECTS || self.entry_bytes + standing_bytes > MAX_ENTRY_BYTES / 8 * 7 {
             cursor.full = Some(FlushReason::Limit);
         }
         index

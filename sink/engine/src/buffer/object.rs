@@ -13,8 +13,13 @@ use super::spool::SpoolSegment;
 pub struct Object {
     pub folder: Box<str>,
     /// An index into the batch's file types.
-    pub file_type: u32,
+    pub file_type: u16,
+    /// It is no side file, and no object of dead letters or tombstones.
+    pub holds_values: bool,
+    /// That of its first record.
+    pub partition: i32,
     pub first_offset: Offset,
+    pub first_time_ms: i64,
     pub records: u64,
     pub hash: OffsetsHash,
     pub rows: Rows,

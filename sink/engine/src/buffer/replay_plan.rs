@@ -5,12 +5,12 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
-use s3sink_ledger::{Entry, Offset, OffsetsHash};
+use s3sink_ledger::{Declaration, OffsetsHash};
 
 use crate::guard::Guard;
 
 pub struct ReplayPlan {
-    pub entry: Arc<Entry>,
+    pub entry: Arc<Declaration>,
     index: HashTable<u32>,
     hasher: DefaultHashBuilder,
     /// One for each of the entry's objects.
@@ -47,31 +47,33 @@ pub enum Place {
 }
 
 impl ReplayPlan {
-    pub fn new(entry: Arc<Entry>, wanted_objects: &[usize]) -> Self {
+    pub fn new(entry: Arc<Declaration>, wanted_objects: &[usize]) -> Self {
         let hasher = DefaultHashBuilder::default();
         let hash = |&at: &u32| {
-            let object = &entry.objects[at as usize];
+            let object = &entry.contents.objects[at as usize];
             hasher.hash_one((&*object.folder, &*object.schema))
         };
-        let mut index = HashTable::with_capacity(entry.objects.len());
-        for at in 0..entry.objects.len() as u32 {
+        let mut index = HashTable::with_capacity(entry.contents.objects.len());
+        for at in 0..entry.contents.objects.len() as u32 {
             index.insert_unique(hash(&at), at, hash);
         }
-        let mut found = vec![Found::default(); entry.objects.len()];
+        let mut found = vec![Found::default(); entry.contents.objects.len()];
         wanted_objects.iter().for_each(|&at| found[at].is_wanted = true);
         Self { entry, index, hasher, found, has_undeclared: false }
     }
 
     pub fn find(&self, folder: &str, schema: &str) -> Option<usize> {
         let is_it = |&at: &u32| {
-            let object = &self.entry.objects[at as usize];
+            let object = &self.entry.contents.objects[at as usize];
             *object.folder == *folder && *object.schema == *schema
         };
         self.index.find(self.hasher.hash_one((folder, schema)), is_it).map(|&at| at as usize)
     }
 
     pub fn key(&self, folder: &str, schema: &str) -> Option<&str> {
-        self.find(folder, schema).map(|at| &*self.entry.objects[at].key).filter(|_| Guard::DeclaredKeys.holds())
+        self.find(folder, schema)
+            .map(|at| &*self.entry.contents.objects[at].key)
+            .filter(|_| Guard::DeclaredKeys.holds())
     }
 
     /// Counts a row for its object, whichever pass writes that.
@@ -91,16 +93,12 @@ impl ReplayPlan {
     }
 
     pub fn likeness(&self, object: usize) -> Likeness {
-        let (found, declared) = (self.found[object], &self.entry.objects[object]);
+        let (found, declared) = (self.found[object], &self.entry.contents.objects[object]);
         match found.records.cmp(&declared.records) {
             Ordering::Less => Likeness::Fewer,
             Ordering::Greater => Likeness::More,
             Ordering::Equal if declared.hash.is_some_and(|hash| hash != found.hash) => Likeness::Other,
             Ordering::Equal => Likeness::Same,
         }
-    }
-
-    pub fn is_dead_letter(&self, offset: Offset) -> bool {
-        self.entry.dead_letters.binary_search(&offset).is_ok()
     }
 }

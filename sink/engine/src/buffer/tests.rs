@@ -1,7 +1,7 @@
 //! What a buffer holds on to.
 
-use s3sink_format::record::Record;
-use s3sink_ledger::Entry;
+use s3sink_format::record::{Chunk, Record};
+use s3sink_ledger::{Declaration, Entry};
 use s3sink_testkit::layout;
 use serde_json::json;
 
@@ -28,8 +28,10 @@ fn collect(plan: Option<ReplayPlan>) -> Buffer {
         let value = json!({"schema": {"type": "struct", "fields": fields}, "payload": {}}).to_string();
         chunk.push(&Record { offset, value: Some(value.as_bytes()), ..Record::default() });
     }
-    let mut buffer = Buffer::new(config.into(), PartitionId { topic: "t".into(), index: 0 }, "".into(), 0, plan);
-    assert_eq!(buffer.collect([chunk].into(), Offset::ZERO, 1).unwrap().position.0, SCHEMAS as i64);
+    let mut buffer =
+        Buffer::new(config.into(), LedgerName { topic: "t".into(), partition: Some(0) }, "".into(), 0, plan);
+    let run = Run { partition: 0, chunks: [chunk].into(), from: Offset::ZERO };
+    assert_eq!(buffer.collect(vec![run], 1).unwrap().runs[0].position.0, SCHEMAS as i64);
     buffer
 }
 
@@ -43,7 +45,7 @@ fn a_pass_of_a_replay_keeps_only_the_schemas_of_its_own_objects_and_still_counts
     });
     let entry: Entry = serde_json::from_str(&entry.to_string()).unwrap();
 
-    let pass = collect(Some(ReplayPlan::new(entry.into(), &[3, 4])));
+    let pass = collect(Some(ReplayPlan::new(Declaration::of_partition(entry, 0).into(), &[3, 4])));
     assert_eq!(pass.replayed_objects().collect::<Vec<_>>(), [(3, 1), (4, 1)]);
     assert_eq!((pass.file_types[1..].len(), pass.counts.strays), (2, 1));
 }

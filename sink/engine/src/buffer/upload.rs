@@ -37,6 +37,7 @@ impl Buffer {
         publish: bool,
         mut most_bytes: usize,
         most_requests: usize,
+        threads: usize,
     ) -> Result<Vec<Upload>, Fault> {
         let (part_bytes, piece_bytes) = (self.config.limits.part_bytes, self.config.limits.piece_bytes);
         let mut uploads = Vec::new();
@@ -49,7 +50,7 @@ impl Buffer {
             let Some(index) = next else { break };
             if publish {
                 self.change(index, |object, file_type, segment| {
-                    object.encode(file_type, segment, piece_bytes, 1, true).map(drop)
+                    object.encode(file_type, segment, piece_bytes, threads, true).map(drop)
                 })?;
             }
             let length = self.objects[index].waiting_bytes().min(part_bytes);

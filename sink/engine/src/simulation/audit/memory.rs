@@ -19,7 +19,9 @@ const LETTER_BYTES: usize = 850;
 /// With the index of its blocks.
 const ENCODER_BYTES: usize = 280;
 /// A place in the list of objects and its index, which double.
-const OBJECT_BYTES: usize = 130;
+const OBJECT_BYTES: usize = 138;
+/// A place in the list of what a batch remembers of its partitions, which doubles.
+const SHARE_BYTES: usize = 2 * 48;
 /// A schema, an encoder and a row group's metadata.
 const PARQUET_BYTES: usize = 6_000;
 
@@ -122,6 +124,7 @@ impl Meter {
     pub fn run(&mut self, ticket: Ticket, job: Job) -> Result<Result<JobOutput, Fault>, Violation> {
         let before = job.buffer.summary();
         let reserved_bytes = if let Task::Upload { most_bytes, .. } = job.task { most_bytes } else { 0 };
+        let runs = if let Task::Collect { runs, .. } = &job.task { runs.len() } else { 0 };
         let output = job.run();
         let Ok(JobOutput { buffer, outcome }) = &output else { return Ok(output) };
         let after = buffer.summary();
@@ -130,23 +133,28 @@ impl Meter {
             return Err(format!("a job gave uploads of {sent_bytes} bytes, with {reserved_bytes} reserved"));
         }
         let added_bytes =
-            self.check_growth(buffer.layout(), &before, &after)? + sent_bytes.saturating_sub(reserved_bytes);
+            self.check_growth(buffer.layout(), runs, &before, &after)? + sent_bytes.saturating_sub(reserved_bytes);
         let Outcome::Collected(collected) = outcome else {
             self.encoding_bytes += added_bytes;
             return Ok(output);
         };
-        self.returned_bytes += collected.rest.len() * size_of::<Input>();
+        self.returned_bytes += collected.runs.iter().map(|run| run.rest.len()).sum::<usize>() * size_of::<Input>();
+        let letters = collected.runs.iter().filter_map(|run| run.forward.as_ref());
         match self.out[&ticket].is_lead {
             true => self.lead_bytes = self.lead_bytes.max(after.footprint.total()),
-            false => {
-                self.added_bytes.push(added_bytes + collected.forward.as_ref().map_or(0, DeadLetters::memory_bytes))
-            }
+            false => self.added_bytes.push(added_bytes + letters.map(DeadLetters::memory_bytes).sum::<usize>()),
         }
         Ok(output)
     }
 
     /// Gives what the job has added to its batch.
-    fn check_growth(&mut self, layout: &Layout, before: &Summary, after: &Summary) -> Result<usize, Violation> {
+    fn check_growth(
+        &mut self,
+        layout: &Layout,
+        runs: usize,
+        before: &Summary,
+        after: &Summary,
+    ) -> Result<usize, Violation> {
         let Limits { piece_bytes, block_bytes, .. } = self.limits;
         // The engine knows nothing of a batch before its first job.
         let known = if before.objects == 0 { Footprint::default() } else { before.footprint };
@@ -165,7 +173,7 @@ impl Meter {
         // It may also open an encoder for each. The lists of objects and of blocks grow by doubling.
         let places = |objects: usize| if objects == 0 { 0 } else { objects.next_power_of_two().max(4) };
         let lists_bytes = known.fixed_bytes.max((places(after.objects) - places(before.objects)) * OBJECT_BYTES);
-        let most_bytes = most_rows_bytes + (1 + side_files) * ENCODER_BYTES + lists_bytes;
+        let most_bytes = most_rows_bytes + (1 + side_files) * ENCODER_BYTES + lists_bytes + runs * SHARE_BYTES;
         if rows_bytes > most_rows_bytes || added_bytes > most_bytes {
             return Err(format!(
                 "a job added more than {most_rows_bytes} or {most_bytes} bytes: {before:?}, {after:?}"
