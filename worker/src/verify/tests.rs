@@ -67,7 +67,7 @@ impl Case {
             let ledger = Some(LedgerId::of(&sink.spec.s3).in_topic_scope());
             let note =
                 self.commits.get(&index).map(|&number| CommitNote { topic_id: topic_id.clone(), ledger, number });
-            let committed = note.map(|note| (Offset::ZERO, note.to_string().into()));
+            let committed = note.map(|note| (Offset::ZERO, note.to_string()));
             (index, LogState { topic_id: topic_id.clone(), start: Offset::ZERO, end: Offset(100), committed })
         };
         let (logs, mut tally) = ([0, 1].map(log).into(), Tally::default());
