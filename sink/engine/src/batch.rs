@@ -1,19 +1,20 @@
-//! Consecutive offsets of one partition, on their way into the ledger and the bucket.
+//! Consecutive offsets of each of some partitions, on their way into the ledger and the bucket.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use s3sink_api::report::Jump;
-use s3sink_ledger::{Kind, Offset, Shortfall};
+use s3sink_api::spec::Scope;
+use s3sink_ledger::{EntryShortfall, Kind, Offset};
 
 use crate::budget::{Backlog, Permit};
-use crate::buffer::{Buffer, DeadLetters, Job, SpillError, Summary, Task, Upload, UploadKind};
-use crate::context::{Context, Requester};
+use crate::buffer::{Buffer, Collected, DeadLetters, Job, JobOutput, Outcome, RunEnd, SpillError, Summary, Task, Upload, UploadKind};
+use crate::context::Context;
 use crate::flush::FlushReason;
 use crate::guard::Guard;
 use crate::message::{
-    Answer, Attempt, BatchAnswer, BatchId, Command, Found, KafkaRequest, PutOutcome, Request, Responder, StoreRequest,
+    Attempt, BatchAnswer, BatchId, ChainAnswer, Command, Found, KafkaRequest, PutOutcome, Request, Responder, StoreRequest,
     Target, UploadId,
 };
 use crate::restart::Restart;
@@ -31,13 +32,9 @@ const FEW_OBJECTS: usize = 32;
 pub(crate) struct Batch {
     pub id: BatchId,
     attempt: Attempt,
-    pub kind: Kind,
     pub token: Arc<str>,
-    pub start: Offset,
-    /// Final once the batch is closed.
-    pub end: Offset,
-    /// The leader epoch at `end`, if it was read up to there.
-    pub end_epoch: Option<i32>,
+    /// By partition. A batch of records gets them when it closes.
+    pub ranges: BTreeMap<i32, BatchRange>,
     pub opened: Time,
     /// The batch's one reading of the wall clock, for its folders.
     pub clock_ms: i64,
@@ -49,9 +46,7 @@ pub(crate) struct Batch {
     pub wants_spill: bool,
     /// Why it closes, as soon as no job has it.
     pub closing: Option<FlushReason>,
-    pub shortfall: Vec<Shortfall>,
-    /// What the entry tells the user, and how many records that concerns.
-    pub jump: Option<(Jump, u64)>,
+    pub shortfall: Option<EntryShortfall>,
     /// Its permit to publish, from the topic check on.
     pub permit: Option<Permit>,
     pub sweeps: bool,
@@ -63,13 +58,28 @@ pub(crate) struct Batch {
     in_transit: BTreeMap<u32, Transit>,
 }
 
+pub(crate) struct BatchRange {
+    pub kind: Kind,
+    pub start: Offset,
+    pub end: Offset,
+    /// The leader epoch at `end`, if it was read up to there.
+    pub end_epoch: Option<i32>,
+    /// What the entry tells the user, and how many records that concerns.
+    pub jump: Option<(Jump, u64)>,
+}
+
+impl BatchRange {
+    pub fn new(kind: Kind, start: Offset, end: Offset) -> Self {
+        Self { kind, start, end, end_epoch: None, jump: None }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
     Collecting,
     Closed,
     CheckingTopic,
     Checked,
-    CheckingHead,
     Declaring,
     Publishing,
 }
@@ -85,25 +95,22 @@ struct Transit {
 }
 
 impl Batch {
-    pub fn open(start: Offset, clock_ms: i64, buffer: Buffer, attempt: Attempt, context: &mut Context) -> Self {
+    pub fn open(clock_ms: i64, buffer: Buffer, attempt: Attempt, context: &mut Context) -> Self {
         Self {
             clock_ms,
             stage: Stage::Collecting,
             buffer: Some(Box::new(buffer)),
-            ..Self::marker(Kind::Records, start, start, attempt, context)
+            ..Self::marker(attempt, context)
         }
     }
 
-    /// A closed batch with no objects. Its entry only says something about the position.
-    pub fn marker(kind: Kind, start: Offset, end: Offset, attempt: Attempt, context: &mut Context) -> Self {
+    /// A closed batch with no objects. Its entry only says something about positions.
+    pub fn marker(attempt: Attempt, context: &mut Context) -> Self {
         Self {
             id: BatchId(context.next_id()),
             attempt,
-            kind,
             token: context.new_token(),
-            start,
-            end,
-            end_epoch: None,
+            ranges: BTreeMap::new(),
             opened: context.now,
             clock_ms: context.now.wall_ms,
             stage: Stage::Closed,
@@ -112,8 +119,7 @@ impl Batch {
             is_in_job: false,
             wants_spill: false,
             closing: None,
-            shortfall: Vec::new(),
-            jump: None,
+            shortfall: None,
             permit: None,
             sweeps: false,
             stored_bytes: 0,
@@ -123,9 +129,18 @@ impl Batch {
         }
     }
 
-    pub fn close(&mut self, end: Offset) {
-        self.end = end;
-        self.stage = Stage::Closed;
+    pub fn is_marker(&self) -> bool {
+        self.buffer.is_none() && !self.is_in_job
+    }
+
+    /// Whether it may be in the ledger.
+    pub fn is_declared(&self) -> bool {
+        matches!(self.stage, Stage::Declaring | Stage::Publishing)
+    }
+
+    /// Whether a job could put records into it now.
+    pub fn takes_records(&self) -> bool {
+        self.stage == Stage::Collecting && !self.is_in_job && self.closing.is_none()
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -152,19 +167,21 @@ impl Batch {
     }
 
     pub fn is_published(&self) -> bool {
-        self.stage == Stage::Publishing
-            && !self.is_in_job
-            && self.summary.unpublished_objects == 0
-            && (self.in_transit.is_empty() || !Guard::PublishBeforeMovingOn.holds())
+        self.is_sent() && (self.in_transit.is_empty() || !Guard::PublishBeforeMovingOn.holds())
+    }
+
+    /// Whether all its objects are on their way.
+    pub fn is_sent(&self) -> bool {
+        self.stage == Stage::Publishing && !self.is_in_job && self.summary.unpublished_objects == 0
     }
 
     pub fn responder<T>(&self, answer: impl Fn(T) -> BatchAnswer + Send + Sync + 'static) -> Responder<T> {
-        let (attempt, id) = (self.attempt, self.id);
-        Responder::new(move |value| Answer::Batch(attempt, id, answer(value)))
+        let id = self.id;
+        self.attempt.responder(move |value| ChainAnswer::Batch(id, answer(value)))
     }
 
     pub fn request(&self, request: Request, context: &mut Context) {
-        context.request(Requester::Partition(self.attempt), request);
+        context.ask(self.attempt, request);
     }
 
     pub fn start_job(&mut self, task: Task, context: &mut Context) {
@@ -173,10 +190,47 @@ impl Batch {
         self.request(Request::Work(Job { buffer, task }, self.responder(BatchAnswer::Worked)), context);
     }
 
-    pub fn end_job(&mut self, buffer: Box<Buffer>) {
-        self.summary = buffer.summary();
-        self.buffer = Some(buffer);
-        self.is_in_job = false;
+    /// Asks for the topic's id, once the batch has a permit to publish.
+    pub fn check_topic(&mut self, topic: &Arc<str>, deadline: Option<Instant>, context: &mut Context) {
+        self.permit = context.budget.permit_to_publish(self.backlog(), context.now.steady, deadline);
+        if self.permit.is_some() {
+            self.stage = Stage::CheckingTopic;
+            let responder = self.responder(BatchAnswer::TopicChecked);
+            self.request(Request::Kafka(KafkaRequest::TopicId(topic.clone(), responder)), context);
+        }
+    }
+
+    /// Gives what a job has collected, for the readers. Whether an entry was created is for the writer to judge.
+    pub fn on_answer(&mut self, answer: BatchAnswer, context: &mut Context) -> Result<Vec<RunEnd>, Restart> {
+        if !matches!(answer, BatchAnswer::Worked(JobOutput { outcome: Outcome::Spilled(_), .. })) {
+            self.heard_at = context.now.steady;
+        }
+        match answer {
+            BatchAnswer::Worked(JobOutput { buffer, outcome }) => {
+                (self.summary, self.is_in_job) = (buffer.summary(), false);
+                self.buffer = Some(buffer);
+                match outcome {
+                    Outcome::Spilled(result) => self.on_spilled(result, context),
+                    Outcome::Uploads(uploads) => uploads.into_iter().for_each(|upload| self.send(upload, context)),
+                    Outcome::Collected(collected) => return Ok(self.on_collected(collected, context)),
+                }
+            }
+            BatchAnswer::Forwarded => self.forwards_out -= 1,
+            // The chain has seen to it that the topic's id is the ledger's.
+            BatchAnswer::TopicChecked(_) => self.stage = Stage::Checked,
+            BatchAnswer::Declared(_) => self.stage = Stage::Publishing,
+            BatchAnswer::PartSent { object } => self.on_part_sent(object, context),
+            BatchAnswer::ObjectSent { object, outcome } => self.on_object_sent(object, outcome, context)?,
+        }
+        Ok(Vec::new())
+    }
+
+    fn on_collected(&mut self, collected: Collected, context: &mut Context) -> Vec<RunEnd> {
+        let Collected { mut runs, full, largest_row_bytes } = collected;
+        context.budget.note_size(largest_row_bytes, context.now.steady);
+        self.closing = full.or(self.closing);
+        runs.iter_mut().filter_map(|run| run.forward.take()).for_each(|letters| self.forward(letters, context));
+        runs
     }
 
     /// Starts a job that moves bytes out of memory, if there is one to do.
@@ -188,7 +242,7 @@ impl Batch {
         let has_upload = match self.stage {
             Stage::Collecting | Stage::Closed => self.summary.has_full_part,
             // Declaring needs the buffer, and publishing follows at once.
-            Stage::CheckingTopic | Stage::Checked | Stage::CheckingHead | Stage::Declaring => false,
+            Stage::CheckingTopic | Stage::Checked | Stage::Declaring => false,
             Stage::Publishing => self.summary.unpublished_objects > 0,
         };
         if has_upload {
@@ -203,7 +257,10 @@ impl Batch {
             };
             // One object of a batch can be far above the average, and a job always gives one upload.
             if context.budget.may_upload(most_bytes.max(self.summary.largest_object_bytes.min(part_bytes))) {
-                return self.start_job(Task::Upload { publish, most_bytes, most_requests }, context);
+                // Where each partition has its own batches, those keep the threads busy.
+                let is_shared = publish && context.settings.scope == Scope::Topic;
+                let threads = if is_shared { context.budget.free_threads().min(most_requests) } else { 1 };
+                return self.start_job(Task::Upload { publish, most_bytes, most_requests, threads }, context);
             }
         }
         if std::mem::take(&mut self.wants_spill) {
@@ -211,7 +268,7 @@ impl Batch {
         }
     }
 
-    pub fn on_spilled(&mut self, result: Result<(), SpillError>, context: &mut Context) {
+    fn on_spilled(&mut self, result: Result<(), SpillError>, context: &mut Context) {
         self.wants_spill = false;
         match result {
             Ok(()) => context.spool_incident = None,
@@ -220,13 +277,13 @@ impl Batch {
         }
     }
 
-    pub fn forward(&mut self, letters: DeadLetters, context: &mut Context) {
+    fn forward(&mut self, letters: DeadLetters, context: &mut Context) {
         self.forwards_out += 1;
         let responder = self.responder(|()| BatchAnswer::Forwarded);
         self.request(Request::Kafka(KafkaRequest::Forward(letters, responder)), context);
     }
 
-    pub fn send(&mut self, upload: Upload, context: &mut Context) {
+    fn send(&mut self, upload: Upload, context: &mut Context) {
         let bytes = upload.body_bytes() as u64;
         self.stored_bytes += bytes;
         let Upload { object, key, kind, body } = upload;
@@ -256,7 +313,7 @@ impl Batch {
         }
     }
 
-    pub fn on_part_sent(&mut self, object: u32, context: &mut Context) {
+    fn on_part_sent(&mut self, object: u32, context: &mut Context) {
         if let Some(transit) = self.in_transit.get_mut(&object) {
             transit.parts_out -= 1;
             self.complete_if_whole(object, context);
@@ -275,12 +332,12 @@ impl Batch {
         }
     }
 
-    pub fn on_object_sent(&mut self, object: u32, outcome: PutOutcome, context: &mut Context) -> Result<(), Restart> {
+    fn on_object_sent(&mut self, object: u32, outcome: PutOutcome, context: &mut Context) -> Result<(), Restart> {
         let Some(Transit { key, bytes, is_multipart, .. }) = self.in_transit.remove(&object) else { return Ok(()) };
         match outcome {
             PutOutcome::Created => {}
             PutOutcome::NotCreated(found) if found.has_token(&self.token) => {}
-            PutOutcome::NotCreated(Found::Object(_)) => return Err(Stop::foreign_object(self.start, &key).into()),
+            PutOutcome::NotCreated(Found::Object(_)) => return Err(Stop::foreign_object(&key).into()),
             PutOutcome::NotCreated(Found::Nothing) => {
                 tracing::warn!(key, "an upload vanished before it was complete; its records are read again");
                 return Err(Restart::Afresh);
@@ -293,7 +350,9 @@ impl Batch {
         Ok(())
     }
 
-    pub fn abandon(self, context: &mut Context) {
-        context.commands.extend(self.in_transit.into_values().filter_map(|transit| transit.upload).map(Command::Abort));
+    /// Aborts its open uploads.
+    pub fn abandon(&mut self, context: &mut Context) {
+        let uploads = std::mem::take(&mut self.in_transit).into_values().filter_map(|transit| transit.upload);
+        context.commands.extend(uploads.map(Command::Abort));
     }
 }

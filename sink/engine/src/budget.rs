@@ -7,10 +7,12 @@
 mod pace;
 mod permit;
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use s3sink_api::spec::Isolation;
+use s3sink_ledger::LedgerName;
 
 pub(crate) use self::pace::Backlog;
 use self::pace::Pace;
@@ -44,6 +46,7 @@ pub(crate) struct Budget {
     replay_lead: Permits,
     /// That of the replays that are running.
     replay_isolation: Isolation,
+    replayed_ledgers: Vec<Weak<LedgerName>>,
     /// The memory of all batches.
     pub batch_bytes: usize,
     /// What batches may hold now: less than planned while the process is larger than planned.
@@ -52,7 +55,7 @@ pub(crate) struct Budget {
     inbox_bytes: [usize; 2],
     /// The largest of the recent large chunks and rows, and until when another is expected.
     large_record: Option<(usize, Instant)>,
-    /// More than one while records pile up for fewer partitions than there are threads.
+    /// More than one while records pile up for fewer batches than there are threads.
     pub threads_per_job: usize,
     /// Of the batches that have a permit to publish.
     pub backlog: Backlog,
@@ -74,6 +77,7 @@ pub(crate) struct Charge {
 
 pub(crate) struct ReplayPermit {
     _replay: Permit,
+    _ledger: Arc<LedgerName>,
     /// Held by the one replay that goes on however short memory is. The others make way for it.
     lead: Option<Permit>,
 }
@@ -103,6 +107,7 @@ impl Budget {
             large_jobs: Permits::new(limits.large_jobs),
             replay_lead: Permits::new(1),
             replay_isolation: Isolation::default(),
+            replayed_ledgers: Vec::new(),
             batch_bytes: 0,
             allowed_bytes: limits.buffer_bytes,
             inbox_bytes: [0; 2],
@@ -161,13 +166,18 @@ impl Budget {
         self.jobs.free() > 0
     }
 
+    /// How many a job may take now.
+    pub fn free_threads(&self) -> usize {
+        self.jobs.free().min(self.limits.threads)
+    }
+
     /// Whether a job may begin with a chunk of this size.
     pub fn may_collect(&self, chunk_bytes: usize) -> bool {
         self.has_free_thread() && (self.large_jobs.free() > 0 || !self.is_large_job(chunk_bytes))
     }
 
     /// Any record may give a large row. Once rows are as large as the inbox, that is too costly to leave to chance.
-    fn is_large_job(&self, chunk_bytes: usize) -> bool {
+    pub fn is_large_job(&self, chunk_bytes: usize) -> bool {
         chunk_bytes >= self.limits.large_bytes
             || self.large_record.is_some_and(|(bytes, _)| bytes >= self.limits.inbox_bytes)
     }
@@ -199,15 +209,18 @@ impl Budget {
         self.inbox_bytes[lane as usize] += bytes;
     }
 
-    pub fn recount_inboxes(&mut self, inboxes: impl Iterator<Item = (Lane, usize)>) {
+    /// Takes each chain's bytes, by lane.
+    pub fn recount_inboxes(&mut self, inboxes: impl Iterator<Item = [usize; 2]>) {
         self.inbox_bytes = [0; 2];
-        let mut busy_partitions = 0;
-        for (lane, bytes) in inboxes {
-            self.add_to_inbox(lane, bytes);
-            busy_partitions += usize::from(bytes > 0);
+        let mut busy_batches = 0;
+        for bytes in inboxes {
+            for lane in [Lane::Main, Lane::Replay] {
+                self.add_to_inbox(lane, bytes[lane as usize]);
+                busy_batches += usize::from(bytes[lane as usize] > 0);
+            }
         }
         let is_piling_up = self.inbox_bytes(Lane::Main) >= self.limits.inbox_bytes / 2;
-        self.threads_per_job = if is_piling_up { (self.limits.threads / busy_partitions.max(1)).max(1) } else { 1 };
+        self.threads_per_job = if is_piling_up { (self.limits.threads / busy_batches.max(1)).max(1) } else { 1 };
     }
 
     pub fn permit_for_entry(&self, bytes: usize) -> Option<Permit> {
@@ -216,7 +229,15 @@ impl Budget {
     }
 
     /// Replays share one Kafka client, and a client has one isolation level.
-    pub fn permit_to_replay(&mut self, isolation: Isolation, must_lead: bool) -> Option<ReplayPermit> {
+    /// It also reads a partition for one replay at a time, and that of a topic's ledger may need any.
+    pub fn permit_to_replay(&mut self, ledger: &LedgerName, isolation: Isolation, must_lead: bool) -> Option<ReplayPermit> {
+        self.replayed_ledgers.retain(|other| other.strong_count() > 0);
+        let overlaps = |other: Arc<LedgerName>| {
+            other.topic == ledger.topic && (other.partition.is_none() || ledger.partition.is_none())
+        };
+        if self.replayed_ledgers.iter().filter_map(Weak::upgrade).any(overlaps) {
+            return None;
+        }
         let is_first = self.replays.used() == 0;
         let may_join = isolation == self.replay_isolation && self.held_bytes() < self.allowed_bytes / 2 && !must_lead;
         if !is_first && !may_join {
@@ -224,11 +245,13 @@ impl Budget {
         }
         let replay = self.replays.try_take(1)?;
         self.replay_isolation = isolation;
-        Some(ReplayPermit { _replay: replay, lead: self.replay_lead.try_take(1) })
+        let ledger = Arc::new(ledger.clone());
+        self.replayed_ledgers.push(Arc::downgrade(&ledger));
+        Some(ReplayPermit { _replay: replay, _ledger: ledger, lead: self.replay_lead.try_take(1) })
     }
 
     pub fn permit_to_publish(&mut self, batch: Backlog, now: Instant, deadline: Option<Instant>) -> Option<Permit> {
-        // A batch is encoded by one thread at a time.
+        // A batch is encoded by one job at a time.
         let is_wanted = self.publishing.used() < 2 * self.limits.threads
             || (self.backlog.objects < BACKLOG_ROUNDS * self.limits.store_requests
                 && self.backlog.bytes < BACKLOG_ROUNDS * self.limits.upload_bytes);
@@ -264,9 +287,10 @@ impl Budget {
     /// Whoever makes a request has checked that there is room for it.
     pub fn charge(&self, request: &Request) -> Charge {
         let (jobs, upload_bytes, store_requests) = match request {
-            Request::Work(job, _) => match job.task {
-                Task::Upload { most_bytes, most_requests, .. } => (1, most_bytes, most_requests),
-                Task::Collect { .. } | Task::Spill => (1, 0, 0),
+            Request::Work(job, _) => match &job.task {
+                &Task::Upload { most_bytes, most_requests, threads, .. } => (threads, most_bytes, most_requests),
+                Task::Collect { runs, threads } => (runs.len().min(*threads), 0, 0),
+                Task::Spill => (1, 0, 0),
             },
             Request::Kafka(KafkaRequest::Forward(letters, _)) => (0, letters.memory_bytes(), 0),
             Request::Kafka(_) => (0, 0, 0),
@@ -276,8 +300,8 @@ impl Budget {
             }
             Request::Store(_) => (0, 0, 1),
         };
-        let is_large = matches!(request, Request::Work(Job { task: Task::Collect { chunks, .. }, .. }, _)
-            if chunks.front().is_some_and(|chunk| self.is_large_job(chunk.memory_bytes())));
+        let is_large = matches!(request, Request::Work(Job { task: Task::Collect { runs, .. }, .. }, _)
+            if runs.first().and_then(|run| run.chunks.front()).is_some_and(|chunk| self.is_large_job(chunk.memory_bytes())));
         let permits = [
             self.jobs.take(jobs),
             self.large_jobs.take(is_large.into()),

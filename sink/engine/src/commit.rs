@@ -5,9 +5,9 @@ use std::time::Duration;
 use s3sink_api::report::Reason;
 use s3sink_ledger::Fault;
 
-use crate::context::{Context, Requester};
+use crate::context::Context;
 use crate::incident::Incident;
-use crate::message::{Answer, Commit, KafkaRequest, PartitionSerial, Request, Responder};
+use crate::message::{Attempt, ChainAnswer, Commit, KafkaRequest, Request};
 use crate::time::Instant;
 
 const REFRESH_AFTER: Duration = Duration::from_mins(1);
@@ -17,8 +17,8 @@ const QUIET_FAILURES: u32 = 10;
 /// The Kafka client sets a commit no deadline of its own.
 const PATIENCE: Duration = Duration::from_mins(2);
 
-#[derive(Default)]
 pub(crate) struct Committer {
+    pub attempt: Attempt,
     wanted: Option<Commit>,
     in_flight: Option<Commit>,
     refreshed_at: Instant,
@@ -28,6 +28,11 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
+    pub fn new(attempt: Attempt) -> Self {
+        let (refreshed_at, retry_at) = (Instant::START, Instant::START);
+        Self { attempt, wanted: None, in_flight: None, refreshed_at, retry_at, failures: 0, incident: None }
+    }
+
     pub fn want(&mut self, commit: Commit) {
         self.wanted = Some(commit).filter(|commit| self.in_flight.as_ref() != Some(commit));
     }
@@ -48,7 +53,7 @@ impl Committer {
         self.is_idle() && self.failures == 0
     }
 
-    pub fn advance(&mut self, partition: PartitionSerial, context: &mut Context) {
+    pub fn advance(&mut self, context: &mut Context) {
         let now = context.now;
         if self.in_flight.is_some() && self.incident.is_none() && now.steady >= self.refreshed_at + PATIENCE {
             let message = "Kafka has not answered a commit for minutes, so the group's lag looks larger than it is; \
@@ -61,8 +66,8 @@ impl Committer {
         {
             self.in_flight = Some(commit.clone());
             self.refreshed_at = now.steady;
-            let request = KafkaRequest::Commit(commit, Responder::new(move |()| Answer::Committed(partition)));
-            context.request(Requester::Committer(partition), Request::Kafka(request));
+            let request = KafkaRequest::Commit(commit, self.attempt.responder(|()| ChainAnswer::Committed));
+            context.ask(self.attempt, Request::Kafka(request));
         }
     }
 

@@ -11,7 +11,7 @@ use crate::budget::{Budget, Charge};
 use crate::buffer::BatchConfig;
 use crate::incident::Incident;
 use crate::jumps::Deletions;
-use crate::message::{Answer, Attempt, Command, PartitionSerial, RecoveryAnswer, Reply, Request, Ticket};
+use crate::message::{Answer, Attempt, ChainAnswer, ChainSerial, Command, RepairAnswer, Reply, Request, Ticket};
 use crate::settings::Settings;
 use crate::stop::Stop;
 use crate::time::{Instant, Time};
@@ -65,8 +65,7 @@ pub(crate) enum Ownership {
 #[derive(Clone, Copy)]
 pub(crate) enum Requester {
     FirstStart,
-    Committer(PartitionSerial),
-    Partition(Attempt),
+    Chain(Attempt),
 }
 
 struct Pending {
@@ -102,6 +101,10 @@ impl Context {
         self.last_id
     }
 
+    pub fn new_attempt(&mut self, chain: ChainSerial, partition: Option<i32>) -> Attempt {
+        Attempt { chain, partition, id: self.next_id() }
+    }
+
     pub fn new_token(&mut self) -> Arc<str> {
         format!("{:032x}", self.random.u128(..)).into()
     }
@@ -110,6 +113,11 @@ impl Context {
     pub fn after_about(&mut self, delay: Duration) -> Instant {
         let delay_ms = delay.as_millis() as u64;
         self.now.steady + Duration::from_millis(self.random.u64(delay_ms / 2..=delay_ms))
+    }
+
+    /// Of a delay, in the same way, for several that are to return together.
+    pub fn draw_share(&mut self) -> f64 {
+        f64::from(self.random.u32(500..=1_000)) / 1_000.0
     }
 
     pub fn request(&mut self, requester: Requester, request: Request) {
@@ -123,6 +131,10 @@ impl Context {
         self.commands.push(Command::Request(ticket, request));
     }
 
+    pub fn ask(&mut self, attempt: Attempt, request: Request) {
+        self.request(Requester::Chain(attempt), request);
+    }
+
     /// Gives back what the request took. `None`: this engine did not make it.
     pub fn end_request(&mut self, ticket: Ticket, result: &Result<Reply, Fault>) -> Option<Requester> {
         let Pending { requester, charge, asked_at, is_store } = self.pending.remove(&ticket)?;
@@ -134,7 +146,7 @@ impl Context {
             self.budget.note_pace(&charge, now.since(asked_at));
         }
         match result {
-            Ok(Reply(Answer::Batch(..) | Answer::Recovery(_, RecoveryAnswer::Token(..)))) => {
+            Ok(Reply(Answer::Chain(_, ChainAnswer::Batch(..) | ChainAnswer::Repair(RepairAnswer::Token(..))))) => {
                 self.activity.worked_at = now;
             }
             Err(Fault { reason: Reason::StoreUnavailable | Reason::BrokerUnreachable, .. }) => {

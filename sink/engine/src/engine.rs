@@ -4,17 +4,20 @@
 mod gauges;
 mod pressure;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use s3sink_api::report::{Jump, PartitionReport, Problem, Reason, Totals, TypeChange};
-use s3sink_ledger::{Fault, PartitionId, TopicId};
+use s3sink_api::spec::Scope;
+use s3sink_ledger::{Fault, LedgerName, PartitionId, TopicId};
 
 #[cfg(test)]
 pub use self::gauges::Gauges;
+use crate::chain::Chain;
 use crate::context::{Context, Requester};
 use crate::first_start::FirstStart;
 use crate::incident::Incident;
-use crate::message::{Answer, Command, Event, Input, Lane, PartitionSerial, Reply, StreamId};
+use crate::message::{Answer, ChainSerial, Command, Event, Input, Lane, Reply, StreamId};
 use crate::partition::Partition;
 use crate::settings::Settings;
 use crate::time::Time;
@@ -36,10 +39,10 @@ pub struct Engine {
     context: Context,
     first_start: FirstStart,
     /// In the order of their serial numbers.
-    partitions: Vec<Partition>,
-    /// Where the next round of decisions begins, so that no partition always asks the budget last.
+    chains: Vec<Chain>,
+    /// Where the next round of decisions begins, so that no chain always asks the budget last.
     first: usize,
-    /// The same for collecting. It moves on even while `first` stays with a partition that waits to upload.
+    /// The same for collecting. It moves on even while `first` stays with a chain that waits to upload.
     first_to_collect: usize,
 }
 
@@ -50,7 +53,7 @@ impl Engine {
         Self {
             context: Context::new(settings, seed),
             first_start,
-            partitions: Vec::new(),
+            chains: Vec::new(),
             first: 0,
             first_to_collect: 0,
         }
@@ -66,15 +69,13 @@ impl Engine {
         let context = &mut self.context;
         context.now = now;
         match event {
-            Event::Assigned(ids) => {
-                for partition in self.partitions.iter_mut().filter(|partition| ids.contains(&partition.id)) {
-                    partition.release(context);
-                }
-                self.partitions.extend(ids.into_iter().map(|id| Partition::new(id, context)));
-            }
+            Event::Assigned(ids) => self.assign(ids),
             Event::Revoked { partitions, grace } => {
-                for partition in self.partitions.iter_mut().filter(|partition| partitions.contains(&partition.id)) {
-                    partition.leave_by(now.steady + grace);
+                let revoked = BTreeSet::from_iter(partitions);
+                for chain in &mut self.chains {
+                    for index in chain.indexes_in(&revoked) {
+                        chain.partitions.wake(index).into_iter().for_each(|it| it.leave_by(now.steady + grace));
+                    }
                 }
             }
             Event::Input(stream, input) => self.on_input(stream, input),
@@ -86,7 +87,7 @@ impl Engine {
             Event::TopicsSeen(ids) => self.on_topics(|topic| ids.get(topic).map(Some)),
             Event::TopicGone(gone) => self.on_topics(|topic| (*topic == *gone).then_some(None)),
             Event::LogEnds(ends) => {
-                for partition in &mut self.partitions {
+                for partition in self.chains.iter_mut().flat_map(|chain| chain.partitions.iter_mut()) {
                     if let Some(&end) = ends.get(&partition.id) {
                         partition.on_log_end(end);
                     }
@@ -103,30 +104,37 @@ impl Engine {
         let context = &mut self.context;
         context.now = now;
         context.budget.is_upload_queued = false;
-        context.budget.are_all_leaving = self.partitions.iter().all(Partition::is_leaving);
+        context.budget.are_all_leaving = self.chains.iter().flat_map(|chain| chain.partitions.iter()).all(Partition::is_leaving);
         if context.budget.inbox_bytes(Lane::Replay) > 0 {
             context.activity.replay_heard_at = now.steady;
         }
         self.first_start.advance(context);
-        pressure::relieve(&mut self.partitions, &mut context.budget, now.steady);
+        pressure::relieve(&mut self.chains, &mut context.budget, now.steady);
 
         // What frees memory goes before what takes it.
-        let count = self.partitions.len();
+        let count = self.chains.len();
         let from = |first: usize| (first..count).chain(0..first.min(count));
-        let mut first_queued = None;
+        let (mut first_queued, mut movers) = (None, Vec::new());
         for index in from(self.first) {
-            self.partitions[index].advance(context);
+            let chain = &mut self.chains[index];
+            let was_shared = chain.name.partition.is_none();
+            movers.extend(chain.advance(context).into_iter().map(|partition| (partition, !was_shared)));
             first_queued = first_queued.or(context.budget.is_upload_queued.then_some(index));
         }
         for index in from(self.first_to_collect) {
-            self.partitions[index].collect(context);
+            self.chains[index].collect(context);
         }
         self.first_to_collect = (self.first_to_collect + 1) % count.max(1);
         self.first = first_queued.unwrap_or((self.first + 1) % count.max(1));
 
-        self.partitions.retain(|partition| !partition.is_released());
-        let feeds = self.partitions.iter().filter_map(|partition| Some(&partition.state.pipeline()?.reader.feed));
-        context.budget.recount_inboxes(feeds.map(|feed| (feed.lane(), feed.memory_bytes())));
+        for (mut partition, is_shared) in movers {
+            let chain = chain_for(&mut self.chains, &partition.id, is_shared, context);
+            partition.join(chain.serial, context);
+            partition.recover_if_rested(context);
+            chain.partitions.insert(partition);
+        }
+        self.chains.retain(|chain| !chain.partitions.is_empty());
+        context.budget.recount_inboxes(self.chains.iter().map(Chain::inbox_bytes));
         std::mem::take(&mut context.commands)
     }
 
@@ -145,12 +153,16 @@ impl Engine {
         self.context.budget.expects_large_records()
     }
 
-    pub fn owned(&self) -> impl ExactSizeIterator<Item = &PartitionId> {
-        self.partitions.iter().map(|partition| &partition.id)
+    pub fn owned(&self) -> impl Iterator<Item = &PartitionId> {
+        self.partitions().map(|partition| &partition.id)
+    }
+
+    pub fn owned_count(&self) -> usize {
+        self.chains.iter().map(|chain| chain.partitions.len()).sum()
     }
 
     pub fn reports(&self) -> impl Iterator<Item = PartitionReport> {
-        self.partitions.iter().map(Partition::report)
+        self.chains.iter().flat_map(|chain| chain.reports(self.context.now))
     }
 
     pub fn problems(&self) -> impl Iterator<Item = &Problem> {
@@ -158,7 +170,7 @@ impl Engine {
     }
 
     pub fn jumps(&self) -> impl Iterator<Item = &Jump> {
-        self.partitions.iter().flat_map(Partition::jumps).chain(self.context.deletions.jumps())
+        self.partitions().flat_map(Partition::jumps).chain(self.context.deletions.jumps())
     }
 
     pub fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
@@ -176,7 +188,7 @@ impl Engine {
 
     /// Whether a partition has got nowhere for so long that the worker should be restarted.
     pub fn is_stuck(&self) -> bool {
-        self.partitions.iter().any(Partition::is_stuck)
+        self.partitions().any(Partition::is_stuck)
     }
 
     /// Whether it waits for something that every other worker would wait for too.
@@ -196,9 +208,23 @@ impl Engine {
         self.context.budget.utilisation()
     }
 
+    fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.chains.iter().flat_map(|chain| chain.partitions.iter())
+    }
+
+    fn assign(&mut self, ids: Vec<PartitionId>) {
+        let (context, assigned) = (&mut self.context, BTreeSet::from_iter(ids));
+        for chain in &mut self.chains {
+            chain.release(&chain.indexes_in(&assigned), context);
+        }
+        for id in assigned {
+            let chain = chain_for(&mut self.chains, &id, context.settings.scope == Scope::Topic, context);
+            chain.partitions.insert(Partition::new(id, chain.serial, context));
+        }
+    }
+
     fn incidents(&self) -> impl Iterator<Item = &Incident> {
-        let of_partitions = self.partitions.iter().flat_map(Partition::incidents);
-        of_partitions.chain(&self.context.spool_incident).chain(&self.first_start.incident)
+        self.chains.iter().flat_map(Chain::incidents).chain(&self.context.spool_incident).chain(&self.first_start.incident)
     }
 
     fn on_input(&mut self, stream: StreamId, input: Input) {
@@ -208,8 +234,8 @@ impl Engine {
             totals.bytes_read += chunk.pushed_bytes() as u64;
         }
         let bytes = input.memory_bytes();
-        let Some(partition) = find(&mut self.partitions, stream.partition) else { return };
-        let Some(lane) = partition.accept(stream, input, now.steady) else { return };
+        let Some(chain) = find(&mut self.chains, stream.chain) else { return };
+        let Some(lane) = chain.accept(stream, input, now.steady) else { return };
         budget.add_to_inbox(lane, bytes);
         budget.note_size(bytes, now.steady);
         if lane == Lane::Replay {
@@ -218,39 +244,24 @@ impl Engine {
     }
 
     fn on_answer(&mut self, answer: Answer) {
-        let Self { context, partitions, first_start, .. } = self;
+        let Self { context, chains, first_start, .. } = self;
         match answer {
             Answer::FirstStart(answer) => first_start.on_answer(answer, context),
-            Answer::Committed(serial) => {
-                if let Some(partition) = find(partitions, serial) {
-                    partition.on_committed();
-                }
-            }
-            Answer::Recovery(attempt, answer) => {
-                if let Some(partition) = find(partitions, attempt.partition) {
-                    partition.on_recovery_answer(attempt, answer, context);
-                }
-            }
-            Answer::Batch(attempt, batch, answer) => {
-                if let Some(partition) = find(partitions, attempt.partition) {
-                    partition.on_batch_answer(attempt, batch, answer, context);
+            Answer::Chain(attempt, answer) => {
+                if let Some(chain) = find(chains, attempt.chain) {
+                    chain.on_answer(attempt, answer, context);
                 }
             }
         }
     }
 
     fn on_fault(&mut self, requester: Requester, fault: Fault) {
-        let Self { context, partitions, first_start, .. } = self;
+        let Self { context, chains, first_start, .. } = self;
         match requester {
             Requester::FirstStart => first_start.on_fault(&fault, context),
-            Requester::Committer(serial) => {
-                if let Some(partition) = find(partitions, serial) {
-                    partition.on_commit_fault(&fault, context);
-                }
-            }
-            Requester::Partition(attempt) => {
-                if let Some(partition) = find(partitions, attempt.partition) {
-                    partition.on_fault(attempt, fault, context);
+            Requester::Chain(attempt) => {
+                if let Some(chain) = find(chains, attempt.chain) {
+                    chain.on_fault(attempt, fault, context);
                 }
             }
         }
@@ -260,16 +271,27 @@ impl Engine {
     fn on_topics<'a>(&mut self, news: impl Fn(&str) -> Option<Option<&'a TopicId>>) {
         let context = &mut self.context;
         context.deletions.on_topics(&news, context.now, &mut context.totals);
-        for partition in &mut self.partitions {
-            if let Some(id) = news(&partition.id.topic) {
-                partition.on_topic(id, context);
+        for chain in &mut self.chains {
+            if let Some(id) = news(&chain.name.topic) {
+                chain.on_topic(id, context);
             }
         }
     }
 }
 
-/// `None` once the partition is released.
-fn find(partitions: &mut [Partition], serial: PartitionSerial) -> Option<&mut Partition> {
-    let index = partitions.binary_search_by_key(&serial, Partition::serial).ok()?;
-    Some(&mut partitions[index])
+/// `None` once all its partitions are released.
+fn find(chains: &mut [Chain], serial: ChainSerial) -> Option<&mut Chain> {
+    let index = chains.binary_search_by_key(&serial, |chain| chain.serial).ok()?;
+    Some(&mut chains[index])
+}
+
+/// That of the partition's topic if the ledger `is_shared`, or else a new one of its own.
+fn chain_for<'a>(chains: &'a mut Vec<Chain>, id: &PartitionId, is_shared: bool, context: &mut Context) -> &'a mut Chain {
+    let name = LedgerName { topic: id.topic.clone(), partition: (!is_shared).then_some(id.index) };
+    let known = if is_shared { chains.iter().rposition(|chain| chain.name == name) } else { None };
+    let at = known.unwrap_or_else(|| {
+        chains.push(Chain::new(name, context));
+        chains.len() - 1
+    });
+    &mut chains[at]
 }

@@ -108,7 +108,7 @@ impl FlushTimer {
     }
 }
 
-fn millis(interval: Interval) -> i64 {
+pub(crate) fn millis(interval: Interval) -> i64 {
     interval.duration().as_millis().try_into().unwrap_or(i64::MAX)
 }
 

@@ -1,237 +1,252 @@
-//! Storing new records: they go into the open batch, a flush trigger closes it, and the ledger's writer takes it.
+//! Storing new records: those of all a chain's partitions go into its open batch, a flush trigger closes that, and the
+//! ledger's writer takes it.
+
+mod reading;
 
 use std::time::Duration;
 
-use s3sink_ledger::{Kind, Offset};
+use s3sink_ledger::{EntryShortfall, Kind, Offset};
 
-use crate::batch::{Batch, Stage};
+pub(crate) use self::reading::Reading;
+use crate::batch::{Batch, BatchRange, Stage};
 use crate::buffer::Buffer;
-use crate::commit::Committer;
+use crate::chain::Partitions;
 use crate::context::Context;
 use crate::flush::{FlushReason, FlushTimer};
-use crate::message::{Attempt, BatchAnswer, BatchId, Commit, Lane};
-use crate::pipeline::Pipeline;
-use crate::reader::Notice;
+use crate::message::{Attempt, BatchAnswer, BatchId, CreateOutcome, Lane};
+use crate::guard::Guard;
+use crate::reader::{JobInput, PartitionReader};
+use crate::recover::Resumption;
 use crate::restart::Restart;
-use crate::stop::Stop;
-use crate::time::Instant;
-use crate::writer::Ledger;
+use crate::time::{Instant, Time};
+use crate::watermark::Samples;
+use crate::writer::{Ledger, LedgerWriter};
 
-/// Closed batches that may wait for the store before the partition stops collecting.
+/// Closed batches that may wait for the store before the partitions stop collecting.
 const MAX_CLOSED: usize = 2;
 /// How soon a position that moved without records, as past a transaction marker, is declared.
 const DRIFT_DECLARED_AFTER: Duration = Duration::from_secs(10);
 
-/// Where recovery has put a partition.
-pub(crate) struct Resumption {
-    pub ledger: Ledger,
-    /// They are declared before any record is read.
-    pub markers: Vec<Batch>,
-    /// If there is one, no record is read at all.
-    pub ending: Option<Restart>,
-    /// The group's offset does not settle the head yet.
-    pub needs_commit: bool,
-}
-
 pub(crate) struct Ingest {
-    pub pipeline: Pipeline,
-    /// Taken when everything collected has been published.
-    ending: Option<Restart>,
+    pub attempt: Attempt,
+    pub writer: LedgerWriter,
+    pub open: Option<Batch>,
+    /// When it last got an answer.
+    pub heard_at: Instant,
     /// Of the open batch.
     timer: FlushTimer,
     drifting_since: Option<Instant>,
-    /// Records were dropped after a failure. They have waited once, so their batch closes when they are read again.
-    is_rereading: bool,
-    has_seen_end: bool,
     /// Whether the next batch looks for uploads that a dead worker left.
     sweeps: bool,
 }
 
 impl Ingest {
-    pub fn new(
-        Resumption { ledger, markers, ending, needs_commit }: Resumption,
-        is_rereading: bool,
-        attempt: Attempt,
-        committer: &mut Committer,
-        context: &Context,
-    ) -> Self {
-        if needs_commit && let Some(commit) = ledger.commit() {
-            committer.want(commit);
-        }
-        let from = markers.last().map(|marker| marker.end).or(ledger.end()).unwrap_or_default();
-        let sweeps = ledger.head.is_some();
-        let config = &ledger.new_batches(&context.settings).config;
-        let mut pipeline = Pipeline::new(ledger, Lane::Main, from, config, attempt, context.now.steady);
-        pipeline.writer.queue.extend(markers);
+    pub fn new(attempt: Attempt) -> Self {
         Self {
-            pipeline,
-            ending,
+            attempt,
+            writer: LedgerWriter::default(),
+            open: None,
+            heard_at: Instant::START,
             timer: FlushTimer::default(),
             drifting_since: None,
+            sweeps: false,
+        }
+    }
+
+    /// Oldest first.
+    pub fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.writer.queue.iter().chain(&self.open)
+    }
+
+    pub fn batches_mut(&mut self) -> impl Iterator<Item = &mut Batch> {
+        self.writer.queue.iter_mut().chain(&mut self.open)
+    }
+
+    /// Those with offsets of this partition, oldest first.
+    pub fn batches_of(&self, reading: &Reading) -> impl Iterator<Item = &Batch> {
+        let partition = reading.reader.feed.partition();
+        let closed = self.writer.queue.iter().filter(move |batch| batch.ranges.contains_key(&partition));
+        closed.chain(self.open.as_ref().filter(|_| reading.has_moved()))
+    }
+
+    /// When the oldest batch with this partition's records opened.
+    pub fn held_since(&self, reading: &Reading) -> Option<Time> {
+        self.batches_of(reading).find(|batch| batch.summary.objects > 0).map(|batch| batch.opened)
+    }
+
+    /// Takes in a partition that has recovered, to be read `from` an offset.
+    pub fn admit(
+        &mut self,
+        partition: i32,
+        from: Offset,
+        Resumption { markers, mut shortfall, ending, .. }: Resumption,
+        is_rereading: bool,
+        ledger: &Ledger,
+        context: &mut Context,
+    ) -> Reading {
+        let config = &ledger.new_batches(&context.settings).config;
+        let mut reading = Reading {
+            reader: PartitionReader::new(ledger.read(self.attempt.chain, partition, Lane::Main, from, config)),
+            queued_end: from,
+            last_batch: None,
+            last_marker: None,
+            ending,
             is_rereading,
             has_seen_end: false,
-            sweeps,
-        }
+            samples: Samples::default(),
+        };
+        markers.into_iter().for_each(|range| self.queue_marker(&mut reading, range, shortfall.take(), context));
+        reading.last_marker = reading.last_batch;
+        self.sweeps |= ledger.declared(partition).is_some();
+        reading
     }
 
-    /// Whether records are being taken from the ledger's end.
-    pub fn is_flowing(&self) -> bool {
-        self.ending.is_none() && self.pipeline.writer.queue.iter().all(|batch| batch.kind == Kind::Records)
-    }
+    /// Takes word from Kafka, and closes the open batch if that is due.
+    pub fn close_if_due(&mut self, partitions: &mut Partitions, context: &mut Context) {
+        let (mut has_reread, mut is_drifting) = (false, false);
+        partitions.each_awake(|partition| {
+            let is_leaving = partition.is_leaving();
+            let Some(reading) = partition.state.reading_mut() else { return };
+            let is_released = is_leaving && reading.ending.is_none();
+            if is_released {
+                reading.end_with(Restart::Afresh, context);
+            }
+            let had_seen_end = reading.has_seen_end;
+            reading.take_notices(context);
+            has_reread |= reading.is_rereading && reading.has_seen_end && !had_seen_end;
+            reading.is_rereading &= self.open.is_some() || !reading.has_seen_end;
+            is_drifting |= reading.has_moved();
+            // A partition that has given nothing, as when it looks whether its stop is over, leaves the batch alone.
+            if let Some(batch) = self.open.as_mut().filter(|_| reading.ending.is_some())
+                && (reading.has_moved() || (batch.summary.objects == 0 && !batch.is_in_job))
+            {
+                batch.closing.get_or_insert(if is_released { FlushReason::Release } else { FlushReason::Stop });
+            }
+        });
+        let is_reread = has_reread && partitions.readings().all(|it| it.has_seen_end || !it.is_rereading);
+        let Some(batch) = &mut self.open else {
+            return self.mark_drift(is_drifting, partitions, context);
+        };
+        batch.closing = batch.closing.or(is_reread.then_some(FlushReason::Interval)).or(self.timer.due(context.now));
+        let Some(reason) = batch.closing.filter(|_| !batch.is_in_job) else { return };
 
-    /// Whether the log has been read to its end, and all of it is stored.
-    pub fn has_caught_up(&self) -> bool {
-        self.has_seen_end && self.pipeline.is_empty()
-    }
-
-    /// Whether a batch may be in the ledger without being wholly published.
-    pub fn has_unfinished_entry(&self) -> bool {
-        self.pipeline.batches().any(|batch| matches!(batch.stage, Stage::Declaring | Stage::Publishing))
-    }
-
-    pub fn position(&self) -> Offset {
-        self.pipeline.reader.position()
-    }
-
-    /// The commit that settles the ledger's head.
-    pub fn commit(&self) -> Option<Commit> {
-        self.pipeline.writer.ledger.commit()
-    }
-
-    /// Closes, declares, publishes and spills. A partition has a `deadline` once it must be handed over.
-    pub fn advance(
-        &mut self,
-        deadline: Option<Instant>,
-        committer: &mut Committer,
-        context: &mut Context,
-    ) -> Result<(), Restart> {
-        if deadline.is_some() && self.ending.is_none() {
-            self.end_with(Restart::Afresh, FlushReason::Release, context);
-        }
-        self.take_notices(context);
-        self.close_if_due(context);
-        if self.pipeline.reader.open.is_none() {
-            self.is_rereading &= !self.has_seen_end;
-            self.mark_position(context);
-        }
-        while self.pipeline.writer.advance(deadline, context)? {
-            if let Some(commit) = self.commit() {
-                committer.want(commit);
+        batch.stage = Stage::Closed;
+        for reading in partitions.readings_mut() {
+            reading.is_rereading = false;
+            if reading.has_moved() {
+                batch.ranges.insert(reading.reader.feed.partition(), take_range(reading));
+                reading.last_batch = Some(batch.id);
             }
         }
-        self.pipeline.unload(context);
-
-        if self.ending.is_none() || !self.pipeline.is_empty() {
-            return Ok(());
+        if let Some(batch) = self.open.take().filter(|batch| !batch.ranges.is_empty()) {
+            *context.totals.flushes.entry(reason.label().to_owned()).or_default() += 1;
+            self.writer.queue.push_back(batch);
         }
-        if deadline.is_some()
-            && let Some(head) = self.pipeline.writer.ledger.head.filter(|head| head.has_objects)
-        {
-            // It proves the head published, also to a successor that finds no commit.
-            self.queue_marker(Kind::Release, head.end, head.end, context);
-            return self.pipeline.writer.advance(deadline, context).map(drop);
-        }
-        self.ending.take().map_or(Ok(()), Err)
     }
 
-    /// Hands records to a job, if there is room for them.
-    pub fn collect(&mut self, context: &mut Context) {
-        if !self.is_flowing() {
-            return;
+    /// Gives the restart of a partition that is ending, once all that it has to declare is published.
+    pub fn finish(&mut self, reading: &mut Reading, is_leaving: bool, ledger: &Ledger, context: &mut Context) -> Option<Restart> {
+        if reading.ending.is_none() || (self.open.is_some() && reading.has_moved()) {
+            return None;
         }
-        let Pipeline { reader, writer, .. } = &mut self.pipeline;
-        let is_blocked = reader.open.is_none() && writer.queue.len() >= MAX_CLOSED;
-        if !reader.poll(is_blocked, context) || !context.budget.has_memory() {
-            return;
+        if reading.has_moved() {
+            let range = take_range(reading);
+            self.queue_marker(reading, range, None, context);
         }
-        if reader.open.is_none() {
-            self.open_batch(context);
+        let stay = |kind, reading: &Reading| BatchRange::new(kind, reading.queued_end, reading.queued_end);
+        if std::mem::take(&mut reading.reader.is_cut) {
+            self.queue_marker(reading, stay(Kind::LogCut, reading), None, context);
         }
-        self.pipeline.reader.collect(context);
+        // It proves the last entry published, also to a successor that finds no commit.
+        if is_leaving && reading.last_batch.is_none() && ledger.unfinished_entry(reading.reader.feed.partition()).is_some() {
+            self.queue_marker(reading, stay(Kind::Release, reading), None, context);
+        }
+        reading.ending.take_if(|_| reading.last_batch.is_none())
     }
 
-    pub fn on_answer(&mut self, id: BatchId, answer: BatchAnswer, context: &mut Context) -> Result<(), Restart> {
-        if let Some(restart) = self.pipeline.on_answer(id, answer, context)? {
-            self.end_with(restart, FlushReason::Stop, context);
+    /// Hands records to a job, if there is room for them. The partitions take turns.
+    pub fn collect(&mut self, partitions: &mut Partitions, ledger: &Ledger, context: &mut Context) {
+        let is_blocked = self.open.as_ref().map_or(self.writer.queue.len() >= MAX_CLOSED, |open| open.forwards_out > 0);
+        let mut has_room = context.budget.has_memory() && self.open.as_ref().is_none_or(Batch::takes_records);
+        let (mut input, mut served) = (JobInput::new(&context.budget), 0);
+        partitions.each_awake(|partition| {
+            if let Some(reading) = partition.state.reading_mut().filter(|reading| reading.is_flowing())
+                && reading.reader.poll(is_blocked, context)
+            {
+                has_room = has_room && input.take(&mut reading.reader, &context.budget);
+            }
+            served += usize::from(has_room);
+        });
+        if input.is_empty() {
+            return;
+        }
+        partitions.send_to_back(served);
+        let batch = match &mut self.open {
+            Some(batch) => batch,
+            None => self.open_batch(ledger, context),
+        };
+        input.start(batch, context);
+    }
+
+    pub fn on_answer(
+        &mut self,
+        id: BatchId,
+        answer: BatchAnswer,
+        partitions: &mut Partitions,
+        ledger: &Ledger,
+        context: &mut Context,
+    ) -> Result<(), Restart> {
+        self.heard_at = context.now.steady;
+        let Some(batch) = self.batches_mut().find(|batch| batch.id == id) else { return Ok(()) };
+        if matches!(answer, BatchAnswer::Declared(CreateOutcome::Taken)) && Guard::CreateOnly.holds() {
+            return self.writer.on_taken(ledger, context);
+        }
+        for run in batch.on_answer(answer, context)? {
+            if let Some(reading) = partitions.wake(run.partition).and_then(|partition| partition.state.reading_mut())
+                && let Some(restart) = reading.reader.on_collected(run, context)
+            {
+                reading.end_with(restart, context);
+            }
         }
         Ok(())
     }
 
-    fn open_batch(&mut self, context: &mut Context) {
-        let Pipeline { attempt, reader, writer } = &mut self.pipeline;
-        let (ledger, clock_ms) = (&writer.ledger, context.now.wall_ms);
-        let config = &ledger.new_batches(&context.settings).config;
+    /// An entry that moves no partition still passes on what the worker knows.
+    pub fn queue_empty_entry(&mut self, context: &mut Context) {
+        self.writer.queue.push_back(Batch::marker(self.attempt, context));
+    }
+
+    fn open_batch(&mut self, ledger: &Ledger, context: &mut Context) -> &mut Batch {
+        let (config, clock_ms) = (&ledger.new_batches(&context.settings).config, context.now.wall_ms);
         self.timer = config.flush.timer(context.now, config.format.next_wallclock_boundary_ms(clock_ms));
-        let buffer = Buffer::new(config.clone(), ledger.partition.clone(), ledger.id_suffix.clone(), clock_ms, None);
-        let mut batch = Batch::open(writer.end().unwrap_or_default(), clock_ms, buffer, *attempt, context);
+        let buffer = Buffer::new(config.clone(), ledger.name.clone(), ledger.id_suffix(), clock_ms, None);
+        let mut batch = Batch::open(clock_ms, buffer, self.attempt, context);
         batch.sweeps = std::mem::take(&mut self.sweeps);
-        reader.open = Some(batch);
         self.drifting_since = None;
+        self.open.insert(batch)
     }
 
-    fn take_notices(&mut self, context: &mut Context) {
-        while let Some(notice) = self.pipeline.reader.feed.take_notice() {
-            let reader = &mut self.pipeline.reader;
-            match notice {
-                Notice::Position(offset, leader_epoch) => {
-                    reader.feed.advance_to(offset, leader_epoch);
-                    self.has_seen_end = true;
-                }
-                Notice::Failed(fault) => self.end_with(fault.into(), FlushReason::Stop, context),
-                Notice::OutOfRange { cut } => {
-                    reader.on_out_of_range(cut);
-                    let restart = if cut { Stop::log_cut(reader.position()).into() } else { Restart::Afresh };
-                    self.end_with(restart, FlushReason::Stop, context);
-                }
+    /// Declares the moves past offsets without records, while no batch is open.
+    fn mark_drift(&mut self, is_drifting: bool, partitions: &mut Partitions, context: &mut Context) {
+        let now = context.now.steady;
+        self.drifting_since = self.drifting_since.or(is_drifting.then_some(now));
+        let patience = DRIFT_DECLARED_AFTER.min(context.settings.new_batches.config.flush.interval);
+        if self.writer.queue.is_empty() && self.drifting_since.take_if(|since| now >= *since + patience).is_some() {
+            for reading in partitions.readings_mut().filter(|reading| reading.has_moved()) {
+                let range = take_range(reading);
+                self.queue_marker(reading, range, None, context);
             }
         }
     }
 
-    /// Stores what has been collected, and then restarts.
-    fn end_with(&mut self, restart: Restart, reason: FlushReason, context: &mut Context) {
-        self.pipeline.reader.feed.stop(context);
-        self.ending.get_or_insert(restart);
-        if let Some(batch) = &mut self.pipeline.reader.open {
-            batch.closing.get_or_insert(reason);
-        }
+    fn queue_marker(&mut self, reading: &mut Reading, range: BatchRange, shortfall: Option<EntryShortfall>, context: &mut Context) {
+        let range = (reading.reader.feed.partition(), range);
+        reading.last_batch = Some(self.writer.queue_marker(range, shortfall, reading.last_batch, self.attempt, context));
     }
+}
 
-    fn close_if_due(&mut self, context: &mut Context) {
-        let Pipeline { reader, writer, .. } = &mut self.pipeline;
-        let Some(batch) = &mut reader.open else { return };
-        let is_reread = self.is_rereading && self.has_seen_end;
-        let due = if is_reread { Some(FlushReason::Interval) } else { self.timer.due(context.now) };
-        batch.closing = batch.closing.or(due);
-        let Some(reason) = batch.closing.filter(|_| !batch.is_in_job) else { return };
-
-        self.is_rereading = false;
-        batch.close(reader.feed.position());
-        batch.end_epoch = reader.feed.last_epoch();
-        if let Some(batch) = reader.open.take().filter(|batch| batch.end > batch.start) {
-            *context.totals.flushes.entry(reason.label().to_owned()).or_default() += 1;
-            writer.queue.push_back(batch);
-        }
-    }
-
-    /// Declares what has happened to the position with no batch open: a move past offsets without records, or a cut.
-    fn mark_position(&mut self, context: &mut Context) {
-        let (now, position) = (context.now.steady, self.position());
-        if let Some(end) = self.pipeline.writer.end().filter(|&end| position > end) {
-            let since = *self.drifting_since.get_or_insert(now);
-            let is_due = now >= since + DRIFT_DECLARED_AFTER.min(context.settings.new_batches.config.flush.interval);
-            if self.ending.is_some() || (is_due && self.pipeline.writer.queue.is_empty()) {
-                self.drifting_since = None;
-                self.queue_marker(Kind::Records, end, position, context);
-            }
-        }
-        if std::mem::take(&mut self.pipeline.reader.is_cut) {
-            self.queue_marker(Kind::LogCut, position, position, context);
-        }
-    }
-
-    fn queue_marker(&mut self, kind: Kind, start: Offset, end: Offset, context: &mut Context) {
-        let mut marker = Batch::marker(kind, start, end, self.pipeline.attempt, context);
-        marker.end_epoch = self.pipeline.reader.feed.last_epoch().filter(|_| kind == Kind::Records);
-        self.pipeline.writer.queue.push_back(marker);
-    }
+/// The offsets that the partition has read since its last range.
+fn take_range(reading: &mut Reading) -> BatchRange {
+    let (end, end_epoch) = (reading.reader.position(), reading.reader.feed.last_epoch());
+    BatchRange { end_epoch, ..BatchRange::new(Kind::Records, std::mem::replace(&mut reading.queued_end, end), end) }
 }

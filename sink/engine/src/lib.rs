@@ -3,8 +3,9 @@
 //! The same [`Engine`] runs in a worker, in `preview` ([`offline`]) and in the fault simulation. It may use `s3sink-api`,
 //! `s3sink-ledger` and `s3sink-format`. `docs/architecture.md` has the protocol. From the top down:
 //!
-//! - `engine` holds the partitions, and each `partition` goes through `recover`, perhaps `replay`, and then `ingest`.
-//! - Ingest and replay both run a `pipeline`: a `reader` fills a `batch`, and the ledger's `writer` publishes it.
+//! - `engine` holds a `chain` for each ledger. Each `partition` of it goes through `recover`, perhaps `replay`, and then `ingest`.
+//! - In both, each partition's `reader` fills one `batch`. The ledger's `writer` declares and publishes a new one.
+//! - `watermark` finds out how far in time a topic is stored, and marks the periods that are complete.
 //! - `flush` says when a batch closes, `restart` and `stop` why a partition drops its work, and `budget` what it may use.
 //! - [`buffer`] holds a batch's records. The work on them, and on the spool's file, runs as jobs on other threads.
 //!
@@ -14,6 +15,7 @@
 mod batch;
 mod budget;
 pub mod buffer;
+mod chain;
 mod commit;
 mod context;
 mod engine;
@@ -27,7 +29,6 @@ pub mod limits;
 mod message;
 pub mod offline;
 mod partition;
-mod pipeline;
 mod reader;
 mod recover;
 mod replay;
@@ -40,6 +41,7 @@ mod stop;
 #[cfg(test)]
 mod tests;
 mod time;
+mod watermark;
 mod writer;
 
 pub use self::engine::Engine;

@@ -13,7 +13,7 @@ use s3sink_format::record::Chunk;
 use s3sink_ledger::{Fault, Offset, PartitionId, TopicId};
 
 pub(crate) use self::reply::{
-    Answer, Attempt, BatchAnswer, BatchId, ClaimAnswer, FirstStartAnswer, PartitionSerial, RecoveryAnswer,
+    Answer, Attempt, BatchAnswer, BatchId, ChainAnswer, ChainSerial, ClaimAnswer, FirstStartAnswer, LookupAnswer, RepairAnswer,
 };
 pub use self::reply::{Reply, Responder, Ticket};
 pub use self::request::{KafkaRequest, Request, StoreRequest};
@@ -74,7 +74,8 @@ pub struct Read {
 /// One reading of a partition from one offset. Input from an earlier reading is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub struct StreamId {
-    pub(crate) partition: PartitionSerial,
+    pub(crate) chain: ChainSerial,
+    pub(crate) partition: i32,
     pub(crate) serial: u64,
 }
 

@@ -1,14 +1,16 @@
-//! Reading one partition into an open batch. It knows nothing of the ledger.
+//! Reading one partition for a batch. It knows nothing of the ledger.
 
 mod feed;
 
 use std::time::Duration;
 
+use s3sink_format::record::Chunk;
 use s3sink_ledger::{Fault, Offset};
 
 pub(crate) use self::feed::{Feed, Notice};
 use crate::batch::Batch;
-use crate::buffer::{Collected, Halt, Task};
+use crate::budget::Budget;
+use crate::buffer::{Halt, Run, RunEnd, Task};
 use crate::context::Context;
 use crate::incident::Incident;
 use crate::message::Read;
@@ -22,11 +24,10 @@ const SCHEMA_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct PartitionReader {
     pub feed: Feed,
-    pub open: Option<Batch>,
     /// The log diverged from what was read, and the ledger does not say so yet.
     pub is_cut: bool,
     /// An offset that the log did not have.
-    pub missed: Option<Offset>,
+    missed: Option<Offset>,
     paused_until: Instant,
     pub registry_incident: Option<Incident>,
     /// Since when the registry has been failing, and how it first did.
@@ -37,7 +38,6 @@ impl PartitionReader {
     pub fn new(read: Read) -> Self {
         Self {
             feed: Feed::new(read),
-            open: None,
             is_cut: false,
             missed: None,
             paused_until: Instant::START,
@@ -51,9 +51,7 @@ impl PartitionReader {
     }
 
     pub fn has_work(&self) -> bool {
-        self.feed.has_records()
-            || self.feed.is_lent()
-            || self.open.as_ref().is_some_and(|batch| batch.is_in_job || batch.forwards_out > 0)
+        self.feed.has_records() || self.feed.is_lent()
     }
 
     /// The registry's fault, if that has lasted for so long.
@@ -67,7 +65,7 @@ impl PartitionReader {
             return false;
         }
         let now = context.now.steady;
-        if is_blocked || now < self.paused_until || self.open.as_ref().is_some_and(|batch| batch.forwards_out > 0) {
+        if is_blocked || now < self.paused_until {
             let is_stale = self.feed.oldest_arrival().is_some_and(|arrived_at| now >= arrived_at + INBOX_PATIENCE);
             if is_stale && context.budget.is_inbox_full(self.feed.lane()) {
                 self.feed.stop(context);
@@ -79,30 +77,15 @@ impl PartitionReader {
         self.feed.next_chunk().is_some_and(|chunk| context.budget.may_collect(chunk.memory_bytes()))
     }
 
-    /// Hands records to a job, if the open batch can take them.
-    pub fn collect(&mut self, context: &mut Context) {
-        if let Some(batch) = self.open.as_mut().filter(|batch| !batch.is_in_job && batch.closing.is_none()) {
-            let (chunks, threads) = (self.feed.lend(&context.budget.limits), context.budget.threads_per_job);
-            batch.start_job(Task::Collect { chunks, from: self.feed.position(), threads }, context);
-        }
-    }
-
     /// Returns the restart if the next record cannot be taken.
-    pub fn on_collected(&mut self, collected: Collected, context: &mut Context) -> Option<Restart> {
-        let Collected { position, rest, halt, forward, largest_row_bytes } = collected;
-        context.budget.note_size(largest_row_bytes, context.now.steady);
+    pub fn on_collected(&mut self, RunEnd { position, rest, halt, .. }: RunEnd, context: &mut Context) -> Option<Restart> {
         self.feed.take_back(position, rest);
-        let batch = self.open.as_mut()?;
-        if let Some(letters) = forward {
-            batch.forward(letters, context);
-        }
         if !matches!(halt, Some(Halt::NeedsSchema(_))) {
             self.registry_incident = None;
             self.registry_fault = None;
         }
         match halt? {
             Halt::End => {}
-            Halt::Full(reason) => batch.closing = Some(reason),
             Halt::NeedsSchema(fault) => self.wait_for_schema(fault, context),
             Halt::Stop(rejection) => return Some(Stop::rejected(position, rejection).into()),
             Halt::TooLarge(fault) => return Some(fault.into()),
@@ -115,11 +98,12 @@ impl PartitionReader {
         self.missed = (!cut).then_some(self.position());
     }
 
-    /// Drops the open batch, and reads into `batch` instead.
-    pub fn start_over(&mut self, batch: Batch, from: Offset, context: &mut Context) {
-        if let Some(dropped) = self.open.replace(batch) {
-            dropped.abandon(context);
-        }
+    /// What recovery must know of a cut that is not in the ledger yet.
+    pub fn missed(&self) -> Option<Offset> {
+        if self.is_cut || self.feed.has_cut() { Some(Offset::MAX) } else { self.missed }
+    }
+
+    pub fn start_over(&mut self, from: Offset, context: &mut Context) {
         self.is_cut |= self.feed.has_cut();
         self.feed.reset(from, context);
     }
@@ -133,5 +117,40 @@ impl PartitionReader {
         }
         Incident::record(&mut self.registry_incident, &fault, context.now);
         self.registry_fault.get_or_insert((context.now.steady, fault));
+    }
+}
+
+/// The records that one job is given: up to a piece from each reader, and a piece in all for each of its threads.
+pub(crate) struct JobInput {
+    runs: Vec<Run>,
+    threads: usize,
+    room_bytes: usize,
+}
+
+impl JobInput {
+    pub fn new(budget: &Budget) -> Self {
+        let threads = budget.threads_per_job.min(budget.free_threads()).max(1);
+        Self { runs: Vec::new(), threads, room_bytes: threads * budget.limits.piece_bytes }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// For a reader whose poll has found records. Returns whether there was room for them.
+    pub fn take(&mut self, PartitionReader { feed, .. }: &mut PartitionReader, budget: &Budget) -> bool {
+        let is_large = feed.next_chunk().is_some_and(|chunk| budget.is_large_job(chunk.memory_bytes()));
+        if self.room_bytes == 0 || (is_large && !self.is_empty()) {
+            return false;
+        }
+        let chunks = feed.lend(self.room_bytes.min(budget.limits.piece_bytes), &budget.limits);
+        let bytes = if is_large { usize::MAX } else { chunks.iter().map(Chunk::memory_bytes).sum() };
+        self.room_bytes = self.room_bytes.saturating_sub(bytes);
+        self.runs.push(Run { partition: feed.partition(), chunks, from: feed.position() });
+        true
+    }
+
+    pub fn start(self, batch: &mut Batch, context: &mut Context) {
+        batch.start_job(Task::Collect { runs: self.runs, threads: self.threads }, context);
     }
 }

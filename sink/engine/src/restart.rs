@@ -1,10 +1,12 @@
 //! The ways in which a partition drops what it holds and recovers again. The process goes on.
 
 use s3sink_api::report::Reason;
-use s3sink_ledger::{Entry, Fault, Offset, PartitionId, Shortfall, TopicId};
+use s3sink_ledger::{Contents, Fault, Offset, PartitionId, Position, Shortfall, TopicId};
 
+use crate::message::LogState;
 use crate::stop::Stop;
 
+#[derive(Clone)]
 pub(crate) enum Restart {
     /// Nothing has failed: what the partition knew is out of date, or it is being handed over.
     Afresh,
@@ -32,11 +34,10 @@ impl From<Stop> for Restart {
 }
 
 impl Restart {
-    pub fn no_topic_id(partition: &PartitionId) -> Self {
+    pub fn no_topic_id(topic: &str) -> Self {
         let message = format!(
-            "Kafka gives no id for {}, which has had one; that passes once all brokers use protocol 2.8 or later; \
-             if this is another cluster, give the sink a new s3.prefix",
-            partition.topic
+            "Kafka gives no id for {topic}, which has had one; that passes once all brokers use protocol 2.8 or later; \
+             if this is another cluster, give the sink a new s3.prefix"
         );
         Self::Wait(Fault::new(Reason::KafkaError, message))
     }
@@ -53,7 +54,8 @@ impl Restart {
 /// What a partition carries into its next recovery, because neither Kafka nor the ledger would tell it again.
 #[derive(Clone, Default)]
 pub(crate) struct RecoveryHints {
-    pub replayed: Option<ReplayOutcome>,
+    /// With the start of the partition's range in that entry.
+    pub replayed: Option<(ReplayOutcome, Offset)>,
     /// An offset that a topic's log did not have. Unless retention explains that, the log was cut.
     pub missed: Option<(TopicId, Offset)>,
     /// Its replay did not fit in memory beside others.
@@ -62,23 +64,37 @@ pub(crate) struct RecoveryHints {
     pub differing_token: Option<String>,
     /// Replays that Kafka gave nothing. Each doubles the patience, so that a long run of aborted records is passed in the end.
     pub silent_replays: u32,
+    /// Where the partition's own ledger was closed, and for which id of the topic.
+    pub closed: Option<(TopicId, Position)>,
+    /// The topic's ledger is under this id, so the partition's own cannot be under none.
+    pub begun_with_id: Option<TopicId>,
+}
+
+impl RecoveryHints {
+    /// Whether the worker saw this log cut, though it may have grown again.
+    pub fn saw_cut(&self, log: &LogState) -> bool {
+        self.missed.as_ref().is_some_and(|(id, offset)| (*id == log.topic_id || id.is_unknown()) && *offset >= log.start)
+    }
 }
 
 /// What the replay of an entry could not restore.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct ReplayOutcome {
-    pub token: String,
+    /// With the number, it tells the entry from those of the topic's other lives.
+    pub topic_id: TopicId,
+    pub entry: u64,
     pub shortfall: Vec<Shortfall>,
+    /// Only one of the partitions that waited for the entry is left with these to count.
     pub lost_records: u64,
 }
 
 impl ReplayOutcome {
-    pub fn new(entry: &Entry) -> Self {
-        Self { token: entry.token.clone(), ..Self::default() }
+    pub fn new(topic_id: TopicId, entry: u64) -> Self {
+        Self { topic_id, entry, shortfall: Vec::new(), lost_records: 0 }
     }
 
     /// The entry's `object` has only so many `records`.
-    pub fn note_short(&mut self, entry: &Entry, object: usize, records: u64) {
+    pub fn note_short(&mut self, entry: &Contents, object: usize, records: u64) {
         let declared = &entry.objects[object];
         self.shortfall.push(Shortfall { object, records });
         if declared.holds_own_records() {

@@ -6,13 +6,13 @@ use std::time::Duration;
 use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
 use s3sink_api::report::TypeChange;
-use s3sink_api::spec::{Kafka, OnOffsetLoss};
-use s3sink_format::{Format, SchemaCache, SchemaSource};
+use s3sink_api::spec::{Kafka, OnOffsetLoss, Scope};
+use s3sink_format::{Format, Periods, SchemaCache, SchemaSource};
 use s3sink_ledger::{LedgerId, Offset, PartitionId};
 use serde_json::value::RawValue;
 
 use crate::buffer::{BatchConfig, Spool};
-use crate::flush::FlushTriggers;
+use crate::flush::{FlushTriggers, millis};
 use crate::limits::Limits;
 
 pub struct Settings {
@@ -21,6 +21,9 @@ pub struct Settings {
     pub(crate) kafka: Kafka,
     pub(crate) state_prefix: String,
     pub(crate) state_retention: Option<Duration>,
+    pub(crate) scope: Scope,
+    /// `None` without `markers`.
+    pub(crate) marker_grace_ms: Option<i64>,
     pub(crate) ledger_id: LedgerId,
     pub(crate) new_batches: NewBatches,
     /// For topics that began before there was `output.types`, if its default would change their columns.
@@ -66,6 +69,8 @@ impl Settings {
             kafka: sink.spec.kafka.clone(),
             state_prefix: sink.spec.s3.state_prefix(),
             state_retention: sink.spec.s3.state_retention.map(|retention| retention.duration()),
+            scope: sink.spec.flush.scope.unwrap_or_default(),
+            marker_grace_ms: sink.spec.markers.as_ref().map(|markers| millis(markers.grace)),
             ledger_id: LedgerId::of(&sink.spec.s3),
             with_first_types: has_default_types
                 .then(|| batches_of(Layout { types: None, ..layout.clone() }))
@@ -75,6 +80,10 @@ impl Settings {
             schema_cache,
             schemas,
         })
+    }
+
+    pub(crate) fn periods(&self) -> Periods<'_> {
+        self.new_batches.config.format.periods()
     }
 
     pub(crate) fn type_changes(&self) -> impl Iterator<Item = TypeChange> {

@@ -3,13 +3,13 @@
 //! A message names the cause and the fix. Each reason also has a section in `docs/runbook.md`.
 
 use s3sink_api::report::Reason;
-use s3sink_ledger::{Fault, Offset};
+use s3sink_ledger::{Fault, Offset, PartitionId};
 
 use crate::buffer::Rejection;
 
 #[derive(Clone)]
 pub(crate) struct Stop {
-    /// `None` if the partition has no position yet.
+    /// `None` if the partition has no position yet, and in the stop of a whole batch until it reaches each partition.
     pub offset: Option<Offset>,
     pub fault: Fault,
 }
@@ -23,6 +23,11 @@ impl Stop {
     /// Whether the sink has no ledger for the partition, and so nothing to finish.
     pub fn precedes_ledger(&self) -> bool {
         matches!(self.fault.reason, Reason::NoCommittedOffset | Reason::ForeignLedger)
+    }
+
+    /// Whether it is about an unfinished batch, and so begins for each partition where that does.
+    pub fn is_for_batch(&self) -> bool {
+        matches!(self.fault.reason, Reason::ForeignObject | Reason::ReplayMismatch | Reason::OffsetLoss)
     }
 
     /// Whether only reading the record at `offset` can show that the cause is gone.
@@ -50,6 +55,24 @@ impl Stop {
             log_start.previous()
         );
         Self::at(position, Reason::OffsetLoss, message)
+    }
+
+    /// For every partition of a batch that they all share.
+    pub fn offset_loss_in_batch(partition: &PartitionId, start: Offset, log_start: Offset) -> Self {
+        let message = format!(
+            "an unfinished batch needs offsets {start} to {} of {partition}, which were deleted from Kafka; \
+             set errors.onOffsetLoss to Continue to go on without them",
+            log_start.previous()
+        );
+        Self { offset: None, fault: Fault::new(Reason::OffsetLoss, message) }
+    }
+
+    pub fn other_scope(topic: &str) -> Self {
+        let message = format!(
+            "{topic} is stored with flush.scope: Topic, from which there is no way back; \
+             set that scope again, or give the sink a new s3.prefix"
+        );
+        Self { offset: None, fault: Fault::new(Reason::UnreadableLedger, message) }
     }
 
     pub fn log_cut(position: Offset) -> Self {
@@ -83,18 +106,18 @@ impl Stop {
         Self { offset: None, fault: Fault::new(Reason::ForeignLedger, message) }
     }
 
-    pub fn foreign_object(offset: Offset, key: &str) -> Self {
+    pub fn foreign_object(key: &str) -> Self {
         let message = format!("{key} exists, and this sink's batch did not write it; move that object away");
-        Self::at(offset, Reason::ForeignObject, message)
+        Self { offset: None, fault: Fault::new(Reason::ForeignObject, message) }
     }
 
-    pub fn replay_mismatch(offset: Offset, key: &str) -> Self {
+    pub fn replay_mismatch(key: &str) -> Self {
         let message = format!(
             "{key} cannot be finished as it was declared, because its records no longer decode or route as they did; \
              restore their schemas, or run the release that declared it, \
              or set errors.onOffsetLoss to Continue to go on without them"
         );
-        Self::at(offset, Reason::ReplayMismatch, message)
+        Self { offset: None, fault: Fault::new(Reason::ReplayMismatch, message) }
     }
 
     fn at(offset: Offset, reason: Reason, message: String) -> Self {

@@ -2,164 +2,189 @@
 //!
 //! The writer knows nothing of how its batches were read.
 
-mod account;
+pub(crate) mod account;
+mod entry;
 mod ledger;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
 
-use s3sink_ledger::Offset;
+use s3sink_api::report::Reason;
+use s3sink_ledger::{EntryShortfall, Fault, Standing};
 
-pub(crate) use self::ledger::{Head, Ledger};
-use crate::batch::{Batch, Stage};
+pub(crate) use self::ledger::Ledger;
+use crate::batch::{Batch, BatchRange, Stage};
 use crate::context::Context;
 use crate::guard::Guard;
-use crate::jumps;
-use crate::message::{BatchAnswer, CreateOutcome, KafkaRequest, Listed, Request, StoreRequest};
+use crate::incident::Incident;
+use crate::message::{Attempt, BatchAnswer, BatchId, Request, StoreRequest};
 use crate::restart::Restart;
-use crate::time::{Instant, Time};
+use crate::time::Instant;
+use crate::{jumps, watermark};
 
+/// It does not grow, or those who have waited longest would try least often.
+const PAUSE_AFTER_RACE: Duration = Duration::from_millis(200);
+const QUIET_LOST_RACES: u32 = 200;
+
+#[derive(Default)]
 pub(crate) struct LedgerWriter {
-    pub ledger: Ledger,
     /// Closed batches, oldest first.
     pub queue: VecDeque<Batch>,
     /// When the first batch became the first.
     moved_at: Instant,
-    has_published: bool,
+    /// What the first batch's latest entry says, and how many of its records are late.
+    declared: Option<(Standing, u64)>,
+    /// Others were writing when the worker last looked, so the head has most likely moved since.
+    is_contended: bool,
+    must_look: bool,
+    /// By the first batch.
+    lost_races: u32,
+    retry_at: Instant,
+    /// Only a sabotaged engine keeps the head that its first attempt followed.
+    first_base: Option<Option<Arc<Standing>>>,
+    pub incident: Option<Incident>,
 }
 
 impl LedgerWriter {
-    pub fn new(ledger: Ledger, now: Instant) -> Self {
-        Self { ledger, queue: VecDeque::new(), moved_at: now, has_published: false }
-    }
-
-    /// Where the next batch starts.
-    pub fn end(&self) -> Option<Offset> {
-        self.queue.back().map(|batch| batch.end).or(self.ledger.end())
-    }
-
     /// Since when the first batch has got no further.
     pub fn waiting_since(&self) -> Option<Instant> {
         self.queue.front().map(|batch| batch.heard_at.max(self.moved_at))
     }
 
-    /// Whether it has finished a batch with objects since this was last asked.
-    pub fn take_has_published(&mut self) -> bool {
-        std::mem::take(&mut self.has_published)
+    /// While it is, a look at the ledger could take the worker's own entry for another's.
+    pub fn is_in_entry(&self) -> bool {
+        self.queue.front().is_some_and(Batch::is_declared)
     }
 
-    /// Takes the first batch towards being the ledger's next entry, and returns whether it has become the head.
-    /// Declares nothing that would miss the deadline.
-    pub fn advance(&mut self, deadline: Option<Instant>, context: &mut Context) -> Result<bool, Restart> {
-        if let Some(batch) = self.queue.front_mut() {
-            let now = context.now.steady;
-            match batch.stage {
-                Stage::Closed | Stage::Checked if !context.budget.has_time_for(batch.backlog(), now, deadline) => {
-                    let (partition, from) = (&self.ledger.partition, batch.start.0);
-                    tracing::info!(%partition, from, "there is no time to publish; the next worker reads on from here");
-                    return Err(Restart::Afresh);
-                }
-                // Dead letters reach their topic first, because a replay does not send them.
-                Stage::Closed if batch.forwards_out == 0 => check_topic(batch, &self.ledger, deadline, context),
-                Stage::Checked if !batch.is_in_job && context.budget.may_upload(batch.summary.entry_bytes) => {
-                    if self.ledger.is_head_stale(context.now) && Guard::FreshHead.holds() {
-                        check_head(batch, &self.ledger, context);
-                    } else {
-                        declare(batch, &mut self.ledger, context);
-                    }
-                }
-                _ => {}
+    /// Whether the first batch waits for nothing but a look at the ledger.
+    pub fn wants_head(&self, ledger: &Ledger, context: &Context) -> bool {
+        self.is_ready(context) && self.doubts_head(ledger, context)
+    }
+
+    pub fn on_head(&mut self, is_newer: bool) {
+        (self.is_contended, self.must_look) = (is_newer, false);
+    }
+
+    /// Puts a range with no objects into the first marker that can take it, behind the partition's `last` batch.
+    pub fn queue_marker(
+        &mut self,
+        (partition, range): (i32, BatchRange),
+        shortfall: Option<EntryShortfall>,
+        last: Option<BatchId>,
+        attempt: Attempt,
+        context: &mut Context,
+    ) -> BatchId {
+        let first = self.queue.iter().position(|batch| Some(batch.id) == last).map_or(0, |at| at + 1);
+        let takes_it = |batch: &Batch| {
+            let is_compatible = shortfall.is_none() || batch.shortfall.is_none() || batch.shortfall == shortfall;
+            batch.is_marker() && batch.stage == Stage::Closed && is_compatible
+        };
+        let at = (first..self.queue.len()).find(|&at| takes_it(&self.queue[at])).unwrap_or_else(|| {
+            self.queue.push_back(Batch::marker(attempt, context));
+            self.queue.len() - 1
+        });
+        let marker = &mut self.queue[at];
+        marker.ranges.insert(partition, range);
+        marker.shortfall = marker.shortfall.take().or(shortfall);
+        marker.id
+    }
+
+    /// Takes the first batch towards being the ledger's next entry. Declares nothing that would miss the deadline,
+    /// and nothing while the head `is_being_read`.
+    pub fn advance(
+        &mut self,
+        ledger: &mut Ledger,
+        is_being_read: bool,
+        deadline: Option<Instant>,
+        context: &mut Context,
+    ) -> Result<(), Restart> {
+        let may_declare = !is_being_read && self.is_ready(context) && !self.doubts_head(ledger, context);
+        let Some(batch) = self.queue.front_mut() else { return Ok(()) };
+        match batch.stage {
+            Stage::Closed | Stage::Checked if !context.budget.has_time_for(batch.backlog(), context.now.steady, deadline) => {
+                let partition = &ledger.name;
+                tracing::info!(%partition, "there is no time to publish; the next worker reads on from what is stored");
+                return Err(Restart::Afresh);
             }
+            // Dead letters reach their topic first, because a replay does not send them.
+            Stage::Closed if batch.forwards_out == 0 => batch.check_topic(&ledger.name.topic, deadline, context),
+            Stage::Checked if may_declare && context.budget.may_upload(batch.summary.entry_bytes) => self.declare(ledger, context),
+            _ => {}
         }
-        let Some(batch) = self.pop_published(context) else { return Ok(false) };
-        self.ledger.append(&batch);
-        if let Some((jump, records)) = &batch.jump {
-            jumps::announce(jump, *records, &mut context.totals);
-        }
-        Ok(true)
+        Ok(())
     }
 
-    /// Publishes a batch of objects that the head has declared already, and returns whether they are all there.
-    pub fn advance_replay(&mut self, context: &mut Context) -> bool {
-        if let Some(batch) = self.queue.front_mut() {
-            match batch.stage {
-                Stage::Closed => check_topic(batch, &self.ledger, None, context),
-                Stage::Checked => batch.stage = Stage::Publishing,
-                _ => {}
-            }
-        }
-        self.pop_published(context).is_some()
-    }
-
-    fn pop_published(&mut self, context: &mut Context) -> Option<Batch> {
-        let batch = self.queue.pop_front_if(|batch| batch.is_published());
+    /// Gives the first batch once it is wholly published. Its entry is the head from then on.
+    pub fn pop_published(&mut self, ledger: &mut Ledger, context: &mut Context) -> Option<Batch> {
+        let is_hasty = self.queue.len() > 1 && !Guard::PublishBeforeDeclaring.holds();
+        let batch = self.queue.pop_front_if(|batch| batch.is_published() || (is_hasty && batch.is_sent()));
         if batch.is_some() || self.queue.is_empty() {
             self.moved_at = context.now.steady;
         }
         let batch = batch?;
-        self.has_published |= batch.summary.objects > 0;
-        account::for_published(&batch, &self.ledger.partition, context);
+        let (standing, late_records) = self.declared.take().expect("a batch is declared before it is published");
+        ledger.news.finished.insert(standing.number);
+        ledger.news.finished.retain(|entry| standing.unfinished.contains(entry));
+        for (partition, range) in &batch.ranges {
+            ledger.news.inherited.remove(partition);
+            ledger.news.ignored_resets.remove(partition);
+            range.jump.iter().for_each(|(jump, records)| jumps::announce(jump, *records, &mut context.totals));
+        }
+        ledger.head = Some(Arc::new(standing));
+        (self.must_look, self.lost_races) = (self.is_contended, 0);
+        (self.first_base, self.incident) = (None, None);
+        account::for_published(&batch, late_records, &ledger.name, context);
         Some(batch)
     }
 
-    /// The partition has seen to it that the topic's id is the ledger's.
-    pub fn on_topic_checked(&mut self) {
-        if let Some(batch) = self.queue.front_mut() {
-            batch.stage = Stage::Checked;
-        }
-    }
-
-    pub fn on_head_listed(&mut self, asked: Time, listed: Option<Listed>, context: &Context) -> Result<(), Restart> {
-        if listed.map(|listed| listed.key) != self.ledger.head_key(&context.settings) {
-            tracing::info!(partition = %self.ledger.partition, "the ledger has changed since this worker last saw it");
+    /// Another worker has the number. Behind its entry there may be room for this one, if the ledger is a topic's.
+    pub fn on_taken(&mut self, ledger: &Ledger, context: &mut Context) -> Result<(), Restart> {
+        let Some(batch) = self.queue.front_mut().filter(|_| ledger.is_shared()) else {
+            tracing::info!(partition = %ledger.name, "another worker declared the next batch first");
             return Err(Restart::Afresh);
-        }
-        self.ledger.head_seen = asked;
-        if let Some(batch) = self.queue.front_mut() {
-            batch.stage = Stage::Checked;
+        };
+        (batch.stage, batch.heard_at) = (Stage::Checked, context.now.steady);
+        self.must_look = true;
+        self.retry_at = context.after_about(PAUSE_AFTER_RACE);
+        self.lost_races = self.lost_races.saturating_add(1);
+        if self.lost_races >= QUIET_LOST_RACES {
+            let message = format!(
+                "other workers keep taking the next entry of {}'s ledger first; \
+                 flush less often, or run fewer workers",
+                ledger.name
+            );
+            Incident::record(&mut self.incident, &Fault::new(Reason::NoProgress, message), context.now);
         }
         Ok(())
     }
 
-    pub fn on_declared(&mut self, outcome: CreateOutcome) -> Result<(), Restart> {
-        if outcome == CreateOutcome::Taken && Guard::CreateOnly.holds() {
-            tracing::info!(partition = %self.ledger.partition, "another worker declared the next batch first");
-            return Err(Restart::Afresh);
-        }
-        if let Some(batch) = self.queue.front_mut() {
-            batch.stage = Stage::Publishing;
-        }
-        Ok(())
+    fn is_ready(&self, context: &Context) -> bool {
+        let is_checked = self.queue.front().is_some_and(|batch| batch.stage == Stage::Checked && !batch.is_in_job);
+        is_checked && context.now.steady >= self.retry_at
     }
-}
 
-/// Asks for the topic's id, once the batch has a permit to publish.
-fn check_topic(batch: &mut Batch, ledger: &Ledger, deadline: Option<Instant>, context: &mut Context) {
-    batch.permit = context.budget.permit_to_publish(batch.backlog(), context.now.steady, deadline);
-    if batch.permit.is_some() {
-        batch.stage = Stage::CheckingTopic;
-        let responder = batch.responder(BatchAnswer::TopicChecked);
-        batch.request(Request::Kafka(KafkaRequest::TopicId(ledger.partition.topic.clone(), responder)), context);
+    fn doubts_head(&self, ledger: &Ledger, context: &Context) -> bool {
+        self.must_look || (ledger.is_head_stale(context.now) && Guard::FreshHead.holds())
     }
-}
 
-fn check_head(batch: &mut Batch, ledger: &Ledger, context: &mut Context) {
-    let asked = context.now;
-    let responder = batch.responder(move |listed| BatchAnswer::HeadListed(asked, listed));
-    batch.stage = Stage::CheckingHead;
-    batch.request(
-        Request::Store(StoreRequest::FindFirst { prefix: ledger.folder(&context.settings), responder }),
-        context,
-    );
-}
-
-fn declare(batch: &mut Batch, ledger: &mut Ledger, context: &mut Context) {
-    // If this entry is not created, the ledger is dropped.
-    ledger.head_seen = context.now;
-    let request = StoreRequest::Create {
-        key: ledger.next_key(&context.settings),
-        bytes: ledger.next_entry(batch, &context.settings),
-        responder: batch.responder(BatchAnswer::Declared),
-    };
-    batch.stage = if Guard::DeclareBeforePublishing.holds() { Stage::Declaring } else { Stage::Publishing };
-    batch.request(Request::Store(request), context);
+    fn declare(&mut self, ledger: &mut Ledger, context: &mut Context) {
+        let Some(batch) = self.queue.front_mut() else { return };
+        // If this entry is not created, the head is read again.
+        ledger.head_seen = context.now;
+        let base = match Guard::FreshPositions.holds() {
+            true => &ledger.head,
+            false => self.first_base.get_or_insert_with(|| ledger.head.clone()),
+        };
+        let mut standing = entry::standing(batch, ledger, base.as_deref(), &context.settings);
+        let late_records = watermark::note_periods(&mut standing, batch, ledger, context);
+        let request = StoreRequest::Create {
+            key: ledger.key(standing.number, &context.settings),
+            bytes: entry::bytes(batch, ledger, &standing, &context.settings),
+            responder: batch.responder(BatchAnswer::Declared),
+        };
+        self.declared = Some((standing, late_records));
+        batch.stage = if Guard::DeclareBeforePublishing.holds() { Stage::Declaring } else { Stage::Publishing };
+        batch.request(Request::Store(request), context);
+    }
 }

@@ -121,7 +121,7 @@ impl Driver {
         let (mut next_tick, mut next_post) = (self.started, self.started);
         let (mut is_busy, mut gather) = (false, Duration::ZERO);
         while self.stop_by.is_none() || self.engine.owned().next().is_some() {
-            let slowdown = (self.engine.owned().len() / PARTITIONS_PER_SLOWDOWN).clamp(1, MOST_SLOWDOWN) as u32;
+            let slowdown = (self.engine.owned_count() / PARTITIONS_PER_SLOWDOWN).clamp(1, MOST_SLOWDOWN) as u32;
             let tick = if self.engine.has_input() { TICK } else { TICK * slowdown };
             let wait = || {
                 if !is_busy && gather >= *GATHER.start() {

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use crate::batch::{Batch, Stage};
 use crate::budget::{Backlog, Budget};
+use crate::chain::Chain;
 use crate::flush::FlushReason;
-use crate::partition::{Partition, State};
+use crate::replay::Replay;
 use crate::time::Instant;
 
 /// Whose batch gives up its memory first. Replays go last, since they cannot close early.
@@ -24,8 +25,8 @@ enum Priority {
 ///
 /// If uploads alone will make room, collecting waits for them. A spill would cost a trip to the disk and back, only to
 /// read ahead records that would then wait too.
-pub(super) fn relieve(partitions: &mut [Partition], budget: &mut Budget, now: Instant) {
-    let batches = || partitions.iter().filter_map(|partition| partition.state.pipeline()).flat_map(|it| it.batches());
+pub(super) fn relieve(chains: &mut [Chain], budget: &mut Budget, now: Instant) {
+    let batches = || chains.iter().flat_map(Chain::batches);
     budget.batch_bytes = batches().map(Batch::memory_bytes).sum();
     budget.backlog =
         batches().filter(|batch| batch.permit.is_some()).fold(Backlog::default(), |sum, batch| sum + batch.backlog());
@@ -39,11 +40,7 @@ pub(super) fn relieve(partitions: &mut [Partition], budget: &mut Budget, now: In
         return;
     }
 
-    let mut batches = Vec::new();
-    for Partition { state, .. } in partitions {
-        let priority = priority(state);
-        batches.extend(state.pipeline_mut().into_iter().flat_map(|it| it.batches_mut()).map(|batch| (batch, priority)));
-    }
+    let mut batches = Vec::from_iter(chains.iter_mut().flat_map(|chain| chain.batches_mut(priority)));
     let can_spill = now >= budget.spool_rests_until;
     let mut excess_bytes = budget.held_bytes() - low_bytes;
     batches.sort_by_key(|(batch, _)| Reverse((batch.wants_spill, batch.summary.footprint.spillable_bytes)));
@@ -67,11 +64,11 @@ pub(super) fn relieve(partitions: &mut [Partition], budget: &mut Budget, now: In
     }
 }
 
-fn priority(state: &State) -> Priority {
-    match state {
-        State::Replaying(replay) if replay.needs_its_memory() => Priority::SmallestLeadReplay,
-        State::Replaying(replay) if replay.is_lead() => Priority::LeadReplay,
-        State::Replaying(_) => Priority::Replay,
-        _ => Priority::Ingest,
+fn priority(replay: Option<&Replay>) -> Priority {
+    match replay {
+        Some(replay) if replay.needs_its_memory() => Priority::SmallestLeadReplay,
+        Some(replay) if replay.is_lead() => Priority::LeadReplay,
+        Some(_) => Priority::Replay,
+        None => Priority::Ingest,
     }
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use s3sink_ledger::{Offset, TopicEnds, TopicId};
 
-use super::values::{CreateOutcome, File, Found, Listed, LogState, PutOutcome};
+use super::values::{CreateOutcome, File, Found, HighWatermarks, Listed, LogState, PutOutcome};
 use crate::buffer::JobOutput;
-use crate::time::Time;
 
 /// Pairs a reply with its request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,15 +26,17 @@ impl<T> Responder<T> {
 
 pub struct Reply(pub(crate) Answer);
 
-/// One assignment of a partition to this worker.
+/// One chain of this worker, for as long as it has partitions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct PartitionSerial(pub u64);
+pub(crate) struct ChainSerial(pub u64);
 
-/// A partition's work from one recovery until it drops what it holds. Answers to an earlier attempt are ignored.
+/// Some work in a chain, until it is dropped. Answers to an attempt that is over are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Attempt {
-    pub partition: PartitionSerial,
-    pub number: u64,
+    pub chain: ChainSerial,
+    /// Set if the work is one partition's alone.
+    pub partition: Option<i32>,
+    pub id: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,9 +45,23 @@ pub(crate) struct BatchId(pub u64);
 /// A reply's value, with who asked for it and why.
 pub(crate) enum Answer {
     FirstStart(FirstStartAnswer),
-    Committed(PartitionSerial),
-    Recovery(Attempt, RecoveryAnswer),
-    Batch(Attempt, BatchId, BatchAnswer),
+    Chain(Attempt, ChainAnswer),
+}
+
+pub(crate) enum ChainAnswer {
+    Log(LogState),
+    Committed,
+    Lookup(LookupAnswer),
+    Repair(RepairAnswer),
+    Batch(BatchId, BatchAnswer),
+    HighWatermarks(HighWatermarks),
+    Marked,
+}
+
+impl Attempt {
+    pub fn responder<T>(self, answer: impl Fn(T) -> ChainAnswer + Send + Sync + 'static) -> Responder<T> {
+        Responder::new(move |value| Answer::Chain(self, answer(value)))
+    }
 }
 
 pub(crate) enum FirstStartAnswer {
@@ -60,14 +75,18 @@ pub(crate) enum FirstStartAnswer {
     Created,
 }
 
-pub(crate) enum RecoveryAnswer {
-    Log(LogState),
+pub(crate) enum LookupAnswer {
     Claim(ClaimAnswer),
     HeadListed(Option<Listed>),
     Head(Option<File>),
     Members(usize),
-    /// For the head's object with this index.
+}
+
+pub(crate) enum RepairAnswer {
+    Entry(Option<File>),
+    /// For the entry's object with this index.
     Token(usize, Found),
+    Log(i32, LogState),
 }
 
 pub(crate) enum ClaimAnswer {
@@ -85,8 +104,6 @@ pub(crate) enum BatchAnswer {
     Worked(JobOutput),
     Forwarded,
     TopicChecked(TopicId),
-    /// With the time at which it was asked for.
-    HeadListed(Time, Option<Listed>),
     Declared(CreateOutcome),
     PartSent {
         object: u32,

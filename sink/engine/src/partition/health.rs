@@ -34,6 +34,10 @@ impl Health {
         self.obstacle().is_some_and(|obstacle| obstacle.is_in_batch)
     }
 
+    pub fn is_stopped(&self) -> bool {
+        matches!(self, Self::Stopped { .. })
+    }
+
     pub fn report_stop(&self) -> Option<report::Stop> {
         let Self::Stopped { stop: Stop { offset, fault }, since, .. } = self else { return None };
         Some(report::Stop {

@@ -39,6 +39,10 @@ impl Intake {
         }
     }
 
+    pub fn is_at_end(&self) -> bool {
+        self.is_at_end
+    }
+
     pub fn report(&self, stored: Option<Offset>, has_unstored: bool, is_waiting: bool) -> PartitionLoad {
         let oldest = self.oldest.filter(|&(offset, _)| has_unstored || Some(offset) >= stored);
         PartitionLoad {

@@ -1,56 +1,49 @@
 //! What a partition is doing.
 
-use s3sink_ledger::Offset;
-
-use crate::ingest::Ingest;
-use crate::pipeline::Pipeline;
-use crate::recover::Recovery;
-use crate::replay::Replay;
-use crate::stall::PendingWork;
+use crate::ingest::Reading;
+use crate::message::LogState;
 use crate::time::Instant;
 
-/// Recovery leads to ingest or to a replay. A restart leads from any of those to a rest, or straight to recovery.
+/// Recovery takes the states from `AskingLog` to `ConfirmingEnd`, in that order. A restart leads from any state to a rest.
 pub(crate) enum State {
     Resting { until: Instant },
-    Recovering(Box<Recovery>),
-    Replaying(Box<Replay>),
-    Ingesting(Box<Ingest>),
+    AskingLog,
+    /// Kafka has answered, and no look at the ledger has begun since.
+    NeedsHead { log: LogState, since: Instant },
+    FindingHead(LogState),
+    /// It waits for the entry with this number.
+    Repairing(LogState, u64),
+    /// The position is past the log's end as first read, which may only be because the log grew since.
+    ConfirmingEnd(LogState),
+    Ingesting(Box<Reading>),
+    /// It goes to the chain of its own ledger, which must be closed, or from there to the topic's.
+    ChangingChain,
     Released,
 }
 
 impl State {
-    pub fn pipeline(&self) -> Option<&Pipeline> {
-        match self {
-            Self::Replaying(replay) => Some(&replay.pipeline),
-            Self::Ingesting(ingest) => Some(&ingest.pipeline),
-            Self::Resting { .. } | Self::Recovering(_) | Self::Released => None,
-        }
+    pub fn reading(&self) -> Option<&Reading> {
+        if let Self::Ingesting(reading) = self { Some(reading) } else { None }
     }
 
-    pub fn pipeline_mut(&mut self) -> Option<&mut Pipeline> {
-        match self {
-            Self::Replaying(replay) => Some(&mut replay.pipeline),
-            Self::Ingesting(ingest) => Some(&mut ingest.pipeline),
-            Self::Resting { .. } | Self::Recovering(_) | Self::Released => None,
-        }
+    pub fn reading_mut(&mut self) -> Option<&mut Reading> {
+        if let Self::Ingesting(reading) = self { Some(reading) } else { None }
     }
 
-    /// Everything before this offset is in the bucket.
-    pub fn stored(&self) -> Option<Offset> {
-        match self {
-            Self::Replaying(replay) => Some(replay.start()),
-            Self::Ingesting(ingest) => ingest.pipeline.writer.ledger.end(),
-            Self::Resting { .. } | Self::Recovering(_) | Self::Released => None,
-        }
+    /// Whether it goes by its position in the chain's head.
+    pub fn is_placed(&self) -> bool {
+        matches!(self, Self::Repairing(..) | Self::ConfirmingEnd(_) | Self::Ingesting(_))
     }
 
-    /// `None` while there is nothing to do. `heard_at` is when the partition last got an answer.
-    pub fn pending_work(&self, heard_at: Instant) -> Option<PendingWork> {
-        match self {
-            Self::Recovering(_) => Some(PendingWork { doing: "finding its position", since: heard_at }),
-            Self::Replaying(replay) => replay.pipeline.pending_work("replaying a batch", heard_at),
-            Self::Ingesting(ingest) => ingest.pipeline.pending_work("collecting records", heard_at),
-            Self::Resting { .. } | Self::Released => None,
-        }
+    pub fn needs_ledger(&self) -> bool {
+        self.is_placed() || matches!(self, Self::FindingHead(_))
+    }
+
+    pub fn is_recovering(&self) -> bool {
+        !matches!(self, Self::Resting { .. } | Self::Ingesting(_) | Self::Released)
+    }
+
+    pub fn waits_for(&self, entry: u64) -> bool {
+        matches!(*self, Self::Repairing(_, number) if number == entry)
     }
 }

@@ -39,6 +39,15 @@ impl Feed {
         Self { read, is_reading: false, inbox: VecDeque::new(), inbox_bytes: 0, lent: None }
     }
 
+    pub fn partition(&self) -> i32 {
+        self.read.partition.index
+    }
+
+    /// Whether it only waits for Kafka.
+    pub fn is_idle(&self) -> bool {
+        self.is_reading && self.inbox.is_empty() && !self.is_lent()
+    }
+
     pub fn lane(&self) -> Lane {
         self.read.lane
     }
@@ -98,13 +107,13 @@ impl Feed {
         self.inbox.iter().any(|(input, _)| is_cut(input))
     }
 
-    pub fn accept(&mut self, stream: StreamId, input: Input, now: Instant) -> bool {
-        let is_current = self.is_reading && stream == self.read.stream;
-        if is_current {
-            self.inbox_bytes += input.memory_bytes();
-            self.inbox.push_back((input, now));
-        }
-        is_current
+    pub fn is_reading(&self, stream: StreamId) -> bool {
+        self.is_reading && stream == self.read.stream
+    }
+
+    pub fn accept(&mut self, input: Input, now: Instant) {
+        self.inbox_bytes += input.memory_bytes();
+        self.inbox.push_back((input, now));
     }
 
     pub fn has_records(&self) -> bool {
@@ -126,14 +135,14 @@ impl Feed {
         Some(notice)
     }
 
-    /// Lends a job about a piece of records, or one large chunk. They have one leader epoch, which so holds wherever the job ends.
-    pub fn lend(&mut self, limits: &Limits) -> VecDeque<Chunk> {
+    /// Lends a job about so many bytes of records, or one large chunk. They have one leader epoch, which so holds wherever the job ends.
+    pub fn lend(&mut self, most_bytes: usize, limits: &Limits) -> VecDeque<Chunk> {
         let arrived_at = self.oldest_arrival().unwrap_or_default();
         let (mut chunks, mut bytes) = (VecDeque::new(), 0);
         let leader_epoch = self.next_chunk().and_then(|chunk| chunk.leader_epoch);
         let may_follow =
             |chunk: &Chunk| chunk.leader_epoch == leader_epoch && chunk.memory_bytes() < limits.large_bytes;
-        while bytes < limits.piece_bytes
+        while bytes < most_bytes
             && self.next_chunk().is_some_and(|chunk| chunks.is_empty() || may_follow(chunk))
         {
             if let Some(Input::Records(chunk)) = self.pop() {

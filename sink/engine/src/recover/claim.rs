@@ -1,16 +1,16 @@
-//! Making sure that a topic is this sink's, and reading or creating its topic file. One partition does that for all.
+//! Making sure that a topic is this sink's, and reading or creating its topic file. One chain does that for all.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use s3sink_api::spec::StartFrom;
-use s3sink_ledger::{self as ledger, Entry, FORMAT_VERSION, LedgerName, Offset, OwnerFile, TopicFile, TopicId};
+use s3sink_api::spec::{Scope, StartFrom};
+use s3sink_ledger::{self as ledger, Entry, FORMAT_VERSION, LedgerName, Offset, OwnerFile, TOPIC_VERSION, TopicFile, TopicId};
 
 use crate::context::{Context, Ownership};
 use crate::guard::Guard;
 use crate::message::{
-    Answer, Attempt, ClaimAnswer, CreateOutcome, KafkaRequest, RecoveryAnswer, Request, Responder, StartAt,
+    Attempt, ChainAnswer, ClaimAnswer, CreateOutcome, KafkaRequest, LookupAnswer, Request, Responder, StartAt,
     StoreRequest,
 };
 use crate::restart::Restart;
@@ -147,7 +147,7 @@ impl Claim {
             return None;
         }
         let file = TopicFile {
-            version,
+            version: if settings.scope == Scope::Topic { TOPIC_VERSION } else { version },
             topic_id: self.topic_id.clone(),
             start: self.start.take()?,
             portable_by_default: true,
@@ -196,7 +196,6 @@ impl Claim {
     }
 
     fn responder<T: 'static>(&self, answer: fn(T) -> ClaimAnswer) -> Responder<T> {
-        let attempt = self.attempt;
-        Responder::new(move |value| Answer::Recovery(attempt, RecoveryAnswer::Claim(answer(value))))
+        self.attempt.responder(move |value| ChainAnswer::Lookup(LookupAnswer::Claim(answer(value))))
     }
 }

@@ -1,10 +1,12 @@
 //! Which of an entry's missing objects each pass of a replay rebuilds, and whether they came out as declared.
 
+use std::collections::BTreeMap;
+use std::ops;
 use std::sync::Arc;
 
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::OnOffsetLoss;
-use s3sink_ledger::{self as ledger, Entry, Offset};
+use s3sink_ledger::{self as ledger, Contents, Declaration, Offset, Range};
 
 use super::unfinished::UnfinishedEntry;
 use crate::batch::Batch;
@@ -22,7 +24,8 @@ pub(super) struct Passes {
     config: Arc<BatchConfig>,
     /// How many of them one pass takes on. It halves whenever a pass does not fit.
     objects_per_pass: usize,
-    log_start: Offset,
+    /// Of the partitions whose ranges are replayed.
+    log_starts: BTreeMap<i32, Offset>,
     /// An object was not as declared, and only all of the entry's records can show why.
     reads_all: bool,
     /// An earlier replay of this entry found other records than declared.
@@ -39,26 +42,50 @@ pub(super) enum PassResult {
 impl Passes {
     pub fn new(
         mut head: UnfinishedEntry,
-        log_start: Offset,
+        log_starts: BTreeMap<i32, Offset>,
+        ledger: &Ledger,
         has_differed: bool,
         context: &mut Context,
     ) -> Result<Self, Restart> {
-        let entry = head.entry.clone();
-        head.missing.sort_by_key(|&index| (entry.objects[index].first_offset, index));
-        let config = entry.parse_layout().and_then(|layout| shared_config(layout, context));
-        let config = config.map_err(|cause| ledger::unreadable(&head.key, cause))?;
-        let first_offset = head.missing.first().map_or(entry.end, |&index| entry.objects[index].first_offset);
-        if first_offset < log_start && context.settings.on_offset_loss == OnOffsetLoss::Stop {
-            return Err(Stop::offset_loss(first_offset, log_start.min(entry.end)).into());
+        let Declaration { standing, contents } = &*head.declaration;
+        head.missing.sort_by_key(|&index| (contents.objects[index].first_offset, index));
+        let config = contents.parse_layout().and_then(|layout| shared_config(layout, context));
+        let passes = Self {
+            config: config.map_err(|cause| ledger::unreadable(&head.key, cause))?,
+            objects_per_pass: head.missing.len(),
+            log_starts,
+            // An object's first offset says nothing of where its other partitions' records begin.
+            reads_all: contents.ranges.len() > 1,
+            has_differed,
+            outcome: ReplayOutcome::new(ledger.live_topic_id.clone(), standing.number),
+            head,
+        };
+        if context.settings.on_offset_loss == OnOffsetLoss::Stop {
+            passes.check_retention(ledger)?;
         }
-        let objects = head.missing.len();
-        tracing::info!(entry = head.key, objects, "replaying a batch that was not wholly published");
-        let outcome = ReplayOutcome::new(&entry);
-        Ok(Self { head, config, objects_per_pass: objects, log_start, reads_all: false, has_differed, outcome })
+        let objects = passes.head.missing.len();
+        tracing::info!(entry = passes.head.key, objects, "replaying a batch that was not wholly published");
+        Ok(passes)
     }
 
-    pub fn entry(&self) -> &Entry {
-        &self.head.entry
+    fn check_retention(&self, ledger: &Ledger) -> Result<(), Stop> {
+        let Some((range, log_start)) = self.ranges().find(|&(range, log_start)| self.first_offset(range) < log_start) else {
+            return Ok(());
+        };
+        let (first_offset, log_start) = (self.first_offset(range), log_start.min(range.end));
+        Err(match self.entry().ranges.len() {
+            1 => Stop::offset_loss(first_offset, log_start),
+            _ => Stop::offset_loss_in_batch(&ledger.name.partition_id(range.partition), first_offset, log_start),
+        })
+    }
+
+    fn entry(&self) -> &Contents {
+        &self.head.declaration.contents
+    }
+
+    /// Those that are replayed, each with its log's start.
+    fn ranges(&self) -> impl Iterator<Item = (&Range, Offset)> {
+        self.entry().ranges.iter().filter_map(|range| Some((range, *self.log_starts.get(&range.partition)?)))
     }
 
     pub fn config(&self) -> &BatchConfig {
@@ -75,19 +102,17 @@ impl Passes {
 
     /// The batch of the current pass.
     pub fn open_batch(&self, ledger: &Ledger, attempt: Attempt, context: &mut Context) -> Batch {
-        let entry = self.entry();
-        let plan = ReplayPlan::new(self.head.entry.clone(), self.current());
-        let (partition, id_suffix) = (ledger.partition.clone(), ledger.id_suffix.clone());
-        let buffer = Buffer::new(self.config.clone(), partition, id_suffix, entry.clock_ms, Some(plan));
-        let mut batch = Batch::open(entry.start, entry.clock_ms, buffer, attempt, context);
-        batch.token = entry.token.as_str().into();
+        let (clock_ms, plan) = (self.entry().clock_ms, ReplayPlan::new(self.head.declaration.clone(), self.current()));
+        let buffer = Buffer::new(self.config.clone(), ledger.name.clone(), ledger.id_suffix(), clock_ms, Some(plan));
+        let mut batch = Batch::open(clock_ms, buffer, attempt, context);
+        batch.token = self.head.declaration.standing.token.as_str().into();
         batch.sweeps = true;
         batch
     }
 
-    /// Where the current pass begins to read.
-    pub fn read_from(&self) -> Offset {
-        self.first_offset().max(self.log_start)
+    /// What the current pass reads of each partition.
+    pub fn reads(&self) -> impl Iterator<Item = (i32, ops::Range<Offset>)> {
+        self.ranges().map(|(range, log_start)| (range.partition, self.first_offset(range).max(log_start)..range.end))
     }
 
     /// Compares what a pass found with what was declared, before any of it is published.
@@ -101,12 +126,13 @@ impl Passes {
         let mut differing = self.current().to_vec();
         differing.retain(|&index| plan.likeness(index) != Likeness::Same);
         let Some(&first) = differing.first() else { return Ok(PassResult::Publish) };
-        if self.first_offset() > self.entry().start {
+        if self.ranges().any(|(range, _)| self.first_offset(range) > range.start) {
             self.reads_all = true;
             return Ok(PassResult::ReadAgain);
         }
 
-        let (entry, counts) = (self.head.entry.clone(), batch.summary.counts);
+        let (declaration, counts) = (self.head.declaration.clone(), batch.summary.counts);
+        let entry = &declaration.contents;
         let any = |likeness| (0..entry.objects.len()).any(|index| plan.likeness(index) == likeness);
         let has_fewer = any(Likeness::Fewer);
         let has_refusals = counts.strays > 0 || counts.skipped > entry.skipped;
@@ -117,21 +143,21 @@ impl Passes {
         let is_refused = has_fewer && has_refusals;
         // One reading proves little: the topic may have been re-created, or another replica may have taken over midway.
         if (is_rerouted || is_refused) && !self.has_differed {
-            return Err(Restart::ReplayDiffered(entry.token.clone()));
+            return Err(Restart::ReplayDiffered(declaration.standing.token.clone()));
         }
         let key = &entry.objects[first].key;
         if (is_rerouted || is_refused) && context.settings.on_offset_loss == OnOffsetLoss::Stop {
-            return Err(Stop::replay_mismatch(entry.start, key).into());
+            return Err(Stop::replay_mismatch(key).into());
         }
         if is_rerouted {
             tracing::error!(entry = self.head.key, objects = differing.len(), first = &**key, "objects are left out");
-            differing.iter().for_each(|&object| self.outcome.note_short(&entry, object, 0));
+            differing.iter().for_each(|&object| self.outcome.note_short(entry, object, 0));
             differing.sort_unstable();
             self.head.missing.retain(|index| differing.binary_search(index).is_err());
             return self.end_if_done().map(|()| PassResult::ReadAgain);
         }
         differing.retain(|&index| plan.likeness(index) == Likeness::Fewer);
-        differing.iter().for_each(|&object| self.outcome.note_short(&entry, object, plan.records(object)));
+        differing.iter().for_each(|&object| self.outcome.note_short(entry, object, plan.records(object)));
         Ok(PassResult::Publish)
     }
 
@@ -141,9 +167,9 @@ impl Passes {
         self.end_if_done()
     }
 
-    fn end_if_done(&mut self) -> Result<(), Restart> {
+    fn end_if_done(&self) -> Result<(), Restart> {
         if self.head.missing.is_empty() {
-            Err(Restart::Replayed(std::mem::take(&mut self.outcome).sorted()))
+            Err(Restart::Replayed(self.outcome.clone().sorted()))
         } else {
             Ok(())
         }
@@ -154,9 +180,9 @@ impl Passes {
         &self.head.missing[..self.objects_per_pass.min(self.head.missing.len())]
     }
 
-    fn first_offset(&self) -> Offset {
+    fn first_offset(&self, range: &Range) -> Offset {
         let first = self.current().first().filter(|_| !self.reads_all);
-        first.map_or(self.entry().start, |&index| self.entry().objects[index].first_offset)
+        first.map_or(range.start, |&index| self.entry().objects[index].first_offset)
     }
 }
 

@@ -1,15 +1,16 @@
-//! A head that may lack objects.
+//! An entry that may lack objects.
 
 use std::sync::Arc;
 
 use s3sink_api::spec::Isolation;
-use s3sink_ledger::Entry;
+use s3sink_ledger::Declaration;
 
 use crate::budget::Permit;
 use crate::restart::ReplayOutcome;
+use crate::writer::Ledger;
 
 pub(crate) struct UnfinishedEntry {
-    pub entry: Arc<Entry>,
+    pub declaration: Arc<Declaration>,
     pub key: String,
     pub isolation: Isolation,
     /// Indexes of its objects.
@@ -18,16 +19,16 @@ pub(crate) struct UnfinishedEntry {
 }
 
 impl UnfinishedEntry {
-    pub fn new(entry: Entry, key: String, memory: Permit) -> Self {
+    pub fn new(declaration: Declaration, key: String, memory: Permit) -> Self {
         // A layout that cannot be read is refused if it comes to a replay.
-        let isolation = entry.parse_layout().map(|layout| layout.isolation).unwrap_or_default();
-        Self { entry: Arc::new(entry), key, isolation, missing: Vec::new(), _memory: memory }
+        let isolation = declaration.contents.parse_layout().map(|layout| layout.isolation).unwrap_or_default();
+        Self { declaration: Arc::new(declaration), key, isolation, missing: Vec::new(), _memory: memory }
     }
 
     /// The outcome of not replaying it.
-    pub fn give_up(self) -> ReplayOutcome {
-        let mut outcome = ReplayOutcome::new(&self.entry);
-        self.missing.iter().for_each(|&object| outcome.note_short(&self.entry, object, 0));
+    pub fn give_up(self, ledger: &Ledger) -> ReplayOutcome {
+        let mut outcome = ReplayOutcome::new(ledger.live_topic_id.clone(), self.declaration.standing.number);
+        self.missing.iter().for_each(|&object| outcome.note_short(&self.declaration.contents, object, 0));
         outcome.sorted()
     }
 }

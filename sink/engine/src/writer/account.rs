@@ -1,22 +1,22 @@
 //! Counts and logs a batch that has been published.
 
 use s3sink_api::report::{Anomalies, Tally, Totals};
-use s3sink_ledger::PartitionId;
+use s3sink_ledger::LedgerName;
 
 use crate::batch::Batch;
 use crate::context::Context;
 
 const KINDS_LOGGED: usize = 5;
 
-pub(super) fn for_published(batch: &Batch, partition: &PartitionId, context: &mut Context) {
+pub(crate) fn for_published(batch: &Batch, late_records: u64, ledger: &LedgerName, context: &mut Context) {
     // A marker has no buffer.
     let Some(anomalies) = batch.buffer.as_ref().map(|buffer| buffer.anomalies()) else { return };
-    count(batch, &partition.topic, &mut context.totals);
+    count(batch, late_records, &ledger.topic, &mut context.totals);
     context.totals.anomalies.add(anomalies, context.now.timestamp());
-    log(batch, partition, anomalies);
+    log(batch, late_records, ledger, anomalies);
 }
 
-fn count(batch: &Batch, topic: &str, totals: &mut Totals) {
+fn count(batch: &Batch, late_records: u64, topic: &str, totals: &mut Totals) {
     let (counts, objects) = (batch.summary.counts, batch.summary.objects as u64);
     totals.records_stored += counts.records;
     totals.objects_stored += objects;
@@ -25,6 +25,7 @@ fn count(batch: &Batch, topic: &str, totals: &mut Totals) {
     totals.records_skipped += counts.skipped;
     totals.tombstones_skipped += counts.tombstones;
     totals.records_with_undeclared_fields += counts.with_undeclared_fields;
+    totals.late_records += late_records;
 
     if totals.topics.len() < Totals::MOST_TOPICS || totals.topics.contains_key(topic) {
         let totals = totals.topics.entry(topic.to_owned()).or_default();
@@ -34,23 +35,28 @@ fn count(batch: &Batch, topic: &str, totals: &mut Totals) {
         totals.dead_letters += counts.dead_letters;
         totals.records_skipped += counts.skipped;
         totals.records_with_undeclared_fields += counts.with_undeclared_fields;
+        totals.late_records += late_records;
     }
 }
 
-fn log(batch: &Batch, partition: &PartitionId, anomalies: &Anomalies) {
+fn log(batch: &Batch, late_records: u64, ledger: &LedgerName, anomalies: &Anomalies) {
     let counts = batch.summary.counts;
     let unless_zero = |count: u64| (count > 0).then_some(count);
     let commonest = |tally: &Tally| {
         let kinds: Vec<_> = tally.commonest(KINDS_LOGGED).into_iter().map(|(kind, _)| kind).collect();
         (!kinds.is_empty()).then(|| kinds.join("; "))
     };
+    let range = ledger.partition.and_then(|partition| batch.ranges.get(&partition));
     tracing::info!(
-        %partition,
-        start = batch.start.0,
-        end = batch.end.0,
+        partition = range.map(|_| tracing::field::display(ledger)),
+        start = range.map(|range| range.start.0),
+        end = range.map(|range| range.end.0),
+        topic = range.is_none().then_some(&*ledger.topic),
+        partitions = range.is_none().then_some(batch.ranges.len()),
         records = counts.records,
         objects = batch.summary.objects,
         bytes = batch.stored_bytes,
+        late = unless_zero(late_records),
         dead_letters = unless_zero(counts.dead_letters),
         dead_letter_causes = commonest(&anomalies.dead_letters),
         skipped = unless_zero(counts.skipped),

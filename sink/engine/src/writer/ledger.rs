@@ -1,73 +1,135 @@
-//! What the engine knows of one ledger, and the next entry that it would write there.
+//! What the engine knows of one ledger.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use s3sink_api::report::Jump;
 use s3sink_ledger::{
-    self as ledger, CommitNote, Entry, FORMAT_VERSION, Kind, LedgerId, Offset, PartitionId, PruneFile, TopicId,
+    self as ledger, CommitNote, LedgerId, LedgerName, Offset, Position, PruneFile, Standing, TopicFile, TopicId,
 };
 
-use crate::batch::Batch;
-use crate::buffer::DeclaredObjects;
-use crate::message::{Commit, Pruning};
+use crate::buffer::BatchConfig;
+use crate::guard::Guard;
+use crate::message::{ChainSerial, Commit, Lane, Pruning, Read, StreamId};
 use crate::settings::{NewBatches, Settings};
 use crate::time::Time;
 
 /// A create-only write cannot see an entry that was pruned. None is as young as this, whichever worker prunes.
 const HEAD_TRUSTED_FOR: Duration = Duration::from_hours(1);
 
-/// One partition's ledger, for one topic id.
+/// A partition's or a topic's ledger, for one topic id.
+#[derive(Clone)]
 pub(crate) struct Ledger {
-    pub partition: PartitionId,
+    pub name: LedgerName,
     pub id: LedgerId,
+    pub file: Arc<TopicFile>,
     pub topic_id: TopicId,
     /// What Kafka calls the topic. It differs only if the topic had no id when the ledger began.
     pub live_topic_id: TopicId,
-    pub id_suffix: Arc<str>,
-    /// The topic began before there was `output.types`.
-    pub keeps_first_types: bool,
-    /// The newest entry. Outside recovery and replay, it is wholly published.
-    pub head: Option<Head>,
-    /// The ledger had no later entry at this time, or after it.
+    /// The newest entry, but for one that this worker is still publishing.
+    pub head: Option<Arc<Standing>>,
+    /// The head was the newest entry at some time from this one on.
     pub head_seen: Time,
-    pub jumps: Arc<[Jump]>,
+    pub news: News,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Head {
-    pub number: u64,
-    pub end: Offset,
-    pub leader_epoch: Option<i32>,
-    pub has_objects: bool,
+/// What the worker knows and the head may not say. The next entry passes it on.
+#[derive(Clone, Default)]
+pub(crate) struct News {
+    /// Entries that are known to be wholly published.
+    pub finished: BTreeSet<u64>,
+    /// Where partitions' own ledgers were closed.
+    pub inherited: BTreeMap<i32, Position>,
+    pub ignored_resets: BTreeMap<i32, Jump>,
+    pub through_ms: BTreeMap<i32, i64>,
+    /// The periods that end by this time have their markers.
+    pub marked_ms: Option<i64>,
 }
 
 impl Ledger {
+    /// As it is if it has no entries.
+    pub fn new(name: LedgerName, file: Arc<TopicFile>, topic_id: TopicId, live_topic_id: TopicId, now: Time, settings: &Settings) -> Self {
+        let id = if name.partition.is_some() { settings.ledger_id.clone() } else { settings.ledger_id.in_topic_scope() };
+        Self { name, id, file, topic_id, live_topic_id, head: None, head_seen: now, news: News::default() }
+    }
+
+    /// Whether it is a topic's.
+    pub fn is_shared(&self) -> bool {
+        self.name.partition.is_none()
+    }
+
     pub fn folder(&self, settings: &Settings) -> String {
-        ledger::folder(&settings.state_prefix, &(&self.partition).into(), &self.topic_id)
+        ledger::folder(&settings.state_prefix, &self.name, &self.topic_id)
+    }
+
+    /// A topic's ledger under no id may be that of a later life, whose offsets an earlier one has had too.
+    pub fn id_suffix(&self) -> Arc<str> {
+        self.file.id_suffix(if self.is_shared() { &self.live_topic_id } else { &self.topic_id }).into()
     }
 
     pub fn new_batches<'a>(&self, settings: &'a Settings) -> &'a NewBatches {
-        settings.with_first_types.as_ref().filter(|_| self.keeps_first_types).unwrap_or(&settings.new_batches)
+        settings.with_first_types.as_ref().filter(|_| !self.file.portable_by_default).unwrap_or(&settings.new_batches)
     }
 
-    pub fn end(&self) -> Option<Offset> {
-        self.head.map(|head| head.end)
+    pub fn head_number(&self) -> Option<u64> {
+        self.head.as_ref().map(|head| head.number)
     }
 
-    /// The leader epoch at this offset, if the ledger ends there.
-    pub fn epoch_at(&self, offset: Offset) -> Option<i32> {
-        self.head.filter(|head| head.end == offset)?.leader_epoch
+    /// As the head has it.
+    pub fn declared(&self, partition: i32) -> Option<&Position> {
+        self.head.as_ref()?.positions.get(&partition)
     }
 
-    /// The commit that settles the head.
-    pub fn commit(&self) -> Option<Commit> {
-        let head = self.head?;
-        // An earlier release would not find this ledger by the later id, and must be able to go on from the commit.
-        let ledger = self.later_topic_id().is_none().then(|| self.id.clone());
-        let note = CommitNote { topic_id: self.live_topic_id.clone(), ledger, number: head.number };
-        Some(Commit { partition: self.partition.clone(), offset: head.end, metadata: note.to_string() })
+    pub fn position(&self, partition: i32) -> Option<&Position> {
+        self.declared(partition).or_else(|| self.news.inherited.get(&partition))
+    }
+
+    /// The entry that last moved the partition, if the head does not call that finished.
+    pub fn unfinished_entry(&self, partition: i32) -> Option<u64> {
+        let (head, entry) = (self.head.as_ref()?, self.declared(partition)?.entry);
+        (head.unfinished.contains(&entry) && (entry == head.number || Guard::LastMovingEntry.holds())).then_some(entry)
+    }
+
+    /// The leader epoch at this offset, if the partition stands there.
+    pub fn epoch_at(&self, partition: i32, offset: Offset) -> Option<i32> {
+        self.position(partition).filter(|position| position.next == offset)?.leader_epoch
+    }
+
+    pub fn through_ms(&self, partition: i32) -> Option<i64> {
+        self.declared(partition)?.through_ms.max(self.news.through_ms.get(&partition).copied())
+    }
+
+    /// The latest jump of each reason, with one more.
+    pub fn jumps(&self, partition: i32, new: Option<&Jump>) -> Vec<Jump> {
+        let mut jumps = self.position(partition).map_or(Vec::new(), |position| position.jumps.clone());
+        for new in self.news.ignored_resets.get(&partition).into_iter().chain(new) {
+            jumps.retain(|old| old.reason != new.reason);
+            jumps.push(new.clone());
+        }
+        jumps
+    }
+
+    pub fn read(&self, chain: ChainSerial, partition: i32, lane: Lane, from: Offset, config: &BatchConfig) -> Read {
+        Read {
+            stream: StreamId { chain, partition, serial: 0 },
+            lane,
+            partition: self.name.partition_id(partition),
+            topic_id: self.live_topic_id.clone(),
+            from,
+            last_epoch: self.epoch_at(partition, from).filter(|_| lane == Lane::Main),
+            isolation: config.layout.isolation,
+            with_headers: lane == Lane::Replay || config.needs_headers(),
+        }
+    }
+
+    /// The commit that settles the entry that last moved the partition.
+    pub fn commit(&self, partition: i32) -> Option<Commit> {
+        let position = self.declared(partition)?;
+        // An earlier release would not find its ledger by the later id, and must be able to go on from the commit.
+        let ledger = (self.is_shared() || self.later_topic_id().is_none()).then(|| self.id.clone());
+        let note = CommitNote { topic_id: self.live_topic_id.clone(), ledger, number: position.entry };
+        Some(Commit { partition: self.name.partition_id(partition), offset: position.next, metadata: note.to_string() })
     }
 
     pub fn later_topic_id(&self) -> Option<TopicId> {
@@ -79,18 +141,13 @@ impl Ledger {
         *id == self.live_topic_id || id.is_unknown()
     }
 
-    pub fn add_jump(&mut self, jump: &Jump) {
-        self.jumps = self.jumps_with(Some(jump)).into();
-    }
-
     /// `None` if the sink keeps all entries.
     pub fn pruning(&self, settings: &Settings) -> Option<Pruning> {
-        let marks = PruneFile::prefix(&settings.state_prefix, &(&self.partition).into(), &self.topic_id);
         Some(Pruning {
             retention: settings.state_retention?,
             folder: self.folder(settings),
-            marks,
-            unfinished: Vec::new(),
+            marks: PruneFile::prefix(&settings.state_prefix, &self.name, &self.topic_id),
+            unfinished: self.head.as_ref()?.unfinished.iter().copied().collect(),
         })
     }
 
@@ -100,64 +157,7 @@ impl Ledger {
         now.steady.since(self.head_seen.steady).max(by_wall) > HEAD_TRUSTED_FOR
     }
 
-    pub(super) fn head_key(&self, settings: &Settings) -> Option<String> {
-        Some(self.folder(settings) + &ledger::entry_name(self.head?.number))
-    }
-
-    pub(super) fn next_key(&self, settings: &Settings) -> String {
-        self.folder(settings) + &ledger::entry_name(self.next_number())
-    }
-
-    pub(super) fn next_entry(&self, batch: &Batch, settings: &Settings) -> Bytes {
-        let NewBatches { config, layout_json } = self.new_batches(settings);
-        let buffer = batch.buffer.as_deref();
-        let is_records = batch.kind == Kind::Records;
-        let dead_letters = buffer.map_or(Vec::new(), |buffer| buffer.dead_letters().to_vec());
-        let listed = config.listed(&self.partition).filter(|offset| dead_letters.binary_search(offset).is_ok());
-        let entry = Entry {
-            version: FORMAT_VERSION,
-            number: self.next_number(),
-            token: batch.token.to_string(),
-            group_id: settings.group_id.clone(),
-            live_topic_id: self.later_topic_id(),
-            kind: batch.kind,
-            start: batch.start,
-            end: batch.end,
-            leader_epoch: self.epoch_after(batch),
-            clock_ms: batch.clock_ms,
-            layout: is_records.then(|| layout_json.clone()),
-            layout_version: Some(config.layout.version).filter(|&version| is_records && version > 1),
-            skipped: batch.summary.counts.skipped,
-            listed: listed.collect(),
-            dead_letters,
-            shortfall: batch.shortfall.clone(),
-            jumps: self.jumps_with(batch.jump.as_ref().map(|(jump, _)| jump)),
-            objects: DeclaredObjects(buffer),
-        };
-        ledger::to_bytes(&entry, batch.summary.entry_bytes)
-    }
-
-    /// The batch of the next entry is wholly published.
-    pub(super) fn append(&mut self, batch: &Batch) {
-        let (leader_epoch, has_objects) = (self.epoch_after(batch), batch.summary.objects > 0);
-        self.head = Some(Head { number: self.next_number(), end: batch.end, leader_epoch, has_objects });
-        if let Some((jump, _)) = &batch.jump {
-            self.add_jump(jump);
-        }
-    }
-
-    /// A cut that is in the ledger must not be found again once the user has chosen to go on.
-    fn epoch_after(&self, batch: &Batch) -> Option<i32> {
-        batch.end_epoch.or(self.epoch_at(batch.end)).filter(|_| batch.kind != Kind::LogCut)
-    }
-
-    /// The latest jump of each reason.
-    fn jumps_with(&self, new: Option<&Jump>) -> Vec<Jump> {
-        let kept = self.jumps.iter().filter(|old| new.is_none_or(|new| new.reason != old.reason));
-        kept.chain(new).cloned().collect()
-    }
-
-    fn next_number(&self) -> u64 {
-        self.head.map_or(0, |head| head.number + 1)
+    pub fn key(&self, number: u64, settings: &Settings) -> String {
+        self.folder(settings) + &ledger::entry_name(number)
     }
 }

@@ -1,0 +1,130 @@
+//! How far in time a topic is stored, and the markers of the periods that are complete.
+//!
+//! The worker samples its partitions' high watermarks. Once a partition is published up to a sample, it is stored
+//! `through` the time of that sample. Entries state that, so the head says what holds for all partitions.
+
+mod marking;
+mod samples;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use s3sink_ledger::Fault;
+
+pub(crate) use self::marking::note_periods;
+pub(crate) use self::samples::Samples;
+use crate::context::Context;
+use crate::incident::Incident;
+use crate::message::{Attempt, ChainAnswer, ChainSerial, KafkaRequest, Request, StoreRequest};
+use crate::time::Instant;
+use crate::writer::Ledger;
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(10);
+/// Partitions pass the end of a period one by one, and most are to share an entry.
+const ENTRY_EVERY: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
+
+/// That of one topic's ledger.
+pub(crate) struct Watermark {
+    pub sampling: Attempt,
+    /// When the sample that is out was asked for.
+    asked_ms: Option<i64>,
+    samples_at: Instant,
+    /// The time of the latest sample, and how many partitions there were after it.
+    counted: Option<(i64, i32)>,
+    pub marking: Attempt,
+    /// The end of the period whose marker is being written.
+    marks_ms: Option<i64>,
+    marks_at: Instant,
+    /// Something has changed that could make a marker due, or an entry.
+    may_mark: bool,
+    may_need_entry: bool,
+    entry_at: Instant,
+    pub incident: Option<Incident>,
+}
+
+impl Watermark {
+    pub fn new(chain: ChainSerial, context: &mut Context) -> Self {
+        Self {
+            sampling: context.new_attempt(chain, None),
+            asked_ms: None,
+            samples_at: Instant::START,
+            counted: None,
+            marking: context.new_attempt(chain, None),
+            marks_ms: None,
+            marks_at: Instant::START,
+            may_mark: false,
+            may_need_entry: false,
+            entry_at: Instant::START,
+            incident: None,
+        }
+    }
+
+    pub fn sample_if_due(&mut self, ledger: &Ledger, partitions: impl Iterator<Item = i32>, context: &mut Context) {
+        if self.asked_ms.is_some() || context.now.steady < self.samples_at {
+            return;
+        }
+        let partitions: Vec<i32> = partitions.collect();
+        if !partitions.is_empty() {
+            (self.asked_ms, self.samples_at) = (Some(context.now.wall_ms), context.now.steady + SAMPLE_EVERY);
+            let responder = self.sampling.responder(ChainAnswer::HighWatermarks);
+            let request = KafkaRequest::HighWatermarks(ledger.name.topic.clone(), partitions, responder);
+            context.ask(self.sampling, Request::Kafka(request));
+        }
+    }
+
+    /// Gives the time of the sample. With no count of the partitions, it has failed.
+    pub fn on_sampled(&mut self, partitions: Option<i32>) -> Option<i64> {
+        let counted = self.asked_ms.take().zip(partitions)?;
+        self.counted = Some(counted);
+        self.on_change();
+        Some(counted.0)
+    }
+
+    /// Call it when the head changes.
+    pub fn on_change(&mut self) {
+        (self.may_mark, self.may_need_entry) = (true, true);
+    }
+
+    /// Writes the next marker, if the head shows one due.
+    pub fn mark(&mut self, ledger: &Ledger, context: &mut Context) {
+        let is_free = self.marks_ms.is_none() && context.budget.store_requests.free() > 0;
+        if !is_free || context.now.steady < self.marks_at || !std::mem::take(&mut self.may_mark) {
+            return;
+        }
+        let Some((key, end_ms)) = self.counted.and_then(|counted| marking::due(ledger, counted, &context.settings)) else {
+            self.incident = None;
+            return;
+        };
+        self.marks_ms = Some(end_ms);
+        let responder = self.marking.responder(|_| ChainAnswer::Marked);
+        context.ask(self.marking, Request::Store(StoreRequest::Create { key, bytes: Bytes::new(), responder }));
+    }
+
+    pub fn on_marked(&mut self, ledger: &mut Ledger, context: &mut Context) {
+        ledger.news.marked_ms = self.marks_ms.take();
+        context.totals.markers_written += 1;
+        self.incident = None;
+        self.on_change();
+    }
+
+    pub fn on_marker_fault(&mut self, fault: &Fault, context: &mut Context) {
+        tracing::warn!(%fault, "a marker could not be written; it is tried again");
+        (self.marks_ms, self.may_mark) = (None, true);
+        self.marks_at = context.after_about(RETRY_AFTER);
+        Incident::record(&mut self.incident, fault, context.now);
+    }
+
+    /// Whether markers need an entry from this worker though it has no batch. Ask only while none is queued.
+    pub fn take_need_for_entry(&mut self, ledger: &Ledger, context: &Context) -> bool {
+        let now = context.now.steady;
+        let is_needed = now >= self.entry_at
+            && self.marks_ms.is_none()
+            && std::mem::take(&mut self.may_need_entry)
+            && marking::is_head_behind(ledger, &context.settings);
+        if is_needed {
+            self.entry_at = now + ENTRY_EVERY;
+        }
+        is_needed
+    }
+}
