@@ -9,13 +9,15 @@ use s3sink_api::spec::Scope;
 use s3sink_ledger::{EntryShortfall, Kind, Offset};
 
 use crate::budget::{Backlog, Permit};
-use crate::buffer::{Buffer, Collected, DeadLetters, Job, JobOutput, Outcome, RunEnd, SpillError, Summary, Task, Upload, UploadKind};
+use crate::buffer::{
+    Buffer, Collected, DeadLetters, Job, JobOutput, Outcome, RunEnd, SpillError, Summary, Task, Upload, UploadKind,
+};
 use crate::context::Context;
 use crate::flush::FlushReason;
 use crate::guard::Guard;
 use crate::message::{
-    Attempt, BatchAnswer, BatchId, ChainAnswer, Command, Found, KafkaRequest, PutOutcome, Request, Responder, StoreRequest,
-    Target, UploadId,
+    Attempt, BatchAnswer, BatchId, ChainAnswer, Command, Found, KafkaRequest, PutOutcome, Request, Responder,
+    StoreRequest, Target, UploadId,
 };
 use crate::restart::Restart;
 use crate::stop::Stop;
@@ -96,12 +98,7 @@ struct Transit {
 
 impl Batch {
     pub fn open(clock_ms: i64, buffer: Buffer, attempt: Attempt, context: &mut Context) -> Self {
-        Self {
-            clock_ms,
-            stage: Stage::Collecting,
-            buffer: Some(Box::new(buffer)),
-            ..Self::marker(attempt, context)
-        }
+        Self { clock_ms, stage: Stage::Collecting, buffer: Some(Box::new(buffer)), ..Self::marker(attempt, context) }
     }
 
     /// A closed batch with no objects. Its entry only says something about positions.

@@ -230,7 +230,12 @@ impl Budget {
 
     /// Replays share one Kafka client, and a client has one isolation level.
     /// It also reads a partition for one replay at a time, and that of a topic's ledger may need any.
-    pub fn permit_to_replay(&mut self, ledger: &LedgerName, isolation: Isolation, must_lead: bool) -> Option<ReplayPermit> {
+    pub fn permit_to_replay(
+        &mut self,
+        ledger: &LedgerName,
+        isolation: Isolation,
+        must_lead: bool,
+    ) -> Option<ReplayPermit> {
         self.replayed_ledgers.retain(|other| other.strong_count() > 0);
         let overlaps = |other: Arc<LedgerName>| {
             other.topic == ledger.topic && (other.partition.is_none() || ledger.partition.is_none())

@@ -117,7 +117,10 @@ impl Chain {
             partition.committer.advance(context);
             partition.watch(report::pending_work(partition, ingest, lookup.as_ref(), repairs), context);
         });
-        self.release(&self.partitions.awake_where(|partition| partition.is_due_for_release(context.now.steady)), context);
+        self.release(
+            &self.partitions.awake_where(|partition| partition.is_due_for_release(context.now.steady)),
+            context,
+        );
         self.partitions.remove(|state| matches!(state, State::ChangingChain))
     }
 
@@ -186,7 +189,9 @@ impl Chain {
             if is_flowing && let Some(through_ms) = published.and_then(|offset| reading.samples.pass(offset)) {
                 ledger.news.through_ms.entry(index).and_modify(|ms| *ms = through_ms.max(*ms)).or_insert(through_ms);
             }
-            ended.extend(ingest.finish(reading, own_deadline.is_some(), ledger, context).map(|restart| (index, restart)));
+            ended.extend(
+                ingest.finish(reading, own_deadline.is_some(), ledger, context).map(|restart| (index, restart)),
+            );
             deadline = deadline.into_iter().chain(own_deadline.filter(|_| reading.last_batch.is_some())).min();
             stored.into_iter().for_each(|stored| partition.note_position(stored, read, ledger));
             if is_flowing {

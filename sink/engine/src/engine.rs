@@ -50,13 +50,7 @@ impl Engine {
     /// `seed` must differ between workers: tokens come from it.
     pub fn new(settings: Settings, seed: u64) -> Self {
         let first_start = FirstStart::new(&settings);
-        Self {
-            context: Context::new(settings, seed),
-            first_start,
-            chains: Vec::new(),
-            first: 0,
-            first_to_collect: 0,
-        }
+        Self { context: Context::new(settings, seed), first_start, chains: Vec::new(), first: 0, first_to_collect: 0 }
     }
 
     /// Counts on from where an earlier engine of this process stopped.
@@ -104,7 +98,8 @@ impl Engine {
         let context = &mut self.context;
         context.now = now;
         context.budget.is_upload_queued = false;
-        context.budget.are_all_leaving = self.chains.iter().flat_map(|chain| chain.partitions.iter()).all(Partition::is_leaving);
+        context.budget.are_all_leaving =
+            self.chains.iter().flat_map(|chain| chain.partitions.iter()).all(Partition::is_leaving);
         if context.budget.inbox_bytes(Lane::Replay) > 0 {
             context.activity.replay_heard_at = now.steady;
         }
@@ -224,7 +219,11 @@ impl Engine {
     }
 
     fn incidents(&self) -> impl Iterator<Item = &Incident> {
-        self.chains.iter().flat_map(Chain::incidents).chain(&self.context.spool_incident).chain(&self.first_start.incident)
+        self.chains
+            .iter()
+            .flat_map(Chain::incidents)
+            .chain(&self.context.spool_incident)
+            .chain(&self.first_start.incident)
     }
 
     fn on_input(&mut self, stream: StreamId, input: Input) {
@@ -286,7 +285,12 @@ fn find(chains: &mut [Chain], serial: ChainSerial) -> Option<&mut Chain> {
 }
 
 /// That of the partition's topic if the ledger `is_shared`, or else a new one of its own.
-fn chain_for<'a>(chains: &'a mut Vec<Chain>, id: &PartitionId, is_shared: bool, context: &mut Context) -> &'a mut Chain {
+fn chain_for<'a>(
+    chains: &'a mut Vec<Chain>,
+    id: &PartitionId,
+    is_shared: bool,
+    context: &mut Context,
+) -> &'a mut Chain {
     let name = LedgerName { topic: id.topic.clone(), partition: (!is_shared).then_some(id.index) };
     let known = if is_shared { chains.iter().rposition(|chain| chain.name == name) } else { None };
     let at = known.unwrap_or_else(|| {

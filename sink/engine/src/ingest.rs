@@ -13,8 +13,8 @@ use crate::buffer::Buffer;
 use crate::chain::Partitions;
 use crate::context::Context;
 use crate::flush::{FlushReason, FlushTimer};
-use crate::message::{Attempt, BatchAnswer, BatchId, CreateOutcome, Lane};
 use crate::guard::Guard;
+use crate::message::{Attempt, BatchAnswer, BatchId, CreateOutcome, Lane};
 use crate::reader::{JobInput, PartitionReader};
 use crate::recover::Resumption;
 use crate::restart::Restart;
@@ -145,7 +145,13 @@ impl Ingest {
     }
 
     /// Gives the restart of a partition that is ending, once all that it has to declare is published.
-    pub fn finish(&mut self, reading: &mut Reading, is_leaving: bool, ledger: &Ledger, context: &mut Context) -> Option<Restart> {
+    pub fn finish(
+        &mut self,
+        reading: &mut Reading,
+        is_leaving: bool,
+        ledger: &Ledger,
+        context: &mut Context,
+    ) -> Option<Restart> {
         if reading.ending.is_none() || (self.open.is_some() && reading.has_moved()) {
             return None;
         }
@@ -158,7 +164,10 @@ impl Ingest {
             self.queue_marker(reading, stay(Kind::LogCut, reading), None, context);
         }
         // It proves the last entry published, also to a successor that finds no commit.
-        if is_leaving && reading.last_batch.is_none() && ledger.unfinished_entry(reading.reader.feed.partition()).is_some() {
+        if is_leaving
+            && reading.last_batch.is_none()
+            && ledger.unfinished_entry(reading.reader.feed.partition()).is_some()
+        {
             self.queue_marker(reading, stay(Kind::Release, reading), None, context);
         }
         reading.ending.take_if(|_| reading.last_batch.is_none())
@@ -239,9 +248,16 @@ impl Ingest {
         }
     }
 
-    fn queue_marker(&mut self, reading: &mut Reading, range: BatchRange, shortfall: Option<EntryShortfall>, context: &mut Context) {
+    fn queue_marker(
+        &mut self,
+        reading: &mut Reading,
+        range: BatchRange,
+        shortfall: Option<EntryShortfall>,
+        context: &mut Context,
+    ) {
         let range = (reading.reader.feed.partition(), range);
-        reading.last_batch = Some(self.writer.queue_marker(range, shortfall, reading.last_batch, self.attempt, context));
+        reading.last_batch =
+            Some(self.writer.queue_marker(range, shortfall, reading.last_batch, self.attempt, context));
     }
 }
 

@@ -13,7 +13,8 @@ use s3sink_format::record::Chunk;
 use s3sink_ledger::{Fault, Offset, PartitionId, TopicId};
 
 pub(crate) use self::reply::{
-    Answer, Attempt, BatchAnswer, BatchId, ChainAnswer, ChainSerial, ClaimAnswer, FirstStartAnswer, LookupAnswer, RepairAnswer,
+    Answer, Attempt, BatchAnswer, BatchId, ChainAnswer, ChainSerial, ClaimAnswer, FirstStartAnswer, LookupAnswer,
+    RepairAnswer,
 };
 pub use self::reply::{Reply, Responder, Ticket};
 pub use self::request::{KafkaRequest, Request, StoreRequest};

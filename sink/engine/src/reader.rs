@@ -78,7 +78,11 @@ impl PartitionReader {
     }
 
     /// Returns the restart if the next record cannot be taken.
-    pub fn on_collected(&mut self, RunEnd { position, rest, halt, .. }: RunEnd, context: &mut Context) -> Option<Restart> {
+    pub fn on_collected(
+        &mut self,
+        RunEnd { position, rest, halt, .. }: RunEnd,
+        context: &mut Context,
+    ) -> Option<Restart> {
         self.feed.take_back(position, rest);
         if !matches!(halt, Some(Halt::NeedsSchema(_))) {
             self.registry_incident = None;

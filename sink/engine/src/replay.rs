@@ -149,7 +149,8 @@ impl Replay {
     /// A pass ends when its positions reach the ends of their ranges, and in no other way.
     fn close_pass(&mut self, ledger: &Ledger, context: &mut Context) -> Result<(), Restart> {
         let (now, heard_at) = (context.now.steady, context.activity.replay_heard_at.max(self.batch.opened.steady));
-        let unread = || self.readers.values().filter(|(reader, end)| reader.position() < *end).map(|(reader, _)| reader);
+        let unread =
+            || self.readers.values().filter(|(reader, end)| reader.position() < *end).map(|(reader, _)| reader);
         let Some(first_unread) = unread().next() else {
             match self.passes.check(&self.batch, context)? {
                 PassResult::ReadAgain => self.open_pass(ledger, context),

@@ -73,7 +73,9 @@ pub(crate) struct RecoveryHints {
 impl RecoveryHints {
     /// Whether the worker saw this log cut, though it may have grown again.
     pub fn saw_cut(&self, log: &LogState) -> bool {
-        self.missed.as_ref().is_some_and(|(id, offset)| (*id == log.topic_id || id.is_unknown()) && *offset >= log.start)
+        self.missed
+            .as_ref()
+            .is_some_and(|(id, offset)| (*id == log.topic_id || id.is_unknown()) && *offset >= log.start)
     }
 }
 

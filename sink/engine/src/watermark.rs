@@ -92,7 +92,8 @@ impl Watermark {
         if !is_free || context.now.steady < self.marks_at || !std::mem::take(&mut self.may_mark) {
             return;
         }
-        let Some((key, end_ms)) = self.counted.and_then(|counted| marking::due(ledger, counted, &context.settings)) else {
+        let Some((key, end_ms)) = self.counted.and_then(|counted| marking::due(ledger, counted, &context.settings))
+        else {
             self.incident = None;
             return;
         };

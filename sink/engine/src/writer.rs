@@ -102,14 +102,18 @@ impl LedgerWriter {
         let may_declare = !is_being_read && self.is_ready(context) && !self.doubts_head(ledger, context);
         let Some(batch) = self.queue.front_mut() else { return Ok(()) };
         match batch.stage {
-            Stage::Closed | Stage::Checked if !context.budget.has_time_for(batch.backlog(), context.now.steady, deadline) => {
+            Stage::Closed | Stage::Checked
+                if !context.budget.has_time_for(batch.backlog(), context.now.steady, deadline) =>
+            {
                 let partition = &ledger.name;
                 tracing::info!(%partition, "there is no time to publish; the next worker reads on from what is stored");
                 return Err(Restart::Afresh);
             }
             // Dead letters reach their topic first, because a replay does not send them.
             Stage::Closed if batch.forwards_out == 0 => batch.check_topic(&ledger.name.topic, deadline, context),
-            Stage::Checked if may_declare && context.budget.may_upload(batch.summary.entry_bytes) => self.declare(ledger, context),
+            Stage::Checked if may_declare && context.budget.may_upload(batch.summary.entry_bytes) => {
+                self.declare(ledger, context)
+            }
             _ => {}
         }
         Ok(())

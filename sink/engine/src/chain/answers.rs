@@ -4,7 +4,9 @@ use s3sink_ledger::{Fault, TopicId};
 
 use super::Chain;
 use crate::context::Context;
-use crate::message::{Attempt, BatchAnswer, ChainAnswer, HighWatermarks, Input, Lane, LogState, RepairAnswer, StreamId};
+use crate::message::{
+    Attempt, BatchAnswer, ChainAnswer, HighWatermarks, Input, Lane, LogState, RepairAnswer, StreamId,
+};
 use crate::partition::State;
 use crate::recover::Repair;
 use crate::restart::Restart;
@@ -17,7 +19,8 @@ impl Chain {
         if let Some(partition) = self.partitions.get_mut(stream.partition) {
             partition.on_input(&input, now);
         }
-        let replayed = self.repairs.iter_mut().filter_map(|it| Some(&mut it.replay_mut()?.readers.get_mut(&stream.partition)?.0));
+        let replayed =
+            self.repairs.iter_mut().filter_map(|it| Some(&mut it.replay_mut()?.readers.get_mut(&stream.partition)?.0));
         let ingested = self.partitions.wake(stream.partition).and_then(|it| Some(&mut it.state.reading_mut()?.reader));
         let reader = ingested.into_iter().chain(replayed).find(|reader| reader.feed.is_reading(stream))?;
         reader.feed.accept(input, now);
@@ -31,7 +34,8 @@ impl Chain {
     }
 
     pub fn on_answer(&mut self, attempt: Attempt, answer: ChainAnswer, context: &mut Context) {
-        if let ChainAnswer::Batch(_, BatchAnswer::TopicChecked(id)) | ChainAnswer::Repair(RepairAnswer::Log(_, LogState { topic_id: id, .. })) = &answer
+        if let ChainAnswer::Batch(_, BatchAnswer::TopicChecked(id))
+        | ChainAnswer::Repair(RepairAnswer::Log(_, LogState { topic_id: id, .. })) = &answer
             && (attempt == self.ingest.attempt || self.repairs.iter().any(|repair| repair.attempt == attempt))
             && self.ledger.as_ref().is_some_and(|ledger| !ledger.is_for(id))
         {
@@ -41,7 +45,10 @@ impl Chain {
             ChainAnswer::Log(log) => self.on_log(attempt, log, context),
             ChainAnswer::Committed => {
                 let partition = attempt.partition.and_then(|index| self.partitions.get_mut(index));
-                partition.filter(|it| it.committer.attempt == attempt).into_iter().for_each(|it| it.committer.on_committed());
+                partition
+                    .filter(|it| it.committer.attempt == attempt)
+                    .into_iter()
+                    .for_each(|it| it.committer.on_committed());
             }
             ChainAnswer::Lookup(answer) => {
                 let Some(lookup) = self.lookup.as_mut().filter(|lookup| lookup.head.attempt == attempt) else { return };
@@ -119,7 +126,9 @@ impl Chain {
 
     fn on_sample(&mut self, sample: &HighWatermarks) {
         let ledger = self.ledger.as_ref().filter(|ledger| ledger.live_topic_id == sample.topic_id);
-        let Some((ledger, at_ms)) = ledger.zip(self.watermark.on_sampled(ledger.map(|_| sample.partitions))) else { return };
+        let Some((ledger, at_ms)) = ledger.zip(self.watermark.on_sampled(ledger.map(|_| sample.partitions))) else {
+            return;
+        };
         for (&index, &end) in &sample.ends {
             // A log that ends below what is stored was cut, or has a new leader that is behind.
             let is_sound = ledger.position(index).is_some_and(|position| end >= position.next);

@@ -30,7 +30,8 @@ impl Chain {
             _ if !is_for_writer && !is_gathered => return,
             (Some(ledger), _) => HeadLookup::again(ledger, context.new_attempt(self.serial, None), context),
             (None, Some((partition, log, _))) => {
-                let may_predate_id = self.name.partition.is_none() || partition.hints.begun_with_id.as_ref() != Some(&log.topic_id);
+                let may_predate_id =
+                    self.name.partition.is_none() || partition.hints.begun_with_id.as_ref() != Some(&log.topic_id);
                 let attempt = context.new_attempt(self.serial, None);
                 HeadLookup::new(self.name.clone(), log.topic_id.clone(), may_predate_id, attempt)
             }
@@ -81,7 +82,12 @@ impl Chain {
             } else if let Some(number) = partition.place(log.clone(), ledger, ingest, context)
                 && repairs.iter().all(|repair| repair.entry != number)
             {
-                repairs.push(Repair::new(number, entry.take(), context.new_attempt(self.serial, None), context.now.steady));
+                repairs.push(Repair::new(
+                    number,
+                    entry.take(),
+                    context.new_attempt(self.serial, None),
+                    context.now.steady,
+                ));
             }
         });
         self.forget_ledger_if_unused(context);
@@ -127,7 +133,8 @@ impl Chain {
         let Self { ledger: Some(ledger), partitions, ingest, repairs, .. } = self else { return Ok(()) };
         let Some(repair) = repairs.iter_mut().find(|repair| repair.entry == number) else { return Ok(()) };
         let waiting = partitions.awake().filter(|partition| partition.state.waits_for(number));
-        let outcome = repair.advance(ledger, waiting.map(|it| Waiter { partition: it.id.index, hints: &it.hints }), context);
+        let outcome =
+            repair.advance(ledger, waiting.map(|it| Waiter { partition: it.id.index, hints: &it.hints }), context);
         let has_published = repair.replay_mut().is_some_and(|replay| std::mem::take(&mut replay.has_published));
         partitions.each_awake(|partition| {
             let State::Repairing(log, entry) = &partition.state else { return };

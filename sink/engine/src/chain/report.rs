@@ -28,7 +28,8 @@ impl Chain {
     }
 
     pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
-        let of_replays = self.replays().flat_map(Replay::readers).filter_map(|reader| reader.registry_incident.as_ref());
+        let of_replays =
+            self.replays().flat_map(Replay::readers).filter_map(|reader| reader.registry_incident.as_ref());
         let of_partitions = self.partitions.iter().flat_map(Partition::incidents);
         of_partitions.chain(of_replays).chain(&self.ingest.writer.incident).chain(&self.watermark.incident)
     }

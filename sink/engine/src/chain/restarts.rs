@@ -82,7 +82,9 @@ impl Chain {
                 (has_cut.then_some(Offset::MAX).or(reading.reader.missed()), self.ingest.held_since(reading))
             }
             &mut State::Repairing(_, entry) => {
-                let Some(repair) = self.repairs.iter().find(|repair| repair.entry == entry) else { return Some((partition, false)) };
+                let Some(repair) = self.repairs.iter().find(|repair| repair.entry == entry) else {
+                    return Some((partition, false));
+                };
                 let cut = repair.cut.contains(&index).then_some(Offset::MAX);
                 let replay = repair.replay();
                 let missed = cut.or(replay.and_then(|replay| replay.readers.get(&index)?.0.missed()));

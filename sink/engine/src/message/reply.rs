@@ -105,11 +105,6 @@ pub(crate) enum BatchAnswer {
     Forwarded,
     TopicChecked(TopicId),
     Declared(CreateOutcome),
-    PartSent {
-        object: u32,
-    },
-    ObjectSent {
-        object: u32,
-        outcome: PutOutcome,
-    },
+    PartSent { object: u32 },
+    ObjectSent { object: u32, outcome: PutOutcome },
 }

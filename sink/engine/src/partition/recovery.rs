@@ -45,7 +45,8 @@ impl Partition {
         let index = self.id.index;
         match ledger.declared(index) {
             None if ledger.is_shared() && !ledger.file.began_in_topic_scope() => {
-                let Some((_, position)) = self.hints.closed.clone().filter(|(id, _)| *id == ledger.live_topic_id) else {
+                let Some((_, position)) = self.hints.closed.clone().filter(|(id, _)| *id == ledger.live_topic_id)
+                else {
                     self.hints.begun_with_id = Some(ledger.topic_id.clone());
                     self.state = State::ChangingChain;
                     return None;
@@ -98,7 +99,9 @@ impl Partition {
             ledger.news.ignored_resets.insert(index, jump);
             self.note_jumps(ledger);
         }
-        if resumption.needs_commit && let Some(commit) = ledger.commit(index) {
+        if resumption.needs_commit
+            && let Some(commit) = ledger.commit(index)
+        {
             self.committer.want(commit);
         }
         let declared_end = ledger.position(index).map(|position| position.next);

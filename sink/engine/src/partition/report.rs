@@ -50,7 +50,10 @@ impl Partition {
         let Some(reading) = self.state.reading().filter(|_| !is_waiting) else { return Some(Holdup::Waiting) };
         // A reader of committed records is told that the log ends where an open transaction begins.
         let is_at_end = self.intake.is_at_end() && !reading.reader.has_work();
-        (reading.samples.had_passed(reading.reader.position(), now.wall_ms - DELIVERY_MS))
-            .then_some(if is_at_end { Holdup::OpenTransaction } else { Holdup::Backlog })
+        (reading.samples.had_passed(reading.reader.position(), now.wall_ms - DELIVERY_MS)).then_some(if is_at_end {
+            Holdup::OpenTransaction
+        } else {
+            Holdup::Backlog
+        })
     }
 }

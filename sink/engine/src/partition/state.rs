@@ -6,10 +6,15 @@ use crate::time::Instant;
 
 /// Recovery takes the states from `AskingLog` to `ConfirmingEnd`, in that order. A restart leads from any state to a rest.
 pub(crate) enum State {
-    Resting { until: Instant },
+    Resting {
+        until: Instant,
+    },
     AskingLog,
     /// Kafka has answered, and no look at the ledger has begun since.
-    NeedsHead { log: LogState, since: Instant },
+    NeedsHead {
+        log: LogState,
+        since: Instant,
+    },
     FindingHead(LogState),
     /// It waits for the entry with this number.
     Repairing(LogState, u64),

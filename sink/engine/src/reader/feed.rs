@@ -142,9 +142,7 @@ impl Feed {
         let leader_epoch = self.next_chunk().and_then(|chunk| chunk.leader_epoch);
         let may_follow =
             |chunk: &Chunk| chunk.leader_epoch == leader_epoch && chunk.memory_bytes() < limits.large_bytes;
-        while bytes < most_bytes
-            && self.next_chunk().is_some_and(|chunk| chunks.is_empty() || may_follow(chunk))
-        {
+        while bytes < most_bytes && self.next_chunk().is_some_and(|chunk| chunks.is_empty() || may_follow(chunk)) {
             if let Some(Input::Records(chunk)) = self.pop() {
                 bytes += chunk.memory_bytes();
                 chunks.push_back(chunk);

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use s3sink_api::spec::{Scope, StartFrom};
-use s3sink_ledger::{self as ledger, Entry, FORMAT_VERSION, LedgerName, Offset, OwnerFile, TOPIC_VERSION, TopicFile, TopicId};
+use s3sink_ledger::{
+    self as ledger, Entry, FORMAT_VERSION, LedgerName, Offset, OwnerFile, TOPIC_VERSION, TopicFile, TopicId,
+};
 
 use crate::context::{Context, Ownership};
 use crate::guard::Guard;

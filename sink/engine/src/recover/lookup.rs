@@ -9,7 +9,9 @@ use super::claim::Claim;
 use crate::budget::Permit;
 use crate::context::{Context, Ownership};
 use crate::guard::Guard;
-use crate::message::{Attempt, ChainAnswer, File, KafkaRequest, Listed, LookupAnswer, Request, Responder, StoreRequest};
+use crate::message::{
+    Attempt, ChainAnswer, File, KafkaRequest, Listed, LookupAnswer, Request, Responder, StoreRequest,
+};
 use crate::replay::UnfinishedEntry;
 use crate::restart::Restart;
 use crate::stop::Stop;
@@ -156,7 +158,8 @@ impl HeadLookup {
 
     fn on_listed(&mut self, ledger: Ledger, listed: Option<Listed>, context: &Context) -> Step {
         let known_key = ledger.head_number().map(|number| ledger.key(number, &context.settings));
-        let may_be_under_no_id = self.may_predate_id && ledger.file.topic_id.is_unknown() && !ledger.topic_id.is_unknown();
+        let may_be_under_no_id =
+            self.may_predate_id && ledger.file.topic_id.is_unknown() && !ledger.topic_id.is_unknown();
         match listed {
             None if may_be_under_no_id && Guard::UnknownTopicId.holds() => {
                 let ledger = self.empty_ledger(ledger.file.topic_id.clone(), ledger.file, context);

@@ -41,7 +41,11 @@ pub(crate) struct Waiter<'a> {
 enum Step {
     NeedsEntry,
     ReadingEntry(Permit),
-    CheckingObjects { entry: UnfinishedEntry, asked: usize, answered: usize },
+    CheckingObjects {
+        entry: UnfinishedEntry,
+        asked: usize,
+        answered: usize,
+    },
     /// Of all the ranges. They are read after the entry, so one that ends below its range was cut.
     ReadingLogs(UnfinishedEntry, BTreeMap<i32, LogState>),
     Replaying(Box<Replay>),
@@ -150,7 +154,8 @@ impl Repair {
     fn ask_for_logs(&self, ledger: &Ledger, context: &mut Context) {
         for &partition in self.starts.keys() {
             let responder = self.responder(move |log| RepairAnswer::Log(partition, log));
-            context.ask(self.attempt, Request::Kafka(KafkaRequest::Log(ledger.name.partition_id(partition), responder)));
+            context
+                .ask(self.attempt, Request::Kafka(KafkaRequest::Log(ledger.name.partition_id(partition), responder)));
         }
     }
 
@@ -167,7 +172,9 @@ impl Repair {
         self.cut.extend(ended_early.map(|range| range.partition));
         let saw_cut = |waiter: &&Waiter<'_>| logs.get(&waiter.partition).is_some_and(|log| waiter.hints.saw_cut(log));
         self.cut.extend(waiters.iter().filter(saw_cut).map(|waiter| waiter.partition));
-        if let Some(range) = self.cut.first().and_then(|&cut| contents.range(cut)).filter(|_| !Guard::CutBelowHead.holds()) {
+        if let Some(range) =
+            self.cut.first().and_then(|&cut| contents.range(cut)).filter(|_| !Guard::CutBelowHead.holds())
+        {
             return Err(Stop::beyond_log(range.end, logs[&range.partition].end).into());
         }
         // Other records may have a cut range's offsets by now, so it is not replayed.

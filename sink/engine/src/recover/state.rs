@@ -79,9 +79,13 @@ impl<'a> RecoveredState<'a> {
         if let Some(last) = self.ledger.position(self.partition.index) {
             let (end, is_cut) = (last.next, self.hints.saw_cut(self.log) || last.next > self.log.end);
             if let Some((replayed, start)) = self.replayed().filter(|(replayed, _)| !replayed.shortfall.is_empty()) {
-                let jump = Some((jump(self.partition, JumpReason::Shortfall, *start, end, context.now), replayed.lost_records));
+                let jump = Some((
+                    jump(self.partition, JumpReason::Shortfall, *start, end, context.now),
+                    replayed.lost_records,
+                ));
                 resumption.markers.push(BatchRange { jump, ..BatchRange::new(Kind::Shortfall, end, end) });
-                resumption.shortfall = Some(EntryShortfall { entry: replayed.entry, objects: replayed.shortfall.clone() });
+                resumption.shortfall =
+                    Some(EntryShortfall { entry: replayed.entry, objects: replayed.shortfall.clone() });
             }
             // The log may grow past the position again, so the cut is remembered until someone moves the offset.
             if last.kind == Kind::LogCut && reset_to.is_none_or(|offset| offset < end) {
@@ -132,8 +136,9 @@ impl<'a> RecoveredState<'a> {
 
     /// Whether it names another group, or lacks the id that the topic has been given.
     fn is_head_outdated(&self, settings: &Settings) -> bool {
-        (self.ledger.head.as_ref())
-            .is_some_and(|head| head.group_id != settings.group_id || head.live_topic_id != self.ledger.later_topic_id())
+        (self.ledger.head.as_ref()).is_some_and(|head| {
+            head.group_id != settings.group_id || head.live_topic_id != self.ledger.later_topic_id()
+        })
     }
 
     /// The group's offset, if it has a say.
@@ -170,7 +175,9 @@ impl<'a> RecoveredState<'a> {
             (Some(_), _) => (JumpReason::UnknownLedger, otherwise),
             (None, StartFrom::Timestamp) if first_offset.is_some() => (JumpReason::Timestamp, first_record),
             (None, _) if first_offset.is_some() => (JumpReason::Latest, first_record),
-            (None, _) if self.ledger.file.topic_id != self.ledger.topic_id => (JumpReason::TopicRecreated, Offset::ZERO),
+            (None, _) if self.ledger.file.topic_id != self.ledger.topic_id => {
+                (JumpReason::TopicRecreated, Offset::ZERO)
+            }
             // The partition seems newer than the start, so all that it ever had may have been wanted.
             (None, StartFrom::Latest | StartFrom::Timestamp) => (JumpReason::FirstRecord, Offset::ZERO),
             (None, _) => (JumpReason::FirstRecord, position),

@@ -69,7 +69,8 @@ impl Passes {
     }
 
     fn check_retention(&self, ledger: &Ledger) -> Result<(), Stop> {
-        let Some((range, log_start)) = self.ranges().find(|&(range, log_start)| self.first_offset(range) < log_start) else {
+        let Some((range, log_start)) = self.ranges().find(|&(range, log_start)| self.first_offset(range) < log_start)
+        else {
             return Ok(());
         };
         let (first_offset, log_start) = (self.first_offset(range), log_start.min(range.end));
@@ -168,11 +169,7 @@ impl Passes {
     }
 
     fn end_if_done(&self) -> Result<(), Restart> {
-        if self.head.missing.is_empty() {
-            Err(Restart::Replayed(self.outcome.clone().sorted()))
-        } else {
-            Ok(())
-        }
+        if self.head.missing.is_empty() { Err(Restart::Replayed(self.outcome.clone().sorted())) } else { Ok(()) }
     }
 
     /// The objects of the current pass.

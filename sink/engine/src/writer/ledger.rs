@@ -49,8 +49,16 @@ pub(crate) struct News {
 
 impl Ledger {
     /// As it is if it has no entries.
-    pub fn new(name: LedgerName, file: Arc<TopicFile>, topic_id: TopicId, live_topic_id: TopicId, now: Time, settings: &Settings) -> Self {
-        let id = if name.partition.is_some() { settings.ledger_id.clone() } else { settings.ledger_id.in_topic_scope() };
+    pub fn new(
+        name: LedgerName,
+        file: Arc<TopicFile>,
+        topic_id: TopicId,
+        live_topic_id: TopicId,
+        now: Time,
+        settings: &Settings,
+    ) -> Self {
+        let id =
+            if name.partition.is_some() { settings.ledger_id.clone() } else { settings.ledger_id.in_topic_scope() };
         Self { name, id, file, topic_id, live_topic_id, head: None, head_seen: now, news: News::default() }
     }
 
