@@ -203,7 +203,7 @@ impl Batch {
             };
             // One object of a batch can be far above the average, and a job always gives one upload.
             if context.budget.may_upload(most_bytes.max(self.summary.largest_object_bytes.min(part_bytes))) {
-                return self.start_job(Task::Upload { publish, most_bytes, most_requests }, context);
+                return self.start_job(Task::Upload { publish, most_bytes, most_requests, threads: 1 }, context);
             }
         }
         if std::mem::take(&mut self.wants_spill) {

@@ -276,8 +276,8 @@ impl Budget {
             }
             Request::Store(_) => (0, 0, 1),
         };
-        let is_large = matches!(request, Request::Work(Job { task: Task::Collect { chunks, .. }, .. }, _)
-            if chunks.front().is_some_and(|chunk| self.is_large_job(chunk.memory_bytes())));
+        let is_large = matches!(request, Request::Work(Job { task: Task::Collect { runs, .. }, .. }, _)
+            if runs.first().and_then(|run| run.chunks.front()).is_some_and(|chunk| self.is_large_job(chunk.memory_bytes())));
         let permits = [
             self.jobs.take(jobs),
             self.large_jobs.take(is_large.into()),

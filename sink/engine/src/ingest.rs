@@ -162,7 +162,7 @@ impl Ingest {
         let (ledger, clock_ms) = (&writer.ledger, context.now.wall_ms);
         let config = &ledger.new_batches(&context.settings).config;
         self.timer = config.flush.timer(context.now, config.format.next_wallclock_boundary_ms(clock_ms));
-        let buffer = Buffer::new(config.clone(), ledger.partition.clone(), ledger.id_suffix.clone(), clock_ms, None);
+        let buffer = Buffer::new(config.clone(), (&ledger.partition).into(), ledger.id_suffix.clone(), clock_ms, None);
         let mut batch = Batch::open(writer.end().unwrap_or_default(), clock_ms, buffer, *attempt, context);
         batch.sweeps = std::mem::take(&mut self.sweeps);
         reader.open = Some(batch);

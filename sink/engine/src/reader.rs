@@ -8,7 +8,7 @@ use s3sink_ledger::{Fault, Offset};
 
 pub(crate) use self::feed::{Feed, Notice};
 use crate::batch::Batch;
-use crate::buffer::{Collected, Halt, Task};
+use crate::buffer::{Collected, Halt, Run, RunEnd, Task};
 use crate::context::Context;
 use crate::incident::Incident;
 use crate::message::Read;
@@ -83,13 +83,15 @@ impl PartitionReader {
     pub fn collect(&mut self, context: &mut Context) {
         if let Some(batch) = self.open.as_mut().filter(|batch| !batch.is_in_job && batch.closing.is_none()) {
             let (chunks, threads) = (self.feed.lend(&context.budget.limits), context.budget.threads_per_job);
-            batch.start_job(Task::Collect { chunks, from: self.feed.position(), threads }, context);
+            let runs = vec![Run { partition: self.feed.partition(), chunks, from: self.feed.position() }];
+            batch.start_job(Task::Collect { runs, threads }, context);
         }
     }
 
     /// Returns the restart if the next record cannot be taken.
     pub fn on_collected(&mut self, collected: Collected, context: &mut Context) -> Option<Restart> {
-        let Collected { position, rest, halt, forward, largest_row_bytes } = collected;
+        let Collected { mut runs, full, largest_row_bytes } = collected;
+        let RunEnd { position, rest, halt, forward, .. } = runs.pop()?;
         context.budget.note_size(largest_row_bytes, context.now.steady);
         self.feed.take_back(position, rest);
         let batch = self.open.as_mut()?;
@@ -100,9 +102,9 @@ impl PartitionReader {
             self.registry_incident = None;
             self.registry_fault = None;
         }
+        batch.closing = full.or(batch.closing);
         match halt? {
             Halt::End => {}
-            Halt::Full(reason) => batch.closing = Some(reason),
             Halt::NeedsSchema(fault) => self.wait_for_schema(fault, context),
             Halt::Stop(rejection) => return Some(Stop::rejected(position, rejection).into()),
             Halt::TooLarge(fault) => return Some(fault.into()),

@@ -45,7 +45,7 @@ impl Kind {
 }
 
 /// `Objects` is generic so that a batch can write its objects out without first copying them into a list.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry<Objects = Vec<DeclaredObject>> {
     pub version: u32,

@@ -43,6 +43,10 @@ impl Feed {
         self.read.lane
     }
 
+    pub fn partition(&self) -> i32 {
+        self.read.partition.index
+    }
+
     pub fn position(&self) -> Offset {
         self.read.from
     }

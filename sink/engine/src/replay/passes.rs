@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::OnOffsetLoss;
-use s3sink_ledger::{self as ledger, Entry, Offset};
+use s3sink_ledger::{self as ledger, Declaration, Entry, Offset};
 
 use super::unfinished::UnfinishedEntry;
 use crate::batch::Batch;
@@ -76,8 +76,9 @@ impl Passes {
     /// The batch of the current pass.
     pub fn open_batch(&self, ledger: &Ledger, attempt: Attempt, context: &mut Context) -> Batch {
         let entry = self.entry();
-        let plan = ReplayPlan::new(self.head.entry.clone(), self.current());
-        let (partition, id_suffix) = (ledger.partition.clone(), ledger.id_suffix.clone());
+        let declaration = Declaration::of_partition(entry.clone(), ledger.partition.index);
+        let plan = ReplayPlan::new(declaration.into(), self.current());
+        let (partition, id_suffix) = ((&ledger.partition).into(), ledger.id_suffix.clone());
         let buffer = Buffer::new(self.config.clone(), partition, id_suffix, entry.clock_ms, Some(plan));
         let mut batch = Batch::open(entry.start, entry.clock_ms, buffer, attempt, context);
         batch.token = entry.token.as_str().into();

@@ -64,7 +64,8 @@ impl World {
         let Some(worker) = self.worker_mut(life) else { return Ok(()) };
         let output = worker.meter.run(ticket, job)?;
         if let Ok(Outcome::Collected(collected)) = output.as_ref().map(|output| &output.outcome) {
-            self.saw_if(matches!(collected.halt, Some(Halt::NeedsSchema(_))), "a wait for the registry");
+            let waits = collected.runs.iter().any(|run| matches!(run.halt, Some(Halt::NeedsSchema(_))));
+            self.saw_if(waits, "a wait for the registry");
         }
         self.answer(life, ticket, output.map(|output| responder.reply(output)));
         Ok(())

@@ -9,7 +9,7 @@ use s3sink_ledger::{CommitNote, Entry, Offset, PartitionId, TopicFile, TopicId, 
 use s3sink_testkit::fuzz;
 
 use crate::Settings;
-use crate::buffer::{Buffer, ReplayPlan, Spool};
+use crate::buffer::{Buffer, ReplayPlan, Run, Spool};
 use crate::limits::{Limits, MIB};
 
 /// What the first release wrote. These files never change: every later release must read them.
@@ -38,9 +38,12 @@ fn replay(entry: Entry) -> Result<Vec<(String, String)>, String> {
     }
     let (clock_ms, all) = (entry.clock_ms, (0..entry.objects.len()).collect::<Vec<_>>());
     let partition = PartitionId { topic: "orders".into(), index: 0 };
-    let mut buffer = Buffer::new(config, partition, "".into(), clock_ms, Some(ReplayPlan::new(Arc::new(entry), &all)));
-    buffer.collect([chunk].into(), Offset(120), 1).map_err(|fault| fault.message)?;
-    let uploads = buffer.uploads(true, usize::MAX, usize::MAX).map_err(|fault| fault.message)?;
+    let plan = ReplayPlan::new(Arc::new(s3sink_ledger::Declaration::of_partition(entry, 0)), &all);
+    let mut buffer = Buffer::new(config, (&partition).into(), "".into(), clock_ms, Some(plan));
+    buffer
+        .collect(vec![Run { partition: 0, chunks: [chunk].into(), from: Offset(120) }], 1)
+        .map_err(|fault| fault.message)?;
+    let uploads = buffer.uploads(true, usize::MAX, usize::MAX, 1).map_err(|fault| fault.message)?;
     Ok(uploads.into_iter().map(|upload| (upload.key, String::from_utf8_lossy(&upload.body.concat()).into())).collect())
 }
 

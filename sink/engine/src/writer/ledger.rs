@@ -112,7 +112,7 @@ impl Ledger {
         let NewBatches { config, layout_json } = self.new_batches(settings);
         let buffer = batch.buffer.as_deref();
         let is_records = batch.kind == Kind::Records;
-        let dead_letters = buffer.map_or(Vec::new(), |buffer| buffer.dead_letters().to_vec());
+        let dead_letters = buffer.map_or(Vec::new(), |buffer| buffer.dead_letters(self.partition.index).to_vec());
         let listed = config.listed(&self.partition).filter(|offset| dead_letters.binary_search(offset).is_ok());
         let entry = Entry {
             version: FORMAT_VERSION,
