@@ -1,12 +1,14 @@
 //! The real engine on records in memory, with no Kafka and no S3.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::io;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use s3sink_api::S3Sink;
 use s3sink_api::report::{PartitionReport, Totals, TypeChange};
+use s3sink_api::spec::Scope;
 use s3sink_format::SchemaSource;
 use s3sink_format::record::Chunk;
 use s3sink_ledger::{Offset, PartitionId, TopicId};
@@ -15,8 +17,8 @@ use crate::buffer::Spool;
 use crate::engine::Engine;
 use crate::limits::Limits;
 use crate::message::{
-    Command, CreateOutcome, Event, File, Found, HighWatermarks, Input, KafkaRequest, Lane, LogState, PutOutcome, Reply,
-    Request, StoreRequest, StreamId, UploadId,
+    Command, CreateOutcome, Event, File, Found, HighWatermarks, Input, KafkaRequest, Lane, LogState, PutOutcome, Read,
+    Reply, Request, StoreRequest, StreamId, UploadId,
 };
 use crate::settings::Settings;
 use crate::time::Time;
@@ -46,16 +48,22 @@ pub fn run(
     let mut world = World {
         engine: Engine::new(settings, 0),
         now: Time { wall_ms: jiff::Timestamp::now().as_millisecond(), ..Time::default() },
-        chunks: Vec::new(),
-        offsets: 0..0,
-        stream: None,
+        logs: BTreeMap::new(),
+        streams: BTreeMap::new(),
         files: HashMap::new(),
         uploads: HashMap::new(),
         write,
     };
     let mut reports = Vec::new();
-    for ((topic, index), chunks) in partitions {
-        reports.push(world.store(PartitionId { topic: topic.into(), index }, chunks)?);
+    let mut partitions = partitions.into_iter().peekable();
+    while let Some(((topic, index), chunks)) = partitions.next() {
+        let shares_batch =
+            |((other, _), _): &((String, i32), _)| *other == topic && sink.spec.flush.scope == Some(Scope::Topic);
+        let others =
+            std::iter::from_fn(|| partitions.next_if(shares_batch)).map(|((_, index), chunks)| (index, chunks));
+        world.logs =
+            [(index, chunks)].into_iter().chain(others).map(|(index, chunks)| (index, Log::new(chunks))).collect();
+        reports.extend(world.store(&topic)?);
     }
     Ok(Outcome {
         totals: world.engine.totals().clone(),
@@ -67,42 +75,60 @@ pub fn run(
 struct World<Write> {
     engine: Engine,
     now: Time,
-    /// Of the partition being stored.
-    chunks: Vec<Chunk>,
-    offsets: std::ops::Range<i64>,
-    /// What the engine is reading, and the chunks that it has not had yet.
-    stream: Option<(StreamId, VecDeque<usize>)>,
+    /// The partitions being stored, which share their batches.
+    logs: BTreeMap<i32, Log>,
+    /// What the engine is reading of each, and the chunks that it has not had yet.
+    streams: BTreeMap<i32, (StreamId, Range<usize>)>,
     files: HashMap<String, Bytes>,
     uploads: HashMap<UploadId, Vec<Bytes>>,
     write: Write,
 }
 
-impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
-    fn store(&mut self, partition: PartitionId, chunks: Vec<Chunk>) -> io::Result<PartitionReport> {
+struct Log {
+    chunks: Vec<Chunk>,
+    offsets: Range<i64>,
+}
+
+impl Log {
+    fn new(chunks: Vec<Chunk>) -> Self {
         let offsets = || chunks.iter().flat_map(Chunk::records).map(|record| record.offset);
-        self.offsets = offsets().next().unwrap_or(0)..offsets().last().map_or(0, |last| last.saturating_add(1));
-        self.chunks = chunks;
-        self.engine.apply(Event::Assigned(vec![partition.clone()]), self.now);
+        Self {
+            offsets: offsets().next().unwrap_or(0)..offsets().last().map_or(0, |last| last.saturating_add(1)),
+            chunks,
+        }
+    }
+}
+
+impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
+    fn store(&mut self, topic: &str) -> io::Result<Vec<PartitionReport>> {
+        let partitions = Vec::from_iter(self.logs.keys().map(|&index| PartitionId { topic: topic.into(), index }));
+        self.engine.apply(Event::Assigned(partitions.clone()), self.now);
 
         let mut failing_since = None;
-        let mut report = loop {
-            let has_worked = self.step()?;
-            let report = self.engine.reports().next().unwrap_or_default();
-            if report.stopped.is_some() || (!has_worked && report.read >= Some(self.offsets.end)) {
-                break report;
+        loop {
+            if self.step()? {
+                continue;
             }
-            if !has_worked {
-                self.wait(&mut failing_since)?;
+            let is_read =
+                |it: PartitionReport| it.stopped.is_some() || it.read >= Some(self.logs[&it.partition].offsets.end);
+            if self.engine.reports().all(is_read) {
+                break;
             }
-        };
-        self.engine.apply(Event::Revoked { partitions: vec![partition], grace: Duration::MAX }, self.now);
-        while let Some(last) = self.engine.reports().collect::<Vec<_>>().pop() {
-            report = PartitionReport { stopped: report.stopped.or(last.stopped.clone()), ..last };
+            self.wait(&mut failing_since)?;
+        }
+        self.engine.apply(Event::Revoked { partitions, grace: Duration::MAX }, self.now);
+        let mut reports = BTreeMap::<i32, PartitionReport>::new();
+        while self.engine.owned_count() > 0 {
+            for last in self.engine.reports() {
+                let stopped =
+                    reports.remove(&last.partition).and_then(|report| report.stopped).or(last.stopped.clone());
+                reports.insert(last.partition, PartitionReport { stopped, ..last });
+            }
             if !self.step()? {
                 self.wait(&mut failing_since)?;
             }
         }
-        Ok(report)
+        Ok(reports.into_values().collect())
     }
 
     /// Only the schema registry can keep the engine waiting here.
@@ -120,11 +146,14 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     /// Returns whether anything happened.
     fn step(&mut self) -> io::Result<bool> {
         let mut has_worked = false;
-        if let Some((stream, waiting)) = self.stream.as_mut().filter(|_| self.engine.wants_input(Lane::Main))
-            && let Some(index) = waiting.pop_front()
-        {
-            self.engine.apply(Event::Input(*stream, Input::Records(self.chunks[index].clone())), self.now);
-            has_worked = true;
+        for (partition, (stream, waiting)) in &mut self.streams {
+            if self.engine.wants_input(Lane::Main)
+                && let Some(index) = waiting.next()
+            {
+                let chunk = self.logs[partition].chunks[index].clone();
+                self.engine.apply(Event::Input(*stream, Input::Records(chunk)), self.now);
+                has_worked = true;
+            }
         }
         for command in self.engine.decide(self.now) {
             has_worked = true;
@@ -137,8 +166,10 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
                     };
                     self.engine.apply(Event::Reply(ticket, Ok(reply)), self.now);
                 }
-                Command::Read(read) => self.stream = Some((read.stream, (0..self.chunks.len()).collect())),
-                Command::StopReading(..) => self.stream = None,
+                Command::Read(Read { partition: PartitionId { index, .. }, stream, .. }) => {
+                    self.streams.insert(index, (stream, 0..self.logs[&index].chunks.len()));
+                }
+                Command::StopReading(_, partition) => drop(self.streams.remove(&partition.index)),
                 Command::Abort(_) | Command::Sweep(_) | Command::Prune(_) | Command::Released { .. } => {}
             }
         }
@@ -148,8 +179,9 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     fn ask_kafka(&self, request: &KafkaRequest) -> Reply {
         let topic_id = TopicId("offline".into());
         match request {
-            KafkaRequest::Log(_, responder) => {
-                let (start, end) = (Offset(self.offsets.start), Offset(self.offsets.end));
+            KafkaRequest::Log(partition, responder) => {
+                let offsets = &self.logs[&partition.index].offsets;
+                let (start, end) = (Offset(offsets.start), Offset(offsets.end));
                 responder.reply(LogState { topic_id, start, end, committed: None })
             }
             KafkaRequest::TopicId(_, responder) => responder.reply(topic_id),
