@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use s3sink_api::report::Reason;
-use s3sink_ledger::{EntryShortfall, Fault, Standing};
+use s3sink_ledger::{EntryShortfall, Fault, MAX_ENTRY_BYTES, Standing};
 
 pub(crate) use self::ledger::Ledger;
 use crate::batch::{Batch, BatchRange, Stage};
@@ -112,7 +112,7 @@ impl LedgerWriter {
             // Dead letters reach their topic first, because a replay does not send them.
             Stage::Closed if batch.forwards_out == 0 => batch.check_topic(&ledger.name.topic, deadline, context),
             Stage::Checked if may_declare && context.budget.may_upload(batch.summary.entry_bytes) => {
-                self.declare(ledger, context)
+                self.declare(ledger, context)?
             }
             _ => {}
         }
@@ -172,8 +172,8 @@ impl LedgerWriter {
         self.must_look || (ledger.is_head_stale(context.now) && Guard::FreshHead.holds())
     }
 
-    fn declare(&mut self, ledger: &mut Ledger, context: &mut Context) {
-        let Some(batch) = self.queue.front_mut() else { return };
+    fn declare(&mut self, ledger: &mut Ledger, context: &mut Context) -> Result<(), Fault> {
+        let Some(batch) = self.queue.front_mut() else { return Ok(()) };
         // If this entry is not created, the head is read again.
         ledger.head_seen = context.now;
         let base = match Guard::FreshPositions.holds() {
@@ -182,13 +182,24 @@ impl LedgerWriter {
         };
         let mut standing = entry::standing(batch, ledger, base.as_deref(), &context.settings);
         let late_records = watermark::note_periods(&mut standing, batch, ledger, context);
+        let bytes = entry::bytes(batch, ledger, &standing, &context.settings);
+        if bytes.len() > MAX_ENTRY_BYTES {
+            let (objects, partitions) = (batch.summary.objects, standing.positions.len());
+            let message = format!(
+                "a batch of {} with {objects} objects and {partitions} partitions is too large for a ledger entry; \
+                 lower flush.records, or use fewer folders",
+                ledger.name
+            );
+            return Err(Fault::new(Reason::EncodingFailed, message));
+        }
         let request = StoreRequest::Create {
             key: ledger.key(standing.number, &context.settings),
-            bytes: entry::bytes(batch, ledger, &standing, &context.settings),
+            bytes,
             responder: batch.responder(BatchAnswer::Declared),
         };
         self.declared = Some((standing, late_records));
         batch.stage = if Guard::DeclareBeforePublishing.holds() { Stage::Declaring } else { Stage::Publishing };
         batch.request(Request::Store(request), context);
+        Ok(())
     }
 }
