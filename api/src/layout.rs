@@ -11,6 +11,7 @@ mod field_name;
 mod folder;
 mod input_pattern;
 mod path;
+mod periods;
 mod time_pattern;
 mod validate;
 mod validate_columns;
@@ -140,7 +141,7 @@ impl Layout {
         self.envelope || self.fields.iter().flat_map(|edits| &edits.add).any(|added| added.from == Some(part))
     }
 
-    /// How many folders one batch of one Kafka partition is expected to touch. `None` is unbounded.
+    /// How many folders one batch is expected to touch, with `kafkaPartition` as one. `None` is unbounded.
     pub fn folders_per_batch(&self) -> Option<u64> {
         self.folders.iter().try_fold(1, |product: u64, folder| Some(product.saturating_mul(folder.values_per_batch()?)))
     }

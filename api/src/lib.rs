@@ -4,7 +4,7 @@
 //! - [`S3Sink::from_text`] reads a manifest, [`S3Sink::validate`] checks it, and [`S3SinkSpec::warnings`] doubts it.
 //! - [`layout`] is the part of a spec that decides each record's object and bytes.
 //! - [`report`] is what a worker says about itself, and [`workload`] has the names by which workers are found.
-//! - [`sizing`], [`autoscale`] and [`advice`] draw conclusions from a spec and from reports.
+//! - [`sizing`], [`autoscale`], [`advice`] and [`watermark`] draw conclusions from a spec and from reports.
 //!
 //! The crate does no I/O, and uses no other crate of the project. The stored formats belong to `s3sink-ledger`.
 
@@ -13,6 +13,7 @@ pub mod autoscale;
 mod figures;
 pub mod layout;
 mod manifest;
+pub mod prices;
 pub mod report;
 pub mod sizing;
 pub mod spec;
@@ -22,6 +23,7 @@ mod testing;
 pub mod units;
 mod validate;
 mod warnings;
+pub mod watermark;
 pub mod workload;
 
 pub use manifest::ManifestError;

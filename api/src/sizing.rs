@@ -2,12 +2,14 @@
 //!
 //! Connect's worst-case heap for a task is `(partitions / tasks) × flush.size × s3.part.size`, since every record may
 //! open its own folder. The plan keeps that bound and tightens it where the partitioner allows. Arithmetic saturates.
+//!
+//! With `flush.scope: Topic` a worker has a batch for each of its topics, and not for each of its partitions.
 
 use std::num::NonZeroU32;
 
 use crate::S3SinkSpec;
 use crate::layout::Layout;
-use crate::spec::Flush;
+use crate::spec::{Flush, Scope};
 use crate::status::PlanStatus;
 use crate::units::ByteSize;
 
@@ -19,62 +21,150 @@ pub const LIMIT_STEP: ByteSize = ByteSize::from_mib(64);
 /// Of a sink whose partitions are not counted yet, and of one whose memory follows measurement.
 pub const FIRST_LIMIT: ByteSize = ByteSize::from_mib(256);
 
+/// What a sink reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub partitions: NonZeroU32,
+    /// How many match `kafka.topicPattern`. Until that is known, each partition may be a topic of its own.
+    pub matching_topics: Option<NonZeroU32>,
+}
+
+impl From<NonZeroU32> for Extent {
+    fn from(partitions: NonZeroU32) -> Self {
+        Self { partitions, matching_topics: None }
+    }
+}
+
 /// The size of a sink, with each step that led to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub partitions: u64,
-    /// The folders that one batch is expected to touch. `None` is unbounded.
+    pub topics: u64,
+    /// The folders that one batch is expected to touch, with `kafkaPartition` as one. `None` is unbounded.
     pub folders: Option<u64>,
+    /// Of one batch, counted in the same way.
     pub open_objects: u64,
-    pub per_partition: ByteSize,
-    /// The partitions that fit in one worker of `maxMemory`.
-    pub fit: u64,
-    /// The tasks needed at that fit, up to `maxTasks`.
-    pub wanted: u64,
+    /// `None` with `flush.scope: Topic`, where a partition has no objects of its own.
+    pub packing: Option<Packing>,
     pub tasks: u64,
     pub partitions_per_task: u64,
+    pub batches_per_task: u64,
+    pub open_objects_per_task: u64,
     pub heap_per_task: ByteSize,
     pub memory_limit: ByteSize,
     /// Connect's bound for the same number of tasks.
     pub worst_case_heap_per_task: ByteSize,
 }
 
-impl Plan {
-    pub fn new(spec: &S3SinkSpec, partitions: NonZeroU32) -> Self {
-        let partitions = u64::from(partitions.get());
-        let records = at_least_one(spec.flush.records);
-        let part_size = spec.s3.part_size.bytes().max(1);
-        let max_memory = spec.sizing.max_memory.bytes();
+/// How partitions that each have their own batch are packed into workers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packing {
+    pub per_partition: ByteSize,
+    /// The partitions that fit in one worker of `maxMemory`.
+    pub fit: u64,
+    /// The tasks needed at that fit, up to `maxTasks`.
+    pub wanted: u64,
+}
 
-        let folders = Layout::of(spec).folders_per_batch();
-        let open_objects = folders.map_or(records, |folders| folders.clamp(1, records));
-        let per_partition = open_objects.saturating_mul(part_size);
-        let fit = (max_memory.saturating_sub(OVERHEAD.bytes()) / per_partition).max(1);
-        let wanted = partitions.div_ceil(fit).min(at_least_one(spec.sizing.max_tasks()));
-        // A task that would not lighten the fullest one is not worth running.
-        let useful = partitions.div_ceil(partitions.div_ceil(wanted));
-        // With autoscale the plan is only where the sink starts.
-        let useful = if spec.sizing.autoscale.is_some() { 1 } else { useful };
-        let tasks = useful.max(at_least_one(spec.sizing.min_tasks)).min(partitions);
-        let partitions_per_task = partitions.div_ceil(tasks);
-        let heap_per_task = partitions_per_task.saturating_mul(per_partition);
-        let needed = OVERHEAD.bytes().saturating_add(heap_per_task);
-        let limit = if spec.sizing.autoscale.is_some() { FIRST_LIMIT } else { round_up_to_step(needed) };
-        let worst_case = partitions_per_task.saturating_mul(records).saturating_mul(part_size);
+/// The terms of a plan that do not depend on the number of tasks.
+struct Demand<'a> {
+    spec: &'a S3SinkSpec,
+    partitions: u64,
+    topics: u64,
+    records: u64,
+    part_size: u64,
+    folders: Option<u64>,
+}
 
+impl<'a> Demand<'a> {
+    fn new(spec: &'a S3SinkSpec, extent: Extent) -> Self {
+        let partitions = u64::from(extent.partitions.get());
+        let topics = match spec.kafka.topics.len() {
+            0 => extent.matching_topics.map_or(partitions, |topics| topics.get().into()),
+            listed => listed as u64,
+        };
         Self {
+            spec,
             partitions,
-            folders,
-            open_objects,
-            per_partition: ByteSize::from_bytes(per_partition),
-            fit,
-            wanted,
+            topics: topics.min(partitions),
+            records: at_least_one(spec.flush.records),
+            part_size: spec.s3.part_size.bytes().max(1),
+            folders: Layout::of(spec).folders_per_batch(),
+        }
+    }
+
+    fn spans_topic(&self) -> bool {
+        self.spec.flush.scope == Some(Scope::Topic)
+    }
+
+    fn room_bytes(&self) -> u64 {
+        self.spec.sizing.max_memory.bytes().saturating_sub(OVERHEAD.bytes())
+    }
+
+    fn open_objects_per_batch(&self) -> u64 {
+        self.folders.map_or(self.records, |folders| folders.clamp(1, self.records))
+    }
+
+    /// Of the fullest of so many tasks. Kafka may give it a partition of every topic.
+    fn batches(&self, tasks: u64) -> u64 {
+        let share = self.partitions.div_ceil(tasks);
+        if self.spans_topic() { share.min(self.topics) } else { share }
+    }
+
+    /// Of the fullest of so many tasks.
+    fn open_objects(&self, tasks: u64) -> u64 {
+        let batches = self.batches(tasks);
+        let trees = if self.spec.has_partition_folders() { self.partitions.div_ceil(tasks) } else { batches };
+        trees.saturating_mul(self.open_objects_per_batch()).min(batches.saturating_mul(self.records))
+    }
+
+    fn packing(&self) -> Option<Packing> {
+        let per_partition = self.open_objects_per_batch().saturating_mul(self.part_size);
+        let fit = (self.room_bytes() / per_partition).max(1);
+        let wanted = self.partitions.div_ceil(fit).min(at_least_one(self.spec.sizing.max_tasks()));
+        (!self.spans_topic()).then_some(Packing { per_partition: ByteSize::from_bytes(per_partition), fit, wanted })
+    }
+
+    /// A task that would not lighten the fullest one is not worth running.
+    fn useful_tasks(&self) -> u64 {
+        if let Some(Packing { wanted, .. }) = self.packing() {
+            return self.partitions.div_ceil(self.partitions.div_ceil(wanted));
+        }
+        let most = at_least_one(self.spec.sizing.max_tasks()).min(self.partitions);
+        let enough = self.open_objects(most).max(self.room_bytes() / self.part_size);
+        (1..most).find(|&tasks| self.open_objects(tasks) <= enough).unwrap_or(most)
+    }
+
+    fn plan(&self, tasks: u64) -> Plan {
+        let sizing = &self.spec.sizing;
+        let partitions_per_task = self.partitions.div_ceil(tasks);
+        let heap_per_task = self.open_objects(tasks).saturating_mul(self.part_size);
+        let needed = OVERHEAD.bytes().saturating_add(heap_per_task);
+        let limit = if sizing.autoscale.is_some() { FIRST_LIMIT } else { round_up_to_step(needed) };
+        let worst_case = partitions_per_task.saturating_mul(self.records).saturating_mul(self.part_size);
+        Plan {
+            partitions: self.partitions,
+            topics: self.topics,
+            folders: self.folders,
+            open_objects: self.open_objects_per_batch(),
+            packing: self.packing(),
             tasks,
             partitions_per_task,
+            batches_per_task: self.batches(tasks),
+            open_objects_per_task: self.open_objects(tasks),
             heap_per_task: ByteSize::from_bytes(heap_per_task),
-            memory_limit: spec.sizing.bound_memory(limit),
+            memory_limit: sizing.bound_memory(limit),
             worst_case_heap_per_task: ByteSize::from_bytes(worst_case),
         }
+    }
+}
+
+impl Plan {
+    pub fn new(spec: &S3SinkSpec, extent: impl Into<Extent>) -> Self {
+        let demand = Demand::new(spec, extent.into());
+        // With autoscale the plan is only where the sink starts.
+        let useful = if spec.sizing.autoscale.is_some() { 1 } else { demand.useful_tasks() };
+        demand.plan(useful.max(at_least_one(spec.sizing.min_tasks)).min(demand.partitions))
     }
 
     /// Whether neither `expectedValues` nor a lowered `flush.records` limits the open objects.
@@ -90,8 +180,8 @@ impl Plan {
 
 impl PlanStatus {
     /// The size to run at. Until a worker has counted the partitions, that is `minTasks` small workers.
-    pub fn new(spec: &S3SinkSpec, partitions: Option<NonZeroU32>) -> Self {
-        let Some(plan) = partitions.map(|partitions| Plan::new(spec, partitions)) else {
+    pub fn new(spec: &S3SinkSpec, extent: Option<Extent>) -> Self {
+        let Some(extent) = extent else {
             return Self {
                 tasks: spec.sizing.min_tasks,
                 partitions_per_task: None,
@@ -100,6 +190,16 @@ impl PlanStatus {
                 memory_limit: spec.sizing.bound_memory(FIRST_LIMIT),
             };
         };
+        Self::of(&Plan::new(spec, extent))
+    }
+
+    /// The same workers, in another number.
+    pub fn with_tasks(self, tasks: i32, spec: &S3SinkSpec, extent: Option<Extent>) -> Self {
+        let shared = extent.map_or(self, |extent| Self::of(&Demand::new(spec, extent).plan(at_least_one(tasks))));
+        Self { tasks, memory_limit: self.memory_limit, ..shared }
+    }
+
+    fn of(plan: &Plan) -> Self {
         let count = |number: u64| i32::try_from(number).unwrap_or(i32::MAX);
         Self {
             tasks: count(plan.tasks),
@@ -107,19 +207,6 @@ impl PlanStatus {
             heap_per_task: Some(plan.heap_per_task).filter(|_| !plan.is_unbounded()),
             unbounded_heap: plan.is_unbounded(),
             memory_limit: plan.memory_limit,
-        }
-    }
-
-    /// The same workers, in another number.
-    pub fn with_tasks(self, tasks: i32, partitions: Option<NonZeroU32>) -> Self {
-        let share = partitions.map(|count| u64::from(count.get()).div_ceil(at_least_one(tasks)));
-        let heap =
-            || Some((self.heap_per_task?.bytes() / at_least_one(self.partitions_per_task?)).saturating_mul(share?));
-        Self {
-            tasks,
-            partitions_per_task: share.and_then(|share| share.try_into().ok()),
-            heap_per_task: heap().map(ByteSize::from_bytes),
-            ..self
         }
     }
 }
@@ -166,6 +253,52 @@ mod tests {
     }
 
     #[test]
+    fn a_batch_that_spans_a_topic_counts_once_for_its_worker() {
+        let hourly = json!([{"time": {"pattern": "yyyy/MM/dd/HH"}}]);
+        let tenants = |count: i32| json!([{"field": {"path": "tenant", "expectedValues": count}}]);
+        let table = [
+            (48, json!({"partitionBy": hourly}), 1, "50Mi", "192Mi"),
+            (1000, json!({"partitionBy": hourly, "sizing": {"minTasks": 3}}), 3, "50Mi", "192Mi"),
+            (48, json!({"partitionBy": hourly, "kafka": {"topics": ["a", "b", "c"]}}), 1, "150Mi", "320Mi"),
+            // Each further worker would have as many open objects as the first.
+            (200, json!({"partitionBy": tenants(1000)}), 1, "25000Mi", "1Gi"),
+            (3, json!({"partitionBy": tenants(20), "kafka": {"topics": ["a", "b", "c"]}}), 3, "500Mi", "640Mi"),
+            // The default folders keep the partitions apart.
+            (48, json!({}), 2, "600Mi", "768Mi"),
+            (48, json!({"flush": {"records": 10}}), 1, "250Mi", "384Mi"),
+        ];
+        for (partitions, mut changes, tasks, heap, limit) in table {
+            changes["flush"]["scope"] = "Topic".into();
+            let plan = plan(partitions, changes.clone());
+            let found = (plan.tasks, plan.heap_per_task.to_string(), plan.memory_limit.to_string());
+            assert_eq!(found, (tasks, heap.to_owned(), limit.to_owned()), "{partitions} partitions, {changes}");
+        }
+    }
+
+    #[test]
+    fn the_topics_of_a_pattern_are_as_many_as_the_partitions_until_they_are_counted() {
+        let changes =
+            json!({"kafka": {"topics": null, "topicPattern": ".*"}, "partitionBy": [], "flush": {"scope": "Topic"}});
+        let (spec, partitions) = (sink_with(changes).spec, NonZeroU32::new(30).unwrap());
+        let heap =
+            |topics| Plan::new(&spec, Extent { partitions, matching_topics: NonZeroU32::new(topics) }).heap_per_task;
+        assert_eq!([0, 2, 99].map(heap), [750, 50, 750].map(ByteSize::from_mib));
+    }
+
+    #[test]
+    fn more_workers_share_the_heap_only_if_batches_are_of_one_partition() {
+        let heap_of_four = |scope: &str| {
+            let spec =
+                sink_with(json!({"partitionBy": [], "flush": {"scope": scope}, "sizing": {"autoscale": {}}})).spec;
+            let extent = NonZeroU32::new(12).map(Extent::from);
+            let plan = PlanStatus::new(&spec, extent).with_tasks(4, &spec, extent);
+            assert_eq!((plan.tasks, plan.partitions_per_task, plan.memory_limit), (4, Some(3), FIRST_LIMIT));
+            plan.heap_per_task.unwrap()
+        };
+        assert_eq!(["Partition", "Topic"].map(heap_of_four), [75, 25].map(ByteSize::from_mib));
+    }
+
+    #[test]
     fn a_new_sink_starts_small() {
         let first = |changes| PlanStatus::new(&sink_with(changes).spec, None);
         assert_eq!(first(json!({"sizing": {"minTasks": 2}})).tasks, 2);
@@ -177,7 +310,7 @@ mod tests {
     fn a_heap_that_nothing_bounds_is_shown_as_such() {
         let status = |records: i64| {
             let changes = json!({"partitionBy": [{"field": {"path": "a"}}], "flush": {"records": records}});
-            let status = json!(PlanStatus::new(&sink_with(changes).spec, NonZeroU32::new(9)));
+            let status = json!(PlanStatus::new(&sink_with(changes).spec, NonZeroU32::new(9).map(Extent::from)));
             json!([status["heapPerTask"], status["unboundedHeap"]])
         };
         assert_eq!([status(1_000_000), status(1_000)], [json!([null, true]), json!(["75000Mi", null])]);
@@ -209,7 +342,8 @@ mod tests {
             let plan = plan(partitions, changes.clone());
             let context = format!("{changes} gave {plan:?}");
             let share_of = |tasks: u64| plan.partitions.div_ceil(tasks);
-            let fits = |tasks| OVERHEAD.bytes() + share_of(tasks) * plan.per_partition.bytes() <= max_memory.bytes();
+            let per_partition = plan.packing.unwrap().per_partition;
+            let fits = |tasks| OVERHEAD.bytes() + share_of(tasks) * per_partition.bytes() <= max_memory.bytes();
             let most_tasks = max_tasks.min(plan.partitions);
 
             assert!((min_tasks.min(plan.partitions)..=most_tasks).contains(&plan.tasks), "{context}");

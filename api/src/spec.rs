@@ -72,10 +72,11 @@ pub struct S3SinkSpec {
     #[serde(default = "Segment::default_list")]
     #[schemars(length(max = 16))]
     pub partition_by: Vec<Segment>,
-    /// When a Kafka partition's batch closes: at the first of these limits.
+    /// What a batch spans, and when it closes: at the first of these limits.
     #[serde(default)]
     pub flush: Flush,
     /// Writes a `_SUCCESS` object for each period of the time folders once it is complete. It needs `flush.scope: Topic`.
+    /// Set it to `{}` for the defaults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub markers: Option<Markers>,
     /// What happens to records that cannot be stored as they are.
@@ -90,6 +91,10 @@ pub struct S3SinkSpec {
 }
 
 impl S3SinkSpec {
+    pub fn has_partition_folders(&self) -> bool {
+        self.partition_by.iter().any(|segment| segment.kafka_partition.is_some())
+    }
+
     /// Every Secret key that a worker reads. The operator mounts exactly these.
     pub fn secret_refs(&self) -> Vec<&SecretRef> {
         let mut secrets = Vec::new();

@@ -13,8 +13,8 @@ pub struct S3SinkStatus {
     /// The generation that this status describes; -1 until the operator has seen the sink.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// `Ready` is always there. `Reconciling`, `Stalled`, `Drained`, `Upgrading`, `Limited`, `Unprotected` and
-    /// `SpecWarning` are there while they apply, and so is one for each piece of advice.
+    /// `Ready` is always there. `Reconciling`, `Stalled`, `Drained`, `Upgrading`, `Limited`, `Unprotected`,
+    /// `SpecWarning` and `WatermarkBehind` are there while they apply, and so is one for each piece of advice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -34,6 +34,10 @@ pub struct S3SinkStatus {
     /// reason and topic, and at most 20: those of the last week first, and losses first among them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jumps: Vec<JumpStatus>,
+    /// With `flush.scope: Topic`, the first 20 topics whose watermark is more than `flush.interval` and two minutes
+    /// behind. `kubectl s3sink status` shows the present watermark of every topic.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overdue_watermarks: Vec<OverdueWatermark>,
 }
 
 impl S3SinkStatus {
@@ -70,6 +74,7 @@ impl Condition {
     pub const LIMITED: &str = "Limited";
     pub const UNPROTECTED: &str = "Unprotected";
     pub const SPEC_WARNING: &str = "SpecWarning";
+    pub const WATERMARK_BEHIND: &str = "WatermarkBehind";
 }
 
 /// The reasons of `Ready` for which no edit of a sink reaches its workers.
@@ -145,4 +150,20 @@ pub struct JumpStatus {
     pub time: Timestamp,
     /// What happened last, and what to do about it.
     pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OverdueWatermark {
+    /// The topic.
+    pub topic: String,
+    /// All that had reached the topic by this time is stored. It is rounded down to five minutes, and is absent while
+    /// some partition has no such time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub through: Option<Timestamp>,
+    /// The partition that holds the watermark back.
+    pub partition: i32,
+    /// Why: `Stopped`, `Backlog`, `OpenTransaction`, `NoOwner`, `Waiting` or `NextFlush`.
+    pub reason: String,
 }

@@ -9,14 +9,16 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::S3Sink;
 use crate::layout::{Layout, time_zone};
 use crate::sizing::LEAST_MEMORY;
-use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, S3, SecretRef, Sizing, StartFrom};
+use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, S3, Scope, SecretRef, Sizing, StartFrom};
 use crate::units::ByteSize;
+use crate::{S3Sink, S3SinkSpec};
 
 const PART_SIZES: RangeInclusive<ByteSize> = ByteSize::from_mib(5)..=ByteSize::from_mib(5 * 1024);
 const LEAST_STATE_RETENTION: Duration = Duration::from_hours(7 * 24);
+/// Anything longer is more likely a slip of the unit than a wait that somebody wants.
+const LONGEST_GRACE: Duration = Duration::from_hours(7 * 24);
 const TASKS: RangeInclusive<i32> = 1..=1000;
 /// S3 takes 10,000 parts. The rest is room for the records that arrive before the size is noticed.
 const MOST_PARTS: u64 = 9_000;
@@ -72,8 +74,10 @@ impl S3Sink {
         let has_dialect = spec.output.connect.is_none() || spec.output.dialect == Dialect::Connect;
         found.require(has_dialect, "spec.output", "connect needs dialect: Connect");
         let check_drops = |()| spec.output.fields.iter().try_for_each(|edits| edits.check_drops());
-        if let Err(message) = Layout::of(spec).validate().and_then(check_drops) {
-            found.0.push(message);
+        let layout = Layout::of(spec);
+        match layout.validate().and_then(check_drops) {
+            Ok(()) => check_markers(spec, &layout, &mut found),
+            Err(message) => found.0.push(message),
         }
         if found.0.is_empty() { Ok(()) } else { Err(found) }
     }
@@ -205,6 +209,19 @@ fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut ValidationError) 
     }
 }
 
+fn check_markers(spec: &S3SinkSpec, layout: &Layout, found: &mut ValidationError) {
+    let Some(markers) = &spec.markers else { return };
+    found.require(
+        spec.flush.scope == Some(Scope::Topic),
+        "spec.markers",
+        "needs flush.scope: Topic, since only a topic's ledger knows how far all partitions have come",
+    );
+    found.require(markers.grace.duration() <= LONGEST_GRACE, "spec.markers.grace", "must be at most 7d");
+    if let Err(message) = layout.validate_periods() {
+        found.add("spec.markers", message);
+    }
+}
+
 fn check_errors(errors: &Errors, kafka: &Kafka, found: &mut ValidationError) {
     found.require(errors.skip.len() <= 1000, "spec.errors.skip", "may list at most 1000; use onBadRecord for more");
     for (index, record) in errors.skip.iter().enumerate() {
@@ -332,6 +349,8 @@ mod tests {
             json!({"s3": {"prefix": "raw/données 1", "statePrefix": "state"}, "partitionBy": []}),
             json!({"s3": {"adopt": "s3sink.old-namespace.orders"}}),
             json!({"s3": {"adopt": "s3sink.default.orders"}, "kafka": {"groupId": "orders"}}),
+            json!({"flush": {"scope": "Topic"}, "output": {"dialect": "Connect", "sideFiles": {"keys": "Json"}}}),
+            json!({"flush": {"scope": "Topic"}, "markers": {"grace": "7d"}, "partitionBy": [{"time": {"pattern": "yyyy"}}]}),
             json!({"sizing": {"minTasks": 9, "cpu": 2, "spool": 0}}),
         ] {
             assert_eq!(sink_with(changes.clone()).validate(), Ok(()), "{changes}");

@@ -1,21 +1,25 @@
 //! `plan`: the operator's sizing, step by step, with no cluster.
 
+mod bill;
+
 use std::io::{self, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use s3sink_api::S3SinkSpec;
-use s3sink_api::sizing::{FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Plan};
-use s3sink_api::spec::{Rollout, Segment, TimeSource};
-use s3sink_api::units::{ByteSize, Interval};
+use s3sink_api::sizing::{Extent, FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Packing, Plan};
+use s3sink_api::spec::{Rollout, Segment};
+use s3sink_api::units::ByteSize;
 use serde_json::json;
 
+use self::bill::Bill;
 use crate::manifest::read_sink;
 use crate::wording::{Output, counted};
 
-const DAY_MS: u64 = 86_400_000;
+/// A name, a value and its arithmetic.
+type Step = (&'static str, String, String);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +29,9 @@ pub struct Args {
     /// The number of partitions in all of the sink's topics
     #[arg(long, value_name = "N")]
     partitions: NonZeroU32,
+    /// The number of topics that match kafka.topicPattern [default: one for each partition]
+    #[arg(long, value_name = "N")]
+    topics: Option<NonZeroU32>,
     /// The form of the output; JSON gives sizes in bytes
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
@@ -33,16 +40,21 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let spec = read_sink(&args.file)?.spec;
     spec.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let plan = Plan::new(&spec, args.partitions);
+    ensure!(
+        args.topics.is_none() || spec.kafka.topic_pattern.is_some(),
+        "--topics is for a sink with kafka.topicPattern, and this one lists its topics; leave it out"
+    );
+    let extent = Extent { partitions: args.partitions, matching_topics: args.topics };
     let text = match args.output {
-        Output::Text => explain(&spec, &plan),
-        Output::Json => format!("{:#}\n", as_json(&spec, &plan)),
+        Output::Text => explain(&spec, extent),
+        Output::Json => format!("{:#}\n", as_json(&spec, extent)),
     };
     io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_json(spec: &S3SinkSpec, plan: &Plan) -> serde_json::Value {
+fn as_json(spec: &S3SinkSpec, extent: Extent) -> serde_json::Value {
+    let plan = &Plan::new(spec, extent);
     json!({
         "tasks": plan.tasks,
         "partitionsPerTask": plan.partitions_per_task,
@@ -52,17 +64,19 @@ fn as_json(spec: &S3SinkSpec, plan: &Plan) -> serde_json::Value {
         "overhead": OVERHEAD.bytes(),
         "worstCaseHeapPerTask": plan.worst_case_heap_per_task.bytes(),
         "spools": plan.spools(),
-        "objectsPerDay": objects_per_day(spec, plan),
+        "objectsPerDay": Bill::new(spec, extent, spec.flush.scope.unwrap_or_default()).objects_per_day(),
+        "perMonth": bill::comparison_as_json(spec, extent),
     })
 }
 
-fn explain(spec: &S3SinkSpec, plan: &Plan) -> String {
+fn explain(spec: &S3SinkSpec, extent: Extent) -> String {
+    let plan = &Plan::new(spec, extent);
     let Plan { partitions, tasks, partitions_per_task, memory_limit, .. } = plan;
     let mut lines = vec![
         format!("{} of {memory_limit} for {}", counted(*tasks, "worker"), counted(*partitions, "partition")),
         String::new(),
     ];
-    lines.extend(steps(spec, plan).map(|(name, value, how)| format!("  {name:<13}{value:>10}  = {how}")));
+    lines.extend(steps(spec, plan).into_iter().map(|(name, value, how)| format!("  {name:<13}{value:>10}  = {how}")));
     lines.push(String::new());
     lines.push(format!(
         "Connect's worst case is {} a task: {} × {} records × {}.",
@@ -88,16 +102,15 @@ fn explain(spec: &S3SinkSpec, plan: &Plan) -> String {
         (None, Some(Rollout::InPlace)) => format!("The workers reserve {reserved}, also during a rollout."),
         (None, _) => format!("The workers reserve {reserved}, and {peak} during a rollout if the quota allows."),
     });
-    let batches = format!("{} × {} batches", counted(*partitions, "partition"), batches_per_day(spec));
-    lines.push(match objects_per_day(spec, plan) {
-        Some(objects) => format!(
-            "About {objects} objects a day while records keep coming: {batches} × {}.",
-            counted(steady_folders(spec, plan), "folder")
-        ),
-        None => format!("Objects a day: {batches} × the folders in a batch. Set expectedValues for an estimate."),
-    });
-    lines.push("There are more if batches reach flush.records or flush.objectSize first.\n".to_owned());
-    lines.join("\n")
+    lines.push(Bill::new(spec, extent, spec.flush.scope.unwrap_or_default()).sentence());
+    lines.push("There are more if batches reach flush.records or flush.objectSize first.".to_owned());
+    lines.extend(bill::comparison(spec, extent));
+    if spec.kafka.topic_pattern.is_some() && extent.matching_topics.is_none() {
+        lines.push(
+            "\nFor flush.scope: Topic, each partition was taken for a topic of its own. Give --topics.".to_owned(),
+        );
+    }
+    lines.join("\n") + "\n"
 }
 
 fn reserved_memory(plan: &Plan) -> ByteSize {
@@ -113,18 +126,30 @@ fn peak_memory(spec: &S3SinkSpec, plan: &Plan) -> ByteSize {
     ByteSize::from_bytes(steady.bytes().saturating_mul(if sizing.rollout == Some(Rollout::InPlace) { 1 } else { 2 }))
 }
 
-/// Each step's name, value and arithmetic.
-fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] {
-    let Plan { partitions, open_objects, fit, wanted, tasks, .. } = plan;
+fn steps(spec: &S3SinkSpec, plan: &Plan) -> Vec<Step> {
     let folders = plan.folders.map_or("unbounded".to_owned(), |folders| folders.to_string());
-    let per_partition = approximate(plan.per_partition);
-    let heap = approximate(plan.heap_per_task);
-    let min_tasks = spec.sizing.min_tasks;
-    let max_tasks = spec.sizing.max_tasks();
+    let mut steps = vec![("folders", folders.clone(), folder_factors(spec))];
+    match plan.packing {
+        Some(packing) => steps.extend(partition_steps(spec, plan, packing, &folders)),
+        None => steps.extend(topic_steps(spec, plan, &folders)),
+    }
     let max_memory = spec.sizing.max_memory;
     let floor = spec.sizing.min_memory.map(|least| format!(", at least minMemory {least}")).unwrap_or_default();
+    let how = if spec.sizing.autoscale.is_some() {
+        format!("{FIRST_LIMIT}{floor}; it follows the need, up to maxMemory {max_memory}")
+    } else {
+        let heap = approximate(plan.heap_per_task);
+        format!("min(maxMemory {max_memory}, {OVERHEAD} + {heap} rounded up to {LIMIT_STEP}){floor}")
+    };
+    steps.push(("memoryLimit", plan.memory_limit.to_string(), how));
+    steps
+}
+
+fn partition_steps(spec: &S3SinkSpec, plan: &Plan, packing: Packing, folders: &str) -> [Step; 6] {
+    let Plan { partitions, open_objects, tasks, .. } = plan;
+    let (Packing { fit, wanted, .. }, per_partition) = (packing, approximate(packing.per_partition));
+    let (max_tasks, max_memory) = (spec.sizing.max_tasks(), spec.sizing.max_memory);
     [
-        ("folders", folders.clone(), folder_factors(spec)),
         (
             "openObjects",
             open_objects.to_string(),
@@ -137,34 +162,48 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> [(&'static str, String, String); 8] 
             format!("max(1, floor((maxMemory {max_memory} − overhead {OVERHEAD}) / {per_partition}))"),
         ),
         ("wanted", wanted.to_string(), format!("min(maxTasks {max_tasks}, ceil({partitions} / {fit}))")),
-        (
-            "tasks",
-            tasks.to_string(),
-            if spec.sizing.autoscale.is_some() {
-                format!(
-                    "minTasks {min_tasks}, at most {partitions}; load adds workers of the same size, up to {max_tasks}"
-                )
-            } else {
-                format!(
-                    "ceil({partitions} / ceil({partitions} / {wanted})), at least minTasks {min_tasks}, at most {partitions}"
-                )
-            },
-        ),
-        (
-            "heapPerTask",
-            if plan.is_unbounded() { "unbounded".to_owned() } else { heap.clone() },
-            format!("ceil({partitions} / {tasks}) × {per_partition}"),
-        ),
-        (
-            "memoryLimit",
-            plan.memory_limit.to_string(),
-            if spec.sizing.autoscale.is_some() {
-                format!("{FIRST_LIMIT}{floor}; it follows the need, up to maxMemory {max_memory}")
-            } else {
-                format!("min(maxMemory {max_memory}, {OVERHEAD} + {heap} rounded up to {LIMIT_STEP}){floor}")
-            },
-        ),
+        tasks_step(spec, plan, &format!("ceil({partitions} / ceil({partitions} / {wanted}))")),
+        heap_step(plan, format!("ceil({partitions} / {tasks}) × {per_partition}")),
     ]
+}
+
+fn topic_steps(spec: &S3SinkSpec, plan: &Plan, folders: &str) -> [Step; 4] {
+    let Plan { partitions, topics, tasks, batches_per_task: batches, open_objects_per_task: open_objects, .. } = plan;
+    let share = format!("ceil({partitions} / {tasks})");
+    let records = spec.flush.records;
+    let objects = if spec.has_partition_folders() {
+        format!("min({batches} × flush.records {records}, {share} × folders {folders})")
+    } else {
+        format!("{batches} × min(flush.records {records}, folders {folders})")
+    };
+    let fewest = if plan.spools() {
+        "the fewest beyond which the heap does not shrink".to_owned()
+    } else {
+        format!("the fewest that fit in maxMemory {}", spec.sizing.max_memory)
+    };
+    [
+        tasks_step(spec, plan, &fewest),
+        ("batches", batches.to_string(), format!("min(topics {topics}, {share})")),
+        ("openObjects", open_objects.to_string(), objects),
+        heap_step(plan, format!("{open_objects} × partSize {}", spec.s3.part_size)),
+    ]
+}
+
+/// `useful` is how the count comes about before its bounds.
+fn tasks_step(spec: &S3SinkSpec, plan: &Plan, useful: &str) -> Step {
+    let (partitions, min_tasks, max_tasks) = (plan.partitions, spec.sizing.min_tasks, spec.sizing.max_tasks());
+    let how = if spec.sizing.autoscale.is_some() {
+        format!("minTasks {min_tasks}, at most {partitions}; load adds workers of the same size, up to {max_tasks}")
+    } else {
+        // A packing has applied maxTasks already.
+        let most = if plan.packing.is_some() { partitions } else { partitions.min(max_tasks.unsigned_abs().into()) };
+        format!("{useful}, at least minTasks {min_tasks}, at most {most}")
+    };
+    ("tasks", plan.tasks.to_string(), how)
+}
+
+fn heap_step(plan: &Plan, how: String) -> Step {
+    ("heapPerTask", if plan.is_unbounded() { "unbounded".to_owned() } else { approximate(plan.heap_per_task) }, how)
 }
 
 fn folder_factors(spec: &S3SinkSpec) -> String {
@@ -178,28 +217,6 @@ fn folder_factors(spec: &S3SinkSpec) -> String {
     };
     let factors: Vec<String> = spec.partition_by.iter().map(factor).collect();
     if factors.is_empty() { "no partitionBy".to_owned() } else { factors.join(" × ") }
-}
-
-/// Batches of one partition that the flush timers close in a day.
-fn batches_per_day(spec: &S3SinkSpec) -> u64 {
-    let milliseconds = |interval: Interval| interval.millis().unsigned_abs();
-    let flush = &spec.flush;
-    let timer_ms = milliseconds(flush.record_time_span.map_or(flush.interval, |span| span.min(flush.interval)));
-    // The timer starts again after each scheduled close.
-    let period_ms = flush.schedule.as_ref().map_or(DAY_MS, |schedule| milliseconds(schedule.every).min(DAY_MS));
-    (DAY_MS / period_ms) * period_ms.div_ceil(timer_ms) + (DAY_MS % period_ms).div_ceil(timer_ms)
-}
-
-/// The sizing counts a time folder twice, for the batch that lies across a boundary. Most batches do not.
-fn steady_folders(spec: &S3SinkSpec, plan: &Plan) -> u64 {
-    let mut steady = spec.clone();
-    steady.partition_by.retain(|segment| segment.time.as_ref().is_none_or(|time| time.source == TimeSource::Field));
-    Plan::new(&steady, NonZeroU32::MIN).open_objects.min(plan.open_objects)
-}
-
-fn objects_per_day(spec: &S3SinkSpec, plan: &Plan) -> Option<u64> {
-    plan.folders?;
-    Some(plan.partitions.saturating_mul(batches_per_day(spec)).saturating_mul(steady_folders(spec, plan)))
 }
 
 /// Exact where that is short, and otherwise to one decimal place.
@@ -219,52 +236,54 @@ mod tests {
 
     use super::*;
 
-    fn planned(partitions: u32, more: &str) -> (S3SinkSpec, Plan) {
+    pub fn planned(partitions: u32, more: &str) -> (S3SinkSpec, Extent) {
         let text = format!(
             "{{apiVersion: s3sink.io/v1alpha1, kind: S3Sink, metadata: {{name: a}}, \
              spec: {{kafka: {{bootstrapServers: ['k:1'], topics: [a]}}, s3: {{bucket: b}}, {more}}}}}"
         );
-        let spec = S3Sink::from_text(&text).unwrap().spec;
-        let plan = Plan::new(&spec, NonZeroU32::new(partitions).unwrap());
-        (spec, plan)
+        (S3Sink::from_text(&text).unwrap().spec, NonZeroU32::new(partitions).unwrap().into())
+    }
+
+    fn explain_shipped(path: &str, partitions: u32, topics: u32) -> String {
+        let spec = read_sink(format!("{}/../deploy/{path}", env!("CARGO_MANIFEST_DIR")).as_ref()).unwrap().spec;
+        explain(
+            &spec,
+            Extent { partitions: NonZeroU32::new(partitions).unwrap(), matching_topics: NonZeroU32::new(topics) },
+        )
     }
 
     #[test]
     fn the_manual_shows_what_plan_prints() {
-        let (spec, plan) = planned(48, "partitionBy: [{time: {pattern: yyyy/MM/dd/HH}}]");
-        let text = explain(&spec, &plan);
-        assert!(include_str!("../../docs/sizing.md").contains(&text), "{text}");
+        for example in ["examples/minimal.yaml", "examples/hourly.yaml"] {
+            let text = explain_shipped(example, 48, 0);
+            assert!(include_str!("../../docs/sizing.md").contains(&text), "{text}");
+        }
     }
 
     #[test]
     fn the_shipped_sample_has_a_plan_with_an_estimate_of_objects() {
-        let spec = read_sink(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/sample/sink.yaml").as_ref()).unwrap().spec;
-        let text = explain(&spec, &Plan::new(&spec, NonZeroU32::new(2).unwrap()));
+        let text = explain_shipped("sample/sink.yaml", 2, 0);
         assert!(text.starts_with("1 worker of ") && text.contains("About 1728 objects a day"), "{text}");
+        assert!(include_str!("../../docs/tutorial.md").contains(&text), "{text}");
+    }
+
+    #[test]
+    fn the_topics_of_a_pattern_are_asked_for() {
+        let [unknown, three] = [0, 3].map(|topics| explain_shipped("examples/by-tenant.yaml", 48, topics));
+        assert!(unknown.contains("min(topics 48, ") && unknown.contains("Give --topics"), "{unknown}");
+        assert!(three.contains("min(topics 3, ") && !three.contains("--topics"), "{three}");
     }
 
     #[test]
     fn json_gives_sizes_in_bytes() {
-        let (spec, plan) = planned(9, "partitionBy: [{field: {path: a}}], flush: {records: 1000}");
+        let (spec, extent) = planned(9, "partitionBy: [{field: {path: a}}], flush: {records: 1000}");
         let expected = json!({
             "tasks": 3, "partitionsPerTask": 3, "heapPerTask": 75_000_u64 << 20, "memoryLimit": 1 << 30,
             "peakMemory": 6_u64 << 30,
             "overhead": 128 << 20, "worstCaseHeapPerTask": 75_000_u64 << 20, "spools": true, "objectsPerDay": null,
+            "perMonth": {"partition": null, "topic": null},
         });
-        assert_eq!(as_json(&spec, &plan), expected);
-        assert!(explain(&spec, &plan).contains("the rest goes to its 10Gi spool"));
-    }
-
-    #[test]
-    fn a_schedule_restarts_the_flush_timer() {
-        for (flush, batches) in [
-            ("{}", 144),
-            ("{interval: 2d}", 1),
-            ("{recordTimeSpan: 5m}", 288),
-            ("{interval: 25m, schedule: {every: 1h}}", 72),
-            ("{interval: 1d, schedule: {every: 7h}}", 4),
-        ] {
-            assert_eq!(batches_per_day(&planned(1, &format!("flush: {flush}")).0), batches, "{flush}");
-        }
+        assert_eq!(as_json(&spec, extent), expected);
+        assert!(explain(&spec, extent).contains("the rest goes to its 10Gi spool"));
     }
 }

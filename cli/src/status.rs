@@ -3,6 +3,7 @@
 mod advice;
 mod list;
 mod table;
+mod watermarks;
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
@@ -29,7 +30,7 @@ const REQUESTS_AT_ONCE: usize = 8;
 pub struct Args {
     /// The S3Sink's name; without it, every sink gets a line
     name: Option<String>,
-    /// List every partition, not just the 20 that most need a look
+    /// List every partition and watermark, not just the 20 that most need a look
     #[arg(long, requires = "name")]
     all: bool,
     /// List the sinks of every namespace
@@ -81,6 +82,9 @@ fn as_json(sink: &Value, workers: &[Worker]) -> Value {
         Err(error) => json!({"name": worker.name(), "error": error.to_string()}),
     };
     let mut item = list::item(sink);
+    if let Some(watermarks) = watermarks::as_json(sink, &reports(workers)) {
+        item["watermarks"] = watermarks;
+    }
     item["workers"] = workers.iter().map(worker).collect();
     item
 }
@@ -109,6 +113,7 @@ fn render(sink: &Value, workers: &[Worker], shown: usize, now: Timestamp) -> Str
     let status: S3SinkStatus = serde_json::from_value(sink["status"].clone()).unwrap_or_default();
     let sections = [
         summary(sink, &status, workers),
+        watermarks::rows(sink, &status, &reports(workers), shown, now),
         worker_table(workers),
         partition_table(workers, shown, now),
         notes(workers, &status),
@@ -153,8 +158,9 @@ fn summary(sink: &Value, status: &S3SinkStatus, workers: &[Worker]) -> Vec<Strin
 /// `None` if there is nothing to count.
 fn records(reports: &[&WorkerReport]) -> Option<String> {
     type Reading = fn(&Totals) -> u64;
-    let kinds: [(&str, Reading); 4] = [
+    let kinds: [(&str, Reading); 5] = [
         ("stored", |totals| totals.records_stored),
+        ("late", |totals| totals.late_records),
         ("with undeclared fields", |totals| totals.records_with_undeclared_fields),
         ("as dead letters", |totals| totals.dead_letters),
         ("skipped", |totals| totals.records_skipped),

@@ -20,3 +20,5 @@ spec:
     format: Parquet
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd"}
+  flush:
+    scope: Topic

@@ -15,6 +15,7 @@ spec:
     - field: {path: account.tenant, name: tenant, expectedValues: 2000}
     - time: {pattern: "'dt'=yyyy-MM-dd", source: Field, path: created_at, expectedValues: 2}
   flush:
+    scope: Topic
     interval: 30m
   errors:
     onBadRecord: DeadLetter

@@ -18,5 +18,7 @@ spec:
     envelope: {}
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd"}
+  flush:
+    scope: Topic
   errors:
     onTombstone: Write

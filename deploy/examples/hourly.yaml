@@ -1,4 +1,5 @@
-# Hive-style hourly folders of compressed JSON, written as the IAM role of a service account.
+# Hive-style hourly folders of compressed JSON, each with a _SUCCESS marker once it is complete. They are written as
+# the IAM role of a service account.
 apiVersion: s3sink.io/v1alpha1
 kind: S3Sink
 metadata:
@@ -14,5 +15,9 @@ spec:
     compression: Gzip
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd/'hour'=HH"}
+  flush:
+    scope: Topic
+  markers:
+    grace: 5m
   pod:
     serviceAccountName: lake-writer

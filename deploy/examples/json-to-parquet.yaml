@@ -18,5 +18,7 @@ spec:
       - {name: attributes, type: json}
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd"}
+  flush:
+    scope: Topic
   errors:
     onBadRecord: DeadLetter

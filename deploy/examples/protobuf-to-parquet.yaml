@@ -17,3 +17,5 @@ spec:
     compression: Zstd
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd", source: Field, path: at, expectedValues: 2}
+  flush:
+    scope: Topic

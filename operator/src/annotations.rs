@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub const GENERATION: &str = "s3sink.io/generation";
 /// On the Deployment: the count that it was sized for. It is written with the size, so the two never disagree.
 pub const PARTITIONS: &str = "s3sink.io/partitions";
+/// On the Deployment: the number of topics that it was sized for, where only the workers can count them.
+pub const TOPICS: &str = "s3sink.io/topics";
 /// On the Deployment: the operator release that built it.
 pub const RELEASE: &str = "s3sink.io/release";
 /// On the Deployment: marks an upgrade that has yet to prove healthy. It holds the reason of `Ready` before the upgrade.

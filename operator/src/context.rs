@@ -25,6 +25,7 @@ use crate::plan::scaling::Scaler;
 use crate::plan::turns::SwapTurns;
 use crate::plan::upgrade::UpgradePermits;
 use crate::settings::Settings;
+use crate::status::watermarks::WatermarkWatch;
 use crate::status::{Drain, Grace};
 
 /// Shared by the passes over the sinks of one scope: a namespace, or the whole cluster.
@@ -73,6 +74,7 @@ pub struct SinkStates(Mutex<HashMap<String, SinkState>>);
 #[derive(Default)]
 pub struct SinkState {
     pub last_write: Option<LastWrite>,
+    pub watermarks: WatermarkWatch,
     pub drain: Drain,
     pub grace: Grace,
     pub failures: u32,

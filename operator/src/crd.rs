@@ -3,6 +3,7 @@
 mod editor;
 mod format_rules;
 mod kustomize;
+mod marker_rules;
 mod reference;
 mod rules;
 
@@ -67,7 +68,7 @@ fn definition() -> Value {
     }
     // Without a status, kstatus would take a sink that the operator has never seen for ready.
     field(root, "status")["default"] = json!({"observedGeneration": -1});
-    for rule in rules::all().into_iter().chain(format_rules::all()) {
+    for rule in rules::all().into_iter().chain(format_rules::all()).chain(marker_rules::all()) {
         let rules = &mut field(root, rule.field)["x-kubernetes-validations"];
         let mut list = rules.as_array().cloned().unwrap_or_default();
         list.push(json!({"rule": rule.expression, "message": rule.message}));

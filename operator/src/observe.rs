@@ -24,7 +24,7 @@ pub use self::poller::ReportPoller;
 #[cfg(test)]
 pub use self::report::ReportSummary;
 pub use self::report::{MOST_STOPS_LISTED, ReportState};
-pub use self::worker::{Worker, exit_code, reports, whole_reports};
+pub use self::worker::{Worker, exit_code, reports, watermarks, whole_reports};
 use crate::health::Cause;
 
 /// An `S3Sink` as the API server holds it. The spec stays raw, so that one unreadable sink fails no list of them.
@@ -67,6 +67,13 @@ pub fn sink_of(child: &ObjectMeta) -> Option<ObjectRef<StoredSink>> {
 pub fn reported_partitions(workers: &[Worker], topics_hash: &str) -> Option<NonZeroU32> {
     let current = workers.iter().filter(|worker| !worker.is_leaving && worker.topics_hash == topics_hash);
     current.filter_map(|worker| NonZeroU32::new(worker.summary()?.partitions?)).max()
+}
+
+/// The number of topics in which workers have counted just so many partitions.
+pub fn reported_topics(workers: &[Worker], topics_hash: &str, partitions: NonZeroU32) -> Option<NonZeroU32> {
+    let current = workers.iter().filter(|worker| !worker.is_leaving && worker.topics_hash == topics_hash);
+    let agreeing = current.filter_map(Worker::summary).filter(|summary| summary.partitions == Some(partitions.get()));
+    agreeing.filter_map(|summary| NonZeroU32::new(summary.topics)).max()
 }
 
 /// How many of the sink's partitions these workers own and have recovered, and how many it has.
@@ -125,7 +132,7 @@ pub fn is_rolled_out(deployment: &Deployment) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{deployment, settings, sink, worker};
+    use crate::testing::{deployment, reporting, settings, sink, worker};
 
     #[test]
     fn only_workers_of_the_present_topics_count() {
@@ -138,6 +145,17 @@ mod tests {
         assert_eq!(count(&[reporting(Some(3)), reporting(Some(48)), reporting(None)]), Some(48));
         assert_eq!(count(&[reporting(Some(0))]), None);
         assert_eq!(count(&[Worker { topics_hash: "older".into(), ..reporting(Some(9)) }]), None);
+    }
+
+    #[test]
+    fn the_topics_are_counted_by_the_workers_whose_partition_count_is_used() {
+        let (one, two) = (json!({"a": {"partitions": 3}}), json!({"a": {"partitions": 3}, "b": {"partitions": 2}}));
+        let workers = [one, two].map(|topics| reporting(json!({"topics": topics})));
+        let count = |hash: &str, partitions| {
+            reported_topics(&workers, hash, NonZeroU32::new(partitions).unwrap()).map(NonZeroU32::get)
+        };
+        assert_eq!([3, 5, 9].map(|partitions| count(&workers[0].topics_hash, partitions)), [Some(1), Some(2), None]);
+        assert_eq!(count("newer", 5), None);
     }
 
     #[test]

@@ -13,6 +13,7 @@ use kube::runtime::controller::Action;
 use s3sink_api::S3Sink;
 use s3sink_api::advice::{Advisor, Evidence};
 use s3sink_api::status::Condition;
+use s3sink_api::watermark::Watermark;
 use tracing::warn;
 
 use self::publish::Remark;
@@ -22,7 +23,7 @@ use crate::health::{Cause, Health};
 use crate::observe::{self, Refusal, StoredSink, Worker};
 use crate::plan::upgrade::UpgradeState;
 use crate::plan::{bounds, defaults, policy, rollout, scaling};
-use crate::status::{RUNNING, events};
+use crate::status::{RUNNING, events, watermarks};
 
 /// Watches and reports bring most passes. These cover what changes with time alone, and read only the caches.
 const STEADY_INTERVAL: Duration = Duration::from_secs(60);
@@ -78,10 +79,12 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// Returns the time until the next pass.
     async fn run(&self) -> kube::Result<Duration> {
-        let mut remarks = Vec::new();
+        let (mut remarks, mut overdue) = (Vec::new(), Vec::new());
         let outcome = match self.admit(&mut remarks) {
             Ok(sink) => {
                 self.advise(&sink);
+                overdue = self.overdue_watermarks(&sink);
+                remarks.extend(watermarks::cause(&overdue).map(|cause| (Condition::WATERMARK_BEHIND, cause)));
                 let outcome = self.apply(&sink).await?;
                 if let Ok(applied) = &outcome {
                     if !applied.is_count_held {
@@ -97,7 +100,7 @@ impl Pass<'_> {
             Ok(applied) => self.health(applied),
             Err(health) => health.clone(),
         };
-        let status = self.next_status(outcome.as_ref().ok(), &health, &remarks);
+        let status = self.next_status(outcome.as_ref().ok(), &health, &remarks, &overdue);
 
         // Until every worker has been heard, an operator that just started knows less than the status says.
         let is_premature = self.stored.status.observed_generation == status.observed_generation
@@ -157,6 +160,11 @@ impl Pass<'_> {
         let mut advisor = self.advisor();
         advisor.consider(&Evidence::new(&sink.spec, &reports, is_whole, self.now).with_totals(anomalies.totals()));
         self.context.remember(self.stored, |state| state.advisor = Some(advisor));
+    }
+
+    fn overdue_watermarks(&self, sink: &S3Sink) -> Vec<Watermark> {
+        let (flush, listed) = (&sink.spec.flush, &self.stored.status.overdue_watermarks);
+        self.context.remember(self.stored, |state| state.watermarks.overdue(flush, &self.workers, listed, self.now))
     }
 
     fn advisor(&self) -> Advisor {

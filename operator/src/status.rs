@@ -5,6 +5,7 @@ mod drain;
 pub mod events;
 mod grace;
 pub mod jumps;
+pub mod watermarks;
 
 use jiff::{SignedDuration, Timestamp};
 use s3sink_api::status::{Condition, ConditionStatus, S3SinkStatus};

@@ -1,9 +1,12 @@
 //! Fixtures for unit tests.
 
+use std::num::NonZeroU32;
+
 use clap::Parser;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
 use s3sink_api::S3Sink;
+use s3sink_api::sizing::Extent;
 use s3sink_api::status::PlanStatus;
 use serde_json::{Value, json};
 
@@ -33,9 +36,10 @@ pub fn sink(fields: Value) -> S3Sink {
 
 /// The sink's Deployment once its rollout is over.
 pub fn deployment(sink: &S3Sink, partitions: u32, settings: &Settings) -> Deployment {
-    let partitions = partitions.try_into().ok();
+    let partitions = NonZeroU32::new(partitions);
     let mut deployment =
-        build::deployment(sink, &PlanStatus::new(&sink.spec, partitions), partitions, settings).unwrap();
+        build::deployment(sink, &PlanStatus::new(&sink.spec, partitions.map(Extent::from)), partitions, settings)
+            .unwrap();
     let replicas = deployment.spec.as_ref().unwrap().replicas;
     deployment.status = Some(DeploymentStatus {
         replicas,

@@ -50,6 +50,22 @@ tests:
               summary: n/bad is not healthy on the new release, and holds up the upgrade.
               runbook_url: monitoring.md#s3sinkupgradehalted
 
+  - name: a watermark that stays behind, for whatever reason
+    interval: 1m
+    input_series:
+      - {series: 's3sink_sink_condition{namespace="n", sink="bad", type="WatermarkBehind", reason="Stopped"}', values: 1x4 stale}
+      - {series: 's3sink_sink_condition{namespace="n", sink="bad", type="WatermarkBehind", reason="Backlog"}', values: _x5 1x10}
+      - {series: 's3sink_sink_condition{namespace="n", sink="good", type="WatermarkBehind", reason="Backlog"}', values: 1x8 stale}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: S3SinkWatermarkBehind, exp_alerts: []}
+      - eval_time: 10m
+        alertname: S3SinkWatermarkBehind
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: bad, severity: warning}
+            exp_annotations:
+              summary: The watermark of n/bad has fallen behind, and any markers wait for it.
+              runbook_url: monitoring.md#s3sinkwatermarkbehind
+
   - name: absent workers, but not those of a suspended sink
     interval: 1m
     input_series:

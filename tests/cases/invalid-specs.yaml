@@ -284,3 +284,37 @@
   says: "spec.pod.sidecars[0].livenessProbe: host"
 - spec: {pod: {env: [{name: LD_PRELOAD, value: /mnt/a}], volumeMounts: [{name: a, mountPath: /mnt}]}}
   says: "spec.pod.env: LD_PRELOAD is the operator's"
+- spec: {markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd}}]}
+  says: "spec.markers: needs flush.scope: Topic"
+  server: "markers needs flush.scope: Topic"
+- spec: {flush: {scope: Topic}, markers: {grace: 169h}, partitionBy: [{time: {pattern: yyyy-MM-dd}}]}
+  says: "spec.markers.grace: must be at most 7d"
+  server: "must be at most 7d"
+- spec: {flush: {scope: Topic}, markers: {grace: 30d}, partitionBy: [{time: {pattern: yyyy-MM-dd}}]}
+  says: "spec.markers.grace: must be at most 7d"
+  server: "must be at most 7d"
+- spec: {flush: {scope: Topic}, markers: {grace: 7d1s}, partitionBy: [{time: {pattern: yyyy-MM-dd}}]}
+  says: "spec.markers.grace: must be at most 7d"
+- spec: {flush: {scope: Topic}, markers: {}}
+  says: "spec.markers: needs a time folder"
+  server: "markers needs a time folder"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd}}, {time: {pattern: HH, source: Wallclock}}]}
+  says: "spec.markers: the time folders go by different clocks"
+  server: "go by one clock"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd}}, {time: {pattern: HH, timeZone: Asia/Tokyo}}]}
+  says: "spec.markers: the time folders go by different clocks"
+  server: "go by one clock"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd, source: Field, path: a}}, {time: {pattern: HH, source: Field, path: b}}]}
+  says: "spec.markers: the time folders go by different clocks"
+  server: "go by one clock"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: "'day'=MM-dd"}}]}
+  says: "spec.markers: the names of the time folders repeat, since they have no year"
+  server: "they need a year"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy/MM/HH}}]}
+  says: "spec.markers: the names of the time folders repeat, since they have a time of day but no day"
+  server: "each unit needs those above it"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd}}, {time: {pattern: hh}}]}
+  says: "spec.markers: the names of the time folders repeat, since hh counts to 12"
+  server: "hh counts to 12"
+- spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd/HH-mm, timeZone: Europe/Oslo}}]}
+  says: "spec.markers: the names of the time folders repeat, since the clocks of Europe/Oslo go back"

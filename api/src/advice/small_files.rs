@@ -1,11 +1,12 @@
 //! Many objects far below `flush.objectSize`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Evidence, Verdict};
 use crate::figures::{bytes, percent};
-use crate::report::Objects;
-use crate::spec::Flush;
+use crate::prices::DOLLARS_PER_PUT;
+use crate::report::{Objects, WorkerReport};
+use crate::spec::{Flush, Scope};
 use crate::units::Interval;
 
 const FAR_BELOW: f64 = 16.0;
@@ -14,10 +15,10 @@ const LARGE_ENOUGH_BYTES: f64 = 8.0 * 1_048_576.0;
 /// A quiet topic makes small objects whatever is set, and fewer than this cost next to nothing.
 const MANY_A_DAY: f64 = 5_000.0;
 const LEAST_OBJECTS: f64 = 100.0;
-/// S3 Standard's list price in us-east-1.
-const DOLLARS_PER_PUT: f64 = 0.005 / 1_000.0;
 const LONGEST_ADVISED_INTERVAL_SECONDS: f64 = 3_600.0;
 const MANY_FOLDERS: f64 = 8.0;
+/// A batch that one of these closes holds more records if it spans more partitions.
+const TIMERS: [&str; 4] = ["interval", "timeSpan", "schedule", "wallclock"];
 
 pub(super) fn small_files(evidence: &Evidence<'_>, slack: f64) -> Option<Verdict> {
     let flush = &evidence.spec.flush;
@@ -48,14 +49,32 @@ pub(super) fn small_files(evidence: &Evidence<'_>, slack: f64) -> Option<Verdict
     }
     let (trigger, closed) = flushes.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
     let (setting, change) = remedy(trigger, flush, target / median, objects / batches);
+    let sharing = sharing(evidence).filter(|_| TIMERS.contains(&trigger.as_str())).unwrap_or_default();
+    // A topic's ledger is listed before each entry.
+    let ledger_requests = batches * if flush.scope == Some(Scope::Topic) { 2.0 } else { 1.0 };
     Some(Verdict::Holds(format!(
         "The median object is under {}, and flush.objectSize is {}. {} of batches are closed by {setting}. That makes \
-         about {objects:.0} objects a day, whose PUTs and ledger entries cost ${:.2} a day at S3's list price. {change}",
+         about {objects:.0} objects a day, whose PUTs and ledger entries cost ${:.2} a day at S3's list price. \
+         {sharing}{change}",
         bytes(median),
         flush.object_size,
         percent(closed / batches),
-        (objects + batches) * DOLLARS_PER_PUT,
+        (objects + ledger_requests) * DOLLARS_PER_PUT,
     )))
+}
+
+/// The change after which a worker's partitions of a topic would share their objects, if they do not yet.
+fn sharing(evidence: &Evidence<'_>) -> Option<String> {
+    let topics = |report: &&WorkerReport| BTreeSet::from_iter(report.partitions.iter().map(|it| &it.topic)).len();
+    let partitions: usize = evidence.reports.iter().map(|report| report.partitions.len()).sum();
+    let gain = partitions.checked_div(evidence.reports.iter().map(topics).sum()).filter(|&gain| gain >= 2)?;
+    let change = match (evidence.spec.flush.scope, evidence.spec.has_partition_folders()) {
+        (Some(Scope::Topic), false) => return None,
+        (Some(Scope::Topic), true) => "Take kafkaPartition out of partitionBy",
+        (_, false) => "Set flush.scope to Topic, which cannot be undone",
+        (_, true) => "Set flush.scope to Topic, which cannot be undone, and use a partitionBy without kafkaPartition",
+    };
+    Some(format!("{change}: a worker's partitions then share their objects, which makes up to {gain} times fewer. "))
 }
 
 fn per_day<'a, K: Ord>(windows: &[&'a Objects], counts: fn(&Objects) -> &BTreeMap<K, f64>) -> BTreeMap<&'a K, f64> {
@@ -81,6 +100,9 @@ fn remedy(trigger: &str, flush: &Flush, shortfall: f64, folders: f64) -> (&'stat
                     format!("Raise flush.interval from {} to {to}, if readers can wait that long.", flush.interval)
                 }
                 _ if folders >= 2.0 => fewer_folders,
+                _ if flush.scope == Some(Scope::Topic) => {
+                    "Each worker receives little of a topic; run fewer workers, or merge objects downstream.".to_owned()
+                }
                 _ => "Each partition carries little; use fewer partitions, or merge objects downstream.".to_owned(),
             };
             return ("flush.interval", change);

@@ -180,6 +180,33 @@ fn small_files_name_the_change_that_helps_most() {
 }
 
 #[test]
+fn small_files_of_many_partitions_are_told_to_share_their_objects() {
+    let message = |spec: Value, trigger: &str, partitions: usize| {
+        let flushes = [(trigger.to_owned(), 1_000.0)].into();
+        let window = Objects { seconds: 3_600.0, sizes: [(1 << 20, 1_000.0)].into(), flushes };
+        let found = advice(spec, |report| {
+            report.objects = Some(window);
+            report.partitions.truncate(partitions);
+        });
+        found.into_iter().find(|(advice, _)| *advice == Advice::SmallFiles).unwrap().1
+    };
+    let flat = json!({"partitionBy": []});
+    let topic = json!({"partitionBy": [], "flush": {"scope": "Topic", "interval": "1h"}});
+    for (spec, words) in [
+        (flat.clone(), &["Set flush.scope to Topic, which cannot be undone: ", "up to 4 times fewer", "$0.24"][..]),
+        (json!({}), &["Set flush.scope to Topic", "without kafkaPartition"]),
+        (json!({"flush": {"scope": "Topic"}}), &["Take kafkaPartition out"]),
+        (topic.clone(), &["run fewer workers", "$0.36"]),
+    ] {
+        let message = message(spec, "interval", 4);
+        words.iter().for_each(|word| assert!(message.contains(word), "no {word:?} in: {message}"));
+    }
+    for message in [message(topic, "interval", 4), message(flat.clone(), "records", 4), message(flat, "interval", 1)] {
+        assert!(!message.contains("share their objects"), "{message}");
+    }
+}
+
+#[test]
 fn no_figure_in_a_report_makes_a_rule_panic() {
     fn scramble(value: &mut Value, random: &mut fastrand::Rng) {
         let extremes =

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 
-const SECOND_MS: i64 = 1000;
+pub(super) const SECOND_MS: i64 = 1000;
 const HOUR_MS: i64 = 3600 * SECOND_MS;
-const DAY_MS: i64 = 24 * HOUR_MS;
+pub(super) const DAY_MS: i64 = 24 * HOUR_MS;
 
 const MONTHS: [&str; 12] = [
     "January",
@@ -94,6 +94,10 @@ impl TimePattern {
             Some(letter) => Err(unknown_letter(pattern, letter)),
             None => Ok(Self(tokens)),
         }
+    }
+
+    pub(super) fn tokens(&self) -> &[Token] {
+        &self.0
     }
 
     /// The longest span, up to a day, within which the text cannot change.

@@ -20,7 +20,7 @@ pub struct Flush {
     pub object_size: ByteSize,
     /// The time since the batch's first record was read, even if no other follows.
     pub interval: Interval,
-    /// The span of record times in the batch; Connect's `rotate.interval.ms`.
+    /// The span of one partition's record times in the batch; Connect's `rotate.interval.ms`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record_time_span: Option<Interval>,
     /// Fixed times of day; Connect's `rotate.schedule.interval.ms`.
@@ -62,7 +62,7 @@ pub enum Scope {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Markers {
-    /// How long after a period's end its records may still reach Kafka.
+    /// How long after a period's end its records may still reach Kafka; at most `7d`.
     pub grace: Interval,
 }
 

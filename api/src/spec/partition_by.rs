@@ -58,7 +58,7 @@ pub struct FieldSegment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128), regex(pattern = r"^[^/=]+$"))]
     pub name: Option<String>,
-    /// How many values to expect in one batch of one Kafka partition. A hint for the sizing, not a cap.
+    /// How many values to expect in one batch. A hint for the sizing, not a cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub expected_values: Option<i64>,
@@ -78,7 +78,7 @@ pub struct HeaderSegment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128), regex(pattern = r"^[^/=]+$"))]
     pub name: Option<String>,
-    /// How many values to expect in one batch of one Kafka partition. A hint for the sizing, not a cap.
+    /// How many values to expect in one batch. A hint for the sizing, not a cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub expected_values: Option<i64>,
@@ -127,7 +127,7 @@ pub struct TimeSegment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     pub input_pattern: Option<String>,
-    /// With source: Field, how many folders to expect in one batch of one Kafka partition. A hint for the sizing, not a cap.
+    /// With source: Field, how many folders to expect in one batch. A hint for the sizing, not a cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub expected_values: Option<i64>,

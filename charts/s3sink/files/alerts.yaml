@@ -62,6 +62,14 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.sink }} has held a record for {{ $value | humanizeDuration }} without storing it."
           runbook_url: monitoring.md#s3sinkstale
+      # From the operator, since no worker can tell of a partition that has no owner.
+      - alert: S3SinkWatermarkBehind
+        expr: max by (namespace, sink) (s3sink_sink_condition{type="WatermarkBehind"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The watermark of {{ $labels.namespace }}/{{ $labels.sink }} has fallen behind, and any markers wait for it."
+          runbook_url: monitoring.md#s3sinkwatermarkbehind
       - alert: S3SinkRetentionAtRisk
         expr: max by (namespace, sink) (s3sink_sink_condition{type="RetentionAtRisk"}) == 1
         labels: {severity: critical}

@@ -145,6 +145,13 @@ pub fn client_certificate(field: &'static str) -> Rule {
 
 fn limits() -> Vec<Rule> {
     vec![
+        // On the spec, since a rule on the field or on `flush` is skipped when that is removed.
+        rule(
+            "spec",
+            "oldSelf.?flush.?scope.orValue('Partition') != 'Topic' || self.?flush.?scope.orValue('Partition') == 'Topic'",
+            "flush.scope cannot be changed back from Topic, since the partitions' own ledgers are closed; keep it, or \
+             create a new sink with another prefix",
+        ),
         rule("spec.flush.objectSize", compare_size(">=", 1), "must be above zero"),
         rule(
             "spec.sizing",

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use s3sink_api::report::{PartitionReport, Reason, Stop, Totals, WorkerLoad, WorkerReport};
+use s3sink_api::watermark::Shares;
 
 /// With these, what is kept of one report is at most about 10 MiB, and usually a few KiB.
 const MOST_PARTITIONS: usize = 20_000;
@@ -14,6 +15,7 @@ pub struct Measurements {
     /// Without its texts, and without the partitions in which nothing happens.
     pub(super) report: Option<Arc<WorkerReport>>,
     pub(super) owned: usize,
+    pub(super) watermarks: Arc<Shares>,
 }
 
 /// All are alike, so that two summaries that differ only here count as unchanged.
@@ -51,6 +53,7 @@ impl Measurements {
             type_changes: report.type_changes.iter().max_by_key(|change| change.at).cloned().into_iter().collect(),
             ..WorkerReport::default()
         });
-        Self { report: kept.map(Arc::new), owned: report.partitions.len() }
+        let watermarks = Shares::of(report).bounded(MOST_TOPICS, |topic| topic.len() <= LONGEST_TOPIC_BYTES);
+        Self { report: kept.map(Arc::new), owned: report.partitions.len(), watermarks: watermarks.into() }
     }
 }

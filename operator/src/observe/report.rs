@@ -28,6 +28,7 @@ pub enum ReportState {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReportSummary {
     pub partitions: Option<u32>,
+    pub topics: u32,
     /// Its own partitions that are past their recovery and any replay, and those that are not.
     pub recovered: usize,
     pub recovering: usize,
@@ -52,6 +53,7 @@ impl ReportSummary {
         stops.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
         Self {
             partitions,
+            topics: report.topics.map_or(0, |topics| topics.len().try_into().unwrap_or(u32::MAX)),
             recovered,
             recovering,
             measurements,

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, ContainerS
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use s3sink_api::report::{Totals, WorkerReport};
+use s3sink_api::watermark::Watermark;
 use s3sink_api::workload::WORKER;
 
 use super::report::{ReportState, ReportSummary};
@@ -79,6 +80,12 @@ impl Worker {
 pub fn reports(workers: &[Worker]) -> Vec<&WorkerReport> {
     let staying = workers.iter().filter(|worker| !worker.is_leaving);
     staying.filter_map(|worker| worker.summary()?.measurements.report.as_deref()).collect()
+}
+
+/// Of each topic, by the workers that stay.
+pub fn watermarks(workers: &[Worker]) -> Vec<Watermark> {
+    let staying = workers.iter().filter(|worker| !worker.is_leaving);
+    Watermark::of_topics(staying.filter_map(|worker| Some(&*worker.summary()?.measurements.watermarks)))
 }
 
 /// The workers' reports, if together they cover every partition. In a rebalance or a rollout they do not.

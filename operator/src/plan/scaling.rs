@@ -1,12 +1,12 @@
 //! Feeds the autoscaler with what was observed, and carries its state from pass to pass.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use s3sink_api::S3SinkSpec;
 use s3sink_api::autoscale::memory::{self, Resize};
 use s3sink_api::autoscale::{self, Change, Load, Situation, State};
+use s3sink_api::sizing::Extent;
 use s3sink_api::status::PlanStatus;
 
 use crate::observe::{self, Worker};
@@ -28,12 +28,12 @@ impl Scaler {
     pub fn resize(
         &mut self,
         spec: &S3SinkSpec,
-        partitions: Option<NonZeroU32>,
+        extent: Option<Extent>,
         running: Option<i32>,
         workers: &[Worker],
         now: Timestamp,
     ) -> PlanStatus {
-        let plan = PlanStatus::new(spec, partitions);
+        let plan = PlanStatus::new(spec, extent);
         let Some(settings) = spec.sizing.autoscale else {
             *self = Self::default();
             return plan;
@@ -43,7 +43,7 @@ impl Scaler {
             settings,
             min_tasks: spec.sizing.min_tasks,
             max_tasks: spec.sizing.max_tasks(),
-            partitions: partitions.and_then(|count| count.get().try_into().ok()),
+            partitions: extent.and_then(|extent| extent.partitions.get().try_into().ok()),
             load: load.as_ref().filter(|_| !spec.suspend),
             now,
         };
@@ -51,7 +51,7 @@ impl Scaler {
             autoscale::decide(self.state.unwrap_or(State::at(running.unwrap_or(plan.tasks))), &situation);
         self.state = Some(state);
         self.unannounced = change.or(self.unannounced.take());
-        plan.with_tasks(state.tasks, partitions)
+        plan.with_tasks(state.tasks, spec, extent)
     }
 
     /// Gives the plan the limit that measurements call for. An operator with no memory goes on from `stored`.
@@ -89,6 +89,8 @@ impl Scaler {
 
 #[cfg(test)]
 mod tests {
+    use std::num::NonZeroU32;
+
     use serde_json::json;
 
     use super::*;
@@ -100,7 +102,7 @@ mod tests {
         let spec = sink(json!({"sizing": {"autoscale": {}, "maxTasks": 6}})).spec;
         let resize = |running| {
             let mut scaler = Scaler::default();
-            let plan = scaler.resize(&spec, NonZeroU32::new(12), running, &[], at(0));
+            let plan = scaler.resize(&spec, NonZeroU32::new(12).map(Extent::from), running, &[], at(0));
             (
                 plan.tasks,
                 plan.memory_limit.to_string(),
@@ -125,7 +127,9 @@ mod tests {
                 "load": {"busy": busy, "bytesPerSecond": 1000},
             }));
             let (mut scaler, workers) = (Scaler::default(), [worker.clone(), worker]);
-            let resize = |second| scaler.resize(&spec, NonZeroU32::new(12), Some(2), &workers, at(second)).tasks;
+            let resize = |second| {
+                scaler.resize(&spec, NonZeroU32::new(12).map(Extent::from), Some(2), &workers, at(second)).tasks
+            };
             Vec::from_iter((0..3_600).step_by(5).map(resize)).pop()
         };
         assert_eq!(tasks_after_an_hour(1.0, 1 << 20, &[]), Some(6));

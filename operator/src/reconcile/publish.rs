@@ -4,6 +4,7 @@ use kube::runtime::events::Event;
 use kube::{Api, Resource, ResourceExt};
 use s3sink_api::status::{Condition, ConditionStatus, S3SinkStatus};
 use s3sink_api::units::ByteSize;
+use s3sink_api::watermark::Watermark;
 use tracing::{info, warn};
 
 use super::Pass;
@@ -57,7 +58,8 @@ impl Pass<'_> {
     fn with_pointers(&self, health: &Health, remarks: &[Remark]) -> Health {
         let advisor = self.advisor();
         let anomalies = advisor.in_force().filter(|(advice, _)| advice.is_anomaly()).map(|(it, _)| it.to_string());
-        let warnings = remarks.iter().filter(|(kind, _)| *kind == Condition::SPEC_WARNING).map(|it| it.0.to_owned());
+        let is_warning = |kind: &&str| [Condition::SPEC_WARNING, Condition::WATERMARK_BEHIND].contains(kind);
+        let warnings = remarks.iter().map(|(kind, _)| *kind).filter(is_warning).map(str::to_owned);
         let names: Vec<String> = anomalies.chain(warnings).collect();
         match health {
             Health::Ready(Cause { reason, message }) if !names.is_empty() => {
@@ -67,7 +69,13 @@ impl Pass<'_> {
         }
     }
 
-    pub(super) fn next_status(&self, applied: Option<&Applied>, health: &Health, remarks: &[Remark]) -> S3SinkStatus {
+    pub(super) fn next_status(
+        &self,
+        applied: Option<&Applied>,
+        health: &Health,
+        remarks: &[Remark],
+        overdue: &[Watermark],
+    ) -> S3SinkStatus {
         let previous = &self.stored.status;
         let mut conditions =
             Conditions::new(previous, self.stored.generation(), &self.with_pointers(health, remarks), self.now);
@@ -106,6 +114,7 @@ impl Pass<'_> {
             plan: applied.map(|applied| applied.plan).or(previous.plan),
             stopped_partitions: status::stopped_partitions(&self.workers).0,
             jumps: status::jumps::fold(&previous.jumps, &self.workers, self.now),
+            overdue_watermarks: status::watermarks::listed(overdue),
         }
     }
 

@@ -11,13 +11,14 @@ use kube::runtime::reflector::ObjectRef;
 use kube::{Api, ResourceExt};
 use s3sink_api::S3Sink;
 use s3sink_api::autoscale::memory::Resize;
-use s3sink_api::sizing::FIRST_LIMIT;
+use s3sink_api::sizing::{Extent, FIRST_LIMIT};
+use s3sink_api::spec::Scope;
 use s3sink_api::status::{Condition, PlanStatus, not_applied};
 use s3sink_api::workload::deployment_name;
 use tracing::warn;
 
 use super::Pass;
-use crate::annotations::{self, MEMORY, ON_TRIAL, TEMPLATE_HASH, template_annotation};
+use crate::annotations::{self, MEMORY, ON_TRIAL, TEMPLATE_HASH, TOPICS, template_annotation};
 use crate::apply::{self, LastWrite};
 use crate::build;
 use crate::context::Context;
@@ -49,7 +50,9 @@ impl Pass<'_> {
         self.track_drain(sink, live.as_ref());
 
         let partitions = self.partitions(sink, live.as_ref());
-        let (plan, resize) = self.plan(sink, partitions, live.as_ref());
+        let matching_topics = partitions.and_then(|partitions| self.matching_topics(sink, partitions, live.as_ref()));
+        let extent = partitions.map(|partitions| Extent { partitions, matching_topics });
+        let (plan, resize) = self.plan(sink, extent, live.as_ref());
         let mut desired = match build::deployment(sink, &plan, partitions, &self.context.settings) {
             Ok(desired) => desired,
             Err(cause) => return Ok(Err(Health::Stalled(cause))),
@@ -59,6 +62,7 @@ impl Pass<'_> {
             desired.annotations_mut().insert(ON_TRIAL.to_owned(), mark.clone());
         }
         desired.annotations_mut().extend(resize.map(|resize| (MEMORY.to_owned(), annotations::of_resize(resize))));
+        desired.annotations_mut().extend(matching_topics.map(|count| (TOPICS.to_owned(), count.to_string())));
         let mut is_count_held = false;
         if let Some(live) = live.as_ref().filter(|_| upgrade != UpgradeState::Waiting) {
             let is_current = |worker: &&Worker| worker.template_hash == template_annotation(live, TEMPLATE_HASH);
@@ -136,16 +140,20 @@ impl Pass<'_> {
         if self.workers.iter().any(Worker::is_unheard) { reported.max(last) } else { reported.or(last) }
     }
 
+    /// Only for a sink whose size depends on it. With no report, the last count stands.
+    fn matching_topics(&self, sink: &S3Sink, partitions: NonZeroU32, live: Option<&Deployment>) -> Option<NonZeroU32> {
+        if sink.spec.kafka.topic_pattern.is_none() || sink.spec.flush.scope != Some(Scope::Topic) {
+            return None;
+        }
+        let reported = observe::reported_topics(&self.workers, &annotations::topics_hash(sink), partitions);
+        reported.or_else(|| live?.annotations().get(TOPICS)?.parse().ok())
+    }
+
     fn is_rebalancing(&self, workers: &[Worker]) -> bool {
         self.context.remember(self.stored, |state| state.grace.is_rebalancing(workers, self.now))
     }
 
-    fn plan(
-        &self,
-        sink: &S3Sink,
-        partitions: Option<NonZeroU32>,
-        live: Option<&Deployment>,
-    ) -> (PlanStatus, Option<Resize>) {
+    fn plan(&self, sink: &S3Sink, extent: Option<Extent>, live: Option<&Deployment>) -> (PlanStatus, Option<Resize>) {
         let planned = self.stored.status.plan.map(|plan| plan.tasks);
         let running = live.map(observe::replicas).filter(|&replicas| replicas > 0).or(planned);
         // An earlier release took the limit from the formula. A sink that has not been edited since goes on from there.
@@ -155,7 +163,7 @@ impl Pass<'_> {
         let inherited = inherited.map(|plan| Resize { limit: plan.memory_limit, at: Timestamp::UNIX_EPOCH });
         let stored = live.and_then(annotations::last_resize).or(inherited);
         self.context.remember(self.stored, |state| {
-            let mut plan = state.scaler.resize(&sink.spec, partitions, running, &self.workers, self.now);
+            let mut plan = state.scaler.resize(&sink.spec, extent, running, &self.workers, self.now);
             let resize = state.scaler.set_memory(&mut plan, &sink.spec, stored, &self.workers, self.now);
             (plan, resize)
         })

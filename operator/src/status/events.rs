@@ -25,7 +25,7 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health, now
         let is_bad = match condition.kind.as_str() {
             Condition::READY => matches!(health, Health::Faulty(_) | Health::Stalled(_)),
             Condition::DRAINED => condition.reason == "UncleanStop",
-            Condition::SPEC_WARNING | Condition::UNPROTECTED => true,
+            Condition::SPEC_WARNING | Condition::UNPROTECTED | Condition::WATERMARK_BEHIND => true,
             // These repeat Ready.
             Condition::RECONCILING | Condition::STALLED => continue,
             kind => Advice::named(kind).is_some_and(|advice| advice.risks_records() || advice.is_anomaly()),

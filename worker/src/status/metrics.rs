@@ -1,5 +1,7 @@
 //! The worker's Prometheus metrics. Most are read off its report at each scrape, so they cost nothing in between.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
@@ -42,6 +44,7 @@ impl Metrics {
         metrics.totals(report)?;
         metrics.topics(report)?;
         metrics.partitions(&report.partitions)?;
+        metrics.watermarks(&report.partitions)?;
         metrics.add(self.store_requests.clone());
         metrics.add(self.store_errors.clone());
         metrics.load(report)?;
@@ -87,6 +90,8 @@ impl MetricSet {
                 "Records stored without the fields that their schema or `columns` do not declare.",
                 totals.records_with_undeclared_fields,
             ),
+            ("s3sink_late_records_total", "Records stored in a period that was complete already.", totals.late_records),
+            ("s3sink_markers_written_total", "The `_SUCCESS` markers that this worker wrote.", totals.markers_written),
         ] {
             self.counter(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(value as f64);
         }
@@ -113,7 +118,7 @@ impl MetricSet {
 
     fn topics(&mut self, report: &WorkerReport) -> Result<()> {
         type Reading = fn(&TopicTotals) -> u64;
-        let counters: [(&str, &str, Reading); 6] = [
+        let counters: [(&str, &str, Reading); 7] = [
             ("records_stored", "Records in published objects", |totals| totals.records_stored),
             ("bytes_stored", "Bytes of published objects", |totals| totals.bytes_stored),
             ("objects_stored", "Published objects", |totals| totals.objects_stored),
@@ -122,6 +127,7 @@ impl MetricSet {
             ("records_with_undeclared_fields", "Records stored without their undeclared fields", |totals| {
                 totals.records_with_undeclared_fields
             }),
+            ("late_records", "Records stored in a period that was complete already", |totals| totals.late_records),
         ];
         for (name, help, read) in counters {
             let counter =
@@ -157,6 +163,31 @@ impl MetricSet {
             if let Some(stop) = &partition.stopped {
                 stopped.with_label_values(&[topic, index, &stop.reason]).set(1.0);
             }
+        }
+        Ok(())
+    }
+
+    fn watermarks(&mut self, partitions: &[PartitionReport]) -> Result<()> {
+        let help = "With `flush.scope: Topic`: all that had reached this worker's partitions of the topic by this time \
+                    is stored. It is 0 while one of them has no such time. The topic's watermark is the least of all workers'.";
+        let watermark = self.gauge("s3sink_watermark_timestamp_seconds", help, &["topic"])?;
+        let help = "1 for each partition that keeps the watermark from advancing with the next flush. \
+                    The reason is `Stopped`, `Backlog`, `OpenTransaction` or `Waiting`.";
+        let held = self.gauge("s3sink_watermark_held", help, &["topic", "partition", "reason"])?;
+        // Nothing else in a report tells the scopes apart.
+        if partitions.iter().all(|partition| partition.through.is_none() && partition.held_by.is_none()) {
+            return Ok(());
+        }
+        let mut least = BTreeMap::new();
+        for PartitionReport { topic, partition, through, held_by, .. } in partitions {
+            let known = least.entry(topic).or_insert(through);
+            *known = through.min(*known);
+            if let Some(holdup) = held_by {
+                held.with_label_values(&[topic, &partition.to_string(), &format!("{holdup:?}")]).set(1.0);
+            }
+        }
+        for (topic, through) in least {
+            watermark.with_label_values(&[topic]).set(through.map_or(0, Timestamp::as_second) as f64);
         }
         Ok(())
     }
@@ -230,7 +261,7 @@ impl MetricSet {
 mod tests {
     use std::collections::BTreeSet;
 
-    use s3sink_api::report::{Problem, Stop, Totals, WorkerLoad};
+    use s3sink_api::report::{Holdup, Problem, Stop, Totals, WorkerLoad};
 
     use super::*;
 
@@ -248,6 +279,7 @@ mod tests {
             log_start: Some(0),
             log_end: Some(1),
             stopped: Some(Stop::default()),
+            held_by: Some(Holdup::Stopped),
             ..PartitionReport::default()
         };
         let report = WorkerReport {
@@ -265,6 +297,34 @@ mod tests {
             Some((name, rest.split_once(' ')?.0))
         });
         assert_eq!(listed.collect::<BTreeSet<_>>(), scraped);
+    }
+
+    #[test]
+    fn a_workers_watermark_is_the_least_of_its_partitions() {
+        let partition = |topic: &str, partition, through: Option<i64>, held_by| PartitionReport {
+            topic: topic.into(),
+            partition,
+            through: through.map(|second| Timestamp::from_second(second).unwrap()),
+            held_by,
+            ..PartitionReport::default()
+        };
+        let samples = |partitions| {
+            let scrape = Metrics::new().render(&WorkerReport { partitions, ..WorkerReport::default() }).unwrap();
+            Vec::from_iter(scrape.lines().filter_map(|line| line.strip_prefix("s3sink_watermark_")).map(str::to_owned))
+        };
+        let partitions = vec![
+            partition("a", 0, Some(90), None),
+            partition("a", 1, Some(60), Some(Holdup::OpenTransaction)),
+            partition("b", 0, Some(90), None),
+            partition("b", 1, None, None),
+        ];
+        let expected = [
+            r#"held{partition="1",reason="OpenTransaction",topic="a"} 1"#,
+            r#"timestamp_seconds{topic="a"} 60"#,
+            r#"timestamp_seconds{topic="b"} 0"#,
+        ];
+        assert_eq!(samples(partitions), expected);
+        assert_eq!(samples(vec![partition("a", 0, None, None)]), [""; 0]);
     }
 
     #[test]

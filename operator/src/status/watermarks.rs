@@ -1,0 +1,146 @@
+//! The watermarks that are overdue. One that keeps up is left out of the status, which would otherwise never rest.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use s3sink_api::spec::{Flush, Scope};
+use s3sink_api::status::OverdueWatermark;
+use s3sink_api::watermark::{Obstacle, Watermark};
+
+use crate::health::Cause;
+use crate::observe::{self, Worker};
+
+/// Beyond `flush.interval`: time to publish a batch, to ask Kafka, and for a rebalance.
+const ALLOWANCE: Duration = Duration::from_secs(120);
+/// A watermark that creeps through a backlog changes the status only at these steps.
+const STEP_SECONDS: i64 = 300;
+const MOST_LISTED: usize = 20;
+
+/// Since when each topic has had no watermark.
+#[derive(Debug, Default)]
+pub struct WatermarkWatch(BTreeMap<String, Timestamp>);
+
+impl WatermarkWatch {
+    /// By topic. `listed` is what the status has, so that an operator that has just started does not wait again.
+    pub fn overdue(
+        &mut self,
+        flush: &Flush,
+        workers: &[Worker],
+        listed: &[OverdueWatermark],
+        now: Timestamp,
+    ) -> Vec<Watermark> {
+        let mut watermarks = if flush.scope == Some(Scope::Topic) { observe::watermarks(workers) } else { Vec::new() };
+        let unknown = watermarks.iter().filter(|watermark| watermark.through.is_none());
+        self.0 = unknown.map(|it| (it.topic.clone(), self.0.get(&it.topic).copied().unwrap_or(now))).collect();
+        let oldest = now.checked_sub(flush.interval.duration() + ALLOWANCE).unwrap_or(Timestamp::MIN);
+        watermarks.retain(|Watermark { topic, through, .. }| match through {
+            Some(through) => *through < oldest,
+            None => self.0[topic] < oldest || listed.iter().any(|item| item.topic == *topic),
+        });
+        watermarks
+    }
+}
+
+pub fn listed(overdue: &[Watermark]) -> Vec<OverdueWatermark> {
+    let round =
+        |time: Timestamp| Timestamp::from_second(time.as_second() - time.as_second().rem_euclid(STEP_SECONDS)).ok();
+    let item = |watermark: &Watermark| OverdueWatermark {
+        topic: watermark.topic.clone(),
+        through: watermark.through.and_then(round),
+        partition: watermark.partition,
+        reason: watermark.obstacle.to_string(),
+    };
+    overdue.iter().take(MOST_LISTED).map(item).collect()
+}
+
+/// That of the condition `WatermarkBehind`.
+pub fn cause(overdue: &[Watermark]) -> Option<Cause> {
+    let Watermark { topic, partition, obstacle, .. } = overdue.first()?;
+    let others = if overdue.len() > 1 { format!(" (one of {})", overdue.len()) } else { String::new() };
+    let fix = match obstacle {
+        Obstacle::NoOwner => "See why a worker is missing, or is not in the group.",
+        Obstacle::Stopped => "See status.stoppedPartitions.",
+        Obstacle::Backlog => "If the backlog does not shrink, set sizing.autoscale or raise sizing.minTasks.",
+        Obstacle::OpenTransaction => {
+            "Have its producer commit or abort it; `kafka-transactions find-hanging` finds one that is left over."
+        }
+        Obstacle::Waiting => "`kubectl s3sink status` shows the problem.",
+        Obstacle::NextFlush => "That is late, so see whether the store is slow.",
+    };
+    let predicate = obstacle.predicate();
+    let message =
+        format!("The watermark of topic {topic}{others} is behind, since partition {partition} {predicate}. {fix}");
+    Some(Cause::new(&obstacle.to_string(), message))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::{at, reporting, sink};
+
+    fn flush(scope: &str) -> Flush {
+        sink(json!({"flush": {"scope": scope, "interval": "1m"}})).spec.flush
+    }
+
+    /// One worker, which owns partition 0 of a topic with so many partitions.
+    fn workers(partitions: i32, through: i64, held_by: Option<&str>) -> [Worker; 1] {
+        let partition = json!({"topic": "orders", "through": at(through), "heldBy": held_by});
+        [reporting(json!({"topics": {"orders": {"partitions": partitions}}, "partitions": [partition]}))]
+    }
+
+    #[test]
+    fn a_watermark_that_keeps_up_changes_nothing() {
+        let mut watch = WatermarkWatch::default();
+        for now in (1_000..9_000).step_by(500) {
+            assert_eq!(watch.overdue(&flush("Topic"), &workers(1, now - 180, Some("Backlog")), &[], at(now)), []);
+        }
+        assert_eq!(workers(1, 0, None)[0].report_state, workers(1, 99, Some("Backlog"))[0].report_state);
+    }
+
+    #[test]
+    fn an_overdue_one_is_listed_with_its_cause_and_moves_in_steps() {
+        let overdue = |scope, through| {
+            WatermarkWatch::default().overdue(
+                &flush(scope),
+                &workers(1, through, Some("OpenTransaction")),
+                &[],
+                at(700),
+            )
+        };
+        let expected = json!([{"topic": "orders", "through": at(300), "partition": 0, "reason": "OpenTransaction"}]);
+        assert_eq!([300, 519].map(|through| json!(listed(&overdue("Topic", through)))), [expected.clone(), expected]);
+        let Cause { reason, message } = cause(&overdue("Topic", 0)).unwrap();
+        assert_eq!(reason, "OpenTransaction");
+        assert!(
+            message.starts_with("The watermark of topic orders is behind, since partition 0 has an open"),
+            "{message}"
+        );
+        assert_eq!(overdue("Partition", 0), []);
+    }
+
+    #[test]
+    fn a_topic_with_no_watermark_gets_as_long_and_stays_listed_under_a_new_operator() {
+        let mut watch = WatermarkWatch::default();
+        let mut pass =
+            |partitions, now| listed(&watch.overdue(&flush("Topic"), &workers(partitions, now, None), &[], at(now)));
+        assert_eq!([pass(2, 0), pass(1, 100), pass(2, 200), pass(2, 380)].concat(), []);
+        let before = pass(2, 381);
+        assert_eq!(json!(before), json!([{"topic": "orders", "partition": 1, "reason": "NoOwner"}]));
+        let after = WatermarkWatch::default().overdue(&flush("Topic"), &workers(2, 400, None), &before, at(400));
+        assert_eq!(listed(&after), before);
+    }
+
+    #[test]
+    fn the_list_is_bounded_and_the_message_counts_all() {
+        let names = || (0..30).map(|number| format!("t{number}"));
+        let topics: Value = names().map(|name| (name, json!({"partitions": 1}))).collect();
+        let partitions: Value = names().map(|name| json!({"topic": name, "through": at(0)})).collect();
+        let workers = [reporting(json!({"topics": topics, "partitions": partitions}))];
+        let overdue = WatermarkWatch::default().overdue(&flush("Topic"), &workers, &[], at(999));
+        assert_eq!(listed(&overdue).len(), 20);
+        assert!(cause(&overdue).unwrap().message.contains("t0 (one of 30)"));
+    }
+}
