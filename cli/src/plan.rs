@@ -272,6 +272,7 @@ mod tests {
         let [unknown, three] = [0, 3].map(|topics| explain_shipped("examples/by-tenant.yaml", 48, topics));
         assert!(unknown.contains("min(topics 48, ") && unknown.contains("Give --topics"), "{unknown}");
         assert!(three.contains("min(topics 3, ") && !three.contains("--topics"), "{three}");
+        assert!(three.contains("1 worker × 3 topics × 48 batches × 4000 folders"), "{three}");
     }
 
     #[test]

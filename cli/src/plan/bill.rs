@@ -22,7 +22,7 @@ pub struct Bill {
     batches: u64,
     flushes_per_day: u64,
     /// What has a set of folders to itself, and how many of those there are.
-    writers: (u64, &'static str),
+    writers: (String, u64),
     /// Of one writer in one flush. `None` is unbounded.
     folders: Option<u64>,
     most_records: u64,
@@ -34,11 +34,13 @@ impl Bill {
         spec.flush.scope = Some(scope);
         let Plan { partitions, topics, tasks, folders, .. } = Plan::new(&spec, extent);
         let batches = if scope == Scope::Topic { partitions.min(tasks * topics) } else { partitions };
-        let writers = match scope {
-            Scope::Topic if !spec.has_partition_folders() => {
-                (batches, if topics == 1 { "worker" } else { "topic share" })
+        let workers = counted(tasks, "worker");
+        let writers = match topics {
+            _ if batches == partitions || spec.has_partition_folders() => {
+                (counted(partitions, "partition"), partitions)
             }
-            _ => (partitions, "partition"),
+            1 => (workers, batches),
+            _ => (format!("{workers} × {topics} topics"), batches),
         };
         Self {
             scope,
@@ -53,12 +55,12 @@ impl Bill {
 
     pub fn objects_per_day(&self) -> Option<u64> {
         let per_flush =
-            self.writers.0.saturating_mul(self.folders?).min(self.batches.saturating_mul(self.most_records));
+            self.writers.1.saturating_mul(self.folders?).min(self.batches.saturating_mul(self.most_records));
         Some(per_flush.saturating_mul(self.flushes_per_day))
     }
 
     pub fn sentence(&self) -> String {
-        let batches = format!("{} × {} batches", counted(self.writers.0, self.writers.1), self.flushes_per_day);
+        let batches = format!("{} × {} batches", self.writers.0, self.flushes_per_day);
         match self.objects_per_day().zip(self.folders) {
             Some((objects, folders)) => format!(
                 "About {objects} objects a day while records keep coming: {batches} × {}.",

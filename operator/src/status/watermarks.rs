@@ -13,11 +13,13 @@ use crate::observe::{self, Worker};
 
 /// Beyond `flush.interval`: time to publish a batch, to ask Kafka, and for a rebalance.
 const ALLOWANCE: Duration = Duration::from_secs(120);
+/// A partition's new owner shows the ledger's old time until it has asked Kafka.
+const SETTLING: Duration = Duration::from_secs(30);
 /// A watermark that creeps through a backlog changes the status only at these steps.
 const STEP_SECONDS: i64 = 300;
 const MOST_LISTED: usize = 20;
 
-/// Since when each topic has had no watermark.
+/// Since when each topic's watermark has been old or missing.
 #[derive(Debug, Default)]
 pub struct WatermarkWatch(BTreeMap<String, Timestamp>);
 
@@ -31,12 +33,14 @@ impl WatermarkWatch {
         now: Timestamp,
     ) -> Vec<Watermark> {
         let mut watermarks = if flush.scope == Some(Scope::Topic) { observe::watermarks(workers) } else { Vec::new() };
-        let unknown = watermarks.iter().filter(|watermark| watermark.through.is_none());
-        self.0 = unknown.map(|it| (it.topic.clone(), self.0.get(&it.topic).copied().unwrap_or(now))).collect();
-        let oldest = now.checked_sub(flush.interval.duration() + ALLOWANCE).unwrap_or(Timestamp::MIN);
-        watermarks.retain(|Watermark { topic, through, .. }| match through {
-            Some(through) => *through < oldest,
-            None => self.0[topic] < oldest || listed.iter().any(|item| item.topic == *topic),
+        let is_older = |time: Timestamp, age: Duration| now.checked_sub(age).is_ok_and(|oldest| time < oldest);
+        let longest = flush.interval.duration() + ALLOWANCE;
+        watermarks.retain(|watermark| watermark.through.is_none_or(|through| is_older(through, longest)));
+        self.0 =
+            watermarks.iter().map(|it| (it.topic.clone(), self.0.get(&it.topic).copied().unwrap_or(now))).collect();
+        watermarks.retain(|Watermark { topic, through, .. }| {
+            is_older(self.0[topic], if through.is_some() { SETTLING } else { longest })
+                || listed.iter().any(|item| item.topic == *topic)
         });
         watermarks
     }
@@ -91,6 +95,15 @@ mod tests {
         [reporting(json!({"topics": {"orders": {"partitions": partitions}}, "partitions": [partition]}))]
     }
 
+    /// What is overdue once the workers have said the same for long enough.
+    fn lasting(scope: &str, workers: &[Worker], now: i64) -> Vec<Watermark> {
+        let mut watch = WatermarkWatch::default();
+        for early in [0, 30] {
+            assert_eq!(watch.overdue(&flush(scope), workers, &[], at(now + early)), []);
+        }
+        watch.overdue(&flush(scope), workers, &[], at(now + 31))
+    }
+
     #[test]
     fn a_watermark_that_keeps_up_changes_nothing() {
         let mut watch = WatermarkWatch::default();
@@ -102,14 +115,7 @@ mod tests {
 
     #[test]
     fn an_overdue_one_is_listed_with_its_cause_and_moves_in_steps() {
-        let overdue = |scope, through| {
-            WatermarkWatch::default().overdue(
-                &flush(scope),
-                &workers(1, through, Some("OpenTransaction")),
-                &[],
-                at(700),
-            )
-        };
+        let overdue = |scope, through| lasting(scope, &workers(1, through, Some("OpenTransaction")), 700);
         let expected = json!([{"topic": "orders", "through": at(300), "partition": 0, "reason": "OpenTransaction"}]);
         assert_eq!([300, 519].map(|through| json!(listed(&overdue("Topic", through)))), [expected.clone(), expected]);
         let Cause { reason, message } = cause(&overdue("Topic", 0)).unwrap();
@@ -139,7 +145,7 @@ mod tests {
         let topics: Value = names().map(|name| (name, json!({"partitions": 1}))).collect();
         let partitions: Value = names().map(|name| json!({"topic": name, "through": at(0)})).collect();
         let workers = [reporting(json!({"topics": topics, "partitions": partitions}))];
-        let overdue = WatermarkWatch::default().overdue(&flush("Topic"), &workers, &[], at(999));
+        let overdue = lasting("Topic", &workers, 999);
         assert_eq!(listed(&overdue).len(), 20);
         assert!(cause(&overdue).unwrap().message.contains("t0 (one of 30)"));
     }
