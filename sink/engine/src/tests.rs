@@ -6,6 +6,7 @@ mod memory;
 mod positions;
 mod pruning;
 mod stalls;
+mod topic_scope;
 mod types;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,135 @@
+//! Batches that partitions share, and the markers of complete periods.
+
+use s3sink_api::report::Holdup;
+use s3sink_ledger::Declaration;
+
+use super::*;
+
+const HOUR_MS: i64 = 3_600_000;
+
+fn hourly(partitions: i32) -> World {
+    let spec = json!({
+        "partitionBy": [{"time": {"pattern": "yyyy-MM-dd/HH"}}],
+        "flush": {"scope": "Topic", "interval": "1m"},
+        "markers": {"grace": "5m"},
+    });
+    let mut world = World::unstarted(spec, partitions);
+    (world.now.wall_ms, world.log.end) = (10 * HOUR_MS, Offset(0));
+    world.restart();
+    world
+}
+
+impl World {
+    /// The logs are all as long as the longest.
+    fn deliver(&mut self, partition: i32, timestamp_ms: i64, value: &str) {
+        let (stream, offset) = self.streams.get_mut(&partition).expect("the partition is read");
+        let (stream, mut chunk) = (*stream, Chunk::default());
+        chunk.push(&Record {
+            offset: *offset,
+            timestamp_ms: Some(timestamp_ms),
+            value: Some(value.as_bytes()),
+            ..Record::default()
+        });
+        *offset += 1;
+        self.log.end = self.log.end.max(Offset(*offset));
+        self.tell(Event::Input(stream, Input::Records(chunk)));
+    }
+
+    /// Oldest first.
+    fn topic_entries(&self) -> Vec<Declaration> {
+        let files = self.files.iter().rev().filter(|(key, _)| key.contains("/all/"));
+        files.map(|(key, bytes)| Declaration::parse(key, bytes, None).unwrap()).collect()
+    }
+
+    fn marked_hours(&self) -> Vec<&str> {
+        self.files
+            .keys()
+            .filter_map(|key| key.strip_prefix("topics/t/1970-01-01/")?.strip_suffix("/_SUCCESS"))
+            .collect()
+    }
+
+    fn holdups(&self) -> Vec<Option<Holdup>> {
+        self.engine.reports().map(|report| report.held_by).collect()
+    }
+}
+
+#[test]
+fn a_partition_that_looks_again_at_its_bad_record_does_not_close_the_others_batch() {
+    let mut world = World::new(json!({"partitionBy": [], "flush": {"scope": "Topic"}}), 3, |_| false);
+    for _ in 0..10 {
+        [0, 2].into_iter().for_each(|partition| world.deliver(partition, 0, "{}"));
+        world.deliver(1, 0, "{");
+        world.wait(16_000);
+    }
+    assert_eq!(world.tokens.len(), 0);
+    world.wait(8 * MINUTE_MS);
+    assert_eq!(Vec::from_iter(world.tokens.keys()), ["topics/t/t+0+0000000000.json"]);
+    let [start, batch] = &world.topic_entries()[..] else { panic!("{:?}", world.topic_entries()) };
+    assert_eq!(start.contents.ranges.len(), 3);
+    assert_eq!(Vec::from_iter(batch.contents.ranges.iter().map(|it| (it.partition, it.end.0))), [(0, 10), (2, 10)]);
+}
+
+#[test]
+fn idle_partitions_get_every_hour_marked_on_time_with_two_entries_each() {
+    let mut world = hourly(3);
+    world.wait(65 * MINUTE_MS - 1_000);
+    assert_eq!(world.marked_hours(), [""; 0]);
+    let entries = world.topic_entries().len();
+    world.wait(20_000);
+    assert_eq!(world.marked_hours(), ["10"]);
+    assert_eq!(world.topic_entries().len(), entries + 2);
+
+    world.now.wall_ms += 3 * HOUR_MS;
+    world.restart();
+    world.wait(20_000);
+    assert_eq!(world.marked_hours(), ["10", "11", "12", "13"], "the hours of an outage");
+}
+
+#[test]
+fn a_backlog_and_an_open_transaction_hold_the_marker_and_are_told_apart() {
+    let mut world = hourly(2);
+    world.deliver(0, 10 * HOUR_MS, "{}");
+    world.wait(70 * MINUTE_MS);
+    assert_eq!((world.marked_hours().len(), world.holdups()), (0, vec![None, Some(Holdup::Backlog)]));
+
+    world.tell(Event::Input(world.streams[&1].0, Input::Position(Offset(0), None)));
+    world.wait(MINUTE_MS);
+    assert_eq!((world.marked_hours().len(), world.holdups()), (0, vec![None, Some(Holdup::OpenTransaction)]));
+
+    world.deliver(1, 10 * HOUR_MS, "{}");
+    world.wait(59_000);
+    assert_eq!(world.marked_hours().len(), 0, "the record is read, but not stored");
+    world.wait(10_000);
+    assert_eq!((world.marked_hours(), world.holdups()), (vec!["10"], vec![None, None]));
+    assert_eq!(world.engine.totals().late_records, 0);
+}
+
+#[test]
+fn the_hours_of_a_backlog_are_marked_when_it_is_done_and_later_records_of_them_are_late() {
+    let mut world = World { log: LogState { end: Offset(4), ..hourly(1).log }, ..hourly(0) };
+    world.partitions = 1;
+    world.restart();
+    [2, 3, 7].into_iter().for_each(|hour| world.deliver(0, hour * HOUR_MS + 1, "{}"));
+    world.wait(2 * MINUTE_MS);
+    assert_eq!((world.tokens.len(), world.marked_hours().len()), (3, 0));
+    world.deliver(0, 2 * HOUR_MS, "{}");
+    world.wait(2 * MINUTE_MS);
+    assert_eq!((world.marked_hours(), world.engine.totals().late_records), (vec!["02", "03", "07"], 0));
+
+    [3, 3, 10].into_iter().for_each(|hour| world.deliver(0, hour * HOUR_MS, "{}"));
+    world.wait(2 * MINUTE_MS);
+    assert_eq!((world.tokens.len(), world.engine.totals().late_records), (6, 2));
+}
+
+#[test]
+fn positions_longer_than_the_first_read_are_found_without_the_objects() {
+    let mut world = World::new(json!({"partitionBy": [], "flush": {"scope": "Topic"}}), 1_000, |_| false);
+    assert_eq!(world.topic_entries().len(), 1);
+    world.streams.clear();
+    world.mishap = |request| {
+        let is_whole_entry = matches!(request, Request::Store(StoreRequest::Read { key, .. }) if key.contains("/all/"));
+        is_whole_entry.then(unavailable)
+    };
+    world.restart();
+    assert_eq!((world.streams.len(), world.problems().len()), (1_000, 0));
+}
