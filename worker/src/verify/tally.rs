@@ -44,7 +44,7 @@ impl Tally {
     }
 
     pub fn show_progress(&mut self, subject: &impl Display) {
-        if self.shown_at.is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) {
+        if self.shown_at.is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) && !cfg!(test) {
             self.shown_at = Some(Instant::now());
             let Self { begun_ledgers, ledgers, entries, objects, .. } = self;
             let _ = writeln!(

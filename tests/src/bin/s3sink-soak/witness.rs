@@ -15,6 +15,9 @@ use crate::traffic::Traffic;
 const PERIOD: Duration = Duration::from_secs(4);
 /// The exits that faults cause: SIGTERM gives 0, or 3 if a declared batch could not be settled; SIGKILL gives 137.
 const EXPECTED_EXITS: [(&str, i64); 3] = [("Completed", 0), ("Error", 3), ("Error", 137)];
+/// On a topic's ledger workers take numbers from each other all the time. Only a race for the same partition counts.
+const LOST_RACES: [&str; 2] =
+    ["another worker declared the next batch first", "another worker has moved these partitions"];
 
 #[derive(Default)]
 pub struct Testimony {
@@ -57,7 +60,7 @@ pub fn watch(namespace: &Namespace, topic: &Topic, store: &Proxy, logs: &Path, e
     for log in std::fs::read_dir(logs).expect("list the logs").flatten() {
         let text = String::from_utf8_lossy(&std::fs::read(log.path()).expect("read a log")).into_owned();
         testimony.replays += text.matches("replaying a batch that was not wholly published").count();
-        testimony.lost_races += text.matches("another worker declared the next batch first").count();
+        testimony.lost_races += LOST_RACES.iter().map(|message| text.matches(message).count()).sum::<usize>();
         if text.contains("panicked at") {
             testimony.crashes.insert(format!("{} has a panic", log.path().display()));
         }
