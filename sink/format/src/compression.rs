@@ -7,13 +7,13 @@ mod isal;
 
 use std::cell::RefCell;
 use std::io::{self, Cursor};
-use std::thread::ScopedJoinHandle;
 
 use bytes::Bytes;
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::Compression;
 
 use crate::file_type::BLOCK_BYTES;
+use crate::parallel;
 
 /// Deflate, no name, no time, an unknown system.
 pub const GZIP_HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF];
@@ -21,8 +21,6 @@ pub const GZIP_HEADER: [u8; 10] = [0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0xFF];
 pub const DEFLATE_END: [u8; 2] = [3, 0];
 /// A scratch buffer that a rare huge record has grown past this is given back.
 const MAX_KEPT_SCRATCH_BYTES: usize = 3 << 20;
-/// A smaller piece is compressed sooner than a thread is started.
-const LEAST_BYTES_FOR_A_THREAD: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Codec {
@@ -69,25 +67,12 @@ pub fn exact_bytes(fill: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> io::Res
     Ok(bytes)
 }
 
-/// What `compress` makes of each piece's rows. The first is compressed on this thread, and the others on one each.
+/// What `compress` makes of each piece's rows. It may take a thread for each.
 pub fn in_parallel<T: Send>(
     pieces: &[(Vec<u8>, u64)],
     compress: impl Fn(&[u8]) -> io::Result<T> + Sync,
 ) -> io::Result<Vec<T>> {
-    let compress = &compress;
-    std::thread::scope(|scope| {
-        let start = |(index, (rows, _)): (usize, &(Vec<u8>, u64))| {
-            let is_worth_it = index > 0 && rows.len() >= LEAST_BYTES_FOR_A_THREAD;
-            is_worth_it
-                .then(|| std::thread::Builder::new().spawn_scoped(scope, move || compress(&pieces[index].0)).ok())?
-        };
-        let threads: Vec<_> = pieces.iter().enumerate().map(start).collect();
-        let finish = |((rows, _), thread): (&(Vec<u8>, u64), Option<ScopedJoinHandle<'_, _>>)| match thread {
-            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => compress(rows),
-        };
-        pieces.iter().zip(threads).map(finish).collect()
-    })
+    parallel::map(parallel::threads_for_pieces(pieces), pieces.iter(), |(rows, _)| compress(rows)).into_iter().collect()
 }
 
 /// Appends deflate blocks that can follow, and be followed by, any others. [`DEFLATE_END`] ends the stream.

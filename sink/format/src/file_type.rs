@@ -37,10 +37,10 @@ pub trait FileType: Send + Sync {
 }
 
 /// Turns raw rows into the bytes of one object. Between blocks it holds only what the end of the file needs.
-pub trait Encoder: Send {
+pub trait Encoder: Send + Sync {
     /// Takes about 1 MiB of whole rows. A block is one or more calls.
     fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()>;
-    /// Gives the same bytes as a `write` of each piece, but may take a thread for each.
+    /// Stores the same rows as a `write` of each piece, but may take a thread for each.
     fn write_together(&mut self, pieces: Vec<(Vec<u8>, u64)>, out: &mut Vec<Bytes>) -> io::Result<()> {
         pieces.into_iter().try_for_each(|(rows, count)| self.write(rows, count, out))
     }

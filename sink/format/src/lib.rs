@@ -11,7 +11,7 @@
 //! | `json`, `avro`, `protobuf`, `parquet`, `lines` | Each format's reader, writer and schemas |
 //! | `datum`, `compression`, `file_type` | The one form of a typed value; the codecs; what an output format implements |
 //! | `schema`, `registry` | The one type system; the trait that schemas come through |
-//! | `scalar`, `record`, `cache`, `error` | Decimals and times; Kafka's records; compiled schemas; errors and limits |
+//! | `scalar`, `record`, `cache`, `parallel`, `error` | Decimals and times; Kafka's records; compiled schemas; a job's threads; errors and limits |
 //!
 //! `docs/architecture.md` lists the steps to add a codec, and `file_type` those to add an output format.
 
@@ -23,6 +23,7 @@ mod error;
 mod file_type;
 mod json;
 mod lines;
+pub mod parallel;
 mod parquet;
 mod pipeline;
 mod protobuf;

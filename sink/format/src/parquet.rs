@@ -9,6 +9,7 @@ mod dictionary;
 mod rle;
 mod shred;
 mod statistics;
+mod teams;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -24,15 +25,17 @@ use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
 
 use self::column::{Column, Levels};
 use self::shred::{Shred, Shredder};
+use self::teams::Slot;
 use crate::compression::{Codec, exact_bytes};
 use crate::datum::DatumReader;
 use crate::file_type::{Encoder, FileType};
+use crate::parallel;
 use crate::schema::{ColumnTypes, Schema};
 
 const MAGIC: &[u8] = b"PAR1";
 /// Small row groups bloat a file and slow its readers.
 const BLOCK_BYTES: usize = 32 << 20;
-/// What all columns together may hold that is not yet compressed.
+/// What all columns of one thread may hold that is not yet compressed.
 const WORKING_BYTES: usize = 8 << 20;
 /// Columns are looked over after this many bytes of rows.
 const STRIDE_BYTES: usize = 64 << 10;
@@ -90,7 +93,14 @@ impl FileType for Parquet {
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(ParquetEncoder { file: self.0.clone(), columns: Vec::new(), rows: 0, position: 0, groups: Vec::new() })
+        Box::new(ParquetEncoder {
+            file: self.0.clone(),
+            columns: Vec::new(),
+            threads: 1,
+            rows: 0,
+            position: 0,
+            groups: Vec::new(),
+        })
     }
 
     fn memory_bytes(&self) -> usize {
@@ -106,6 +116,8 @@ struct ParquetEncoder {
     file: Arc<FileSchema>,
     /// Empty between blocks.
     columns: Vec<Column>,
+    /// The most that have worked on this block at once.
+    threads: usize,
     rows: i64,
     position: i64,
     groups: Vec<RowGroupMetaData>,
@@ -113,6 +125,10 @@ struct ParquetEncoder {
 
 impl ParquetEncoder {
     fn end_row_group(&mut self, out: &mut Vec<Bytes>) -> io::Result<()> {
+        let threads = std::mem::replace(&mut self.threads, 1);
+        parallel::map(threads, self.columns.iter_mut(), Column::end_dictionary)
+            .into_iter()
+            .collect::<io::Result<()>>()?;
         let start = self.position;
         let mut chunks = Vec::with_capacity(self.columns.len());
         let mut pages = Vec::new();
@@ -164,11 +180,14 @@ fn use_type_order(footer: &mut [u8], columns: usize) -> io::Result<()> {
 }
 
 /// Ends the pages that are full, and then the largest until all fit in the working memory.
-fn relieve(columns: &mut [Column]) -> io::Result<()> {
-    columns.iter_mut().try_for_each(Column::end_full_page)?;
-    let mut total: usize = columns.iter().map(Column::working_bytes).sum();
+fn relieve<S: Slot>(columns: &mut [S]) -> io::Result<()> {
+    let mut total = 0;
+    for column in columns.iter_mut().filter_map(S::column) {
+        column.end_full_page()?;
+        total += column.working_bytes();
+    }
     if total > WORKING_BYTES {
-        let mut by_size: Vec<&mut Column> = columns.iter_mut().collect();
+        let mut by_size: Vec<&mut Column> = columns.iter_mut().filter_map(S::column).collect();
         by_size.sort_by_key(|column| column.working_bytes());
         while let Some(largest) = by_size.pop().filter(|_| total > WORKING_BYTES / 4 * 3) {
             total -= largest.working_bytes();
@@ -179,25 +198,42 @@ fn relieve(columns: &mut [Column]) -> io::Result<()> {
     Ok(())
 }
 
+fn shred_piece(file: &FileSchema, columns: &mut [impl Slot], rows: &[u8], count: u64) -> io::Result<()> {
+    let mut shredder = Shredder { schema: &file.schema, columns, scratch: Vec::new() };
+    let mut input = DatumReader(rows);
+    let mut left_when_relieved = rows.len();
+    for _ in 0..count {
+        shredder.shred(&file.shred, &mut input, Levels::default())?;
+        if left_when_relieved - input.0.len() >= STRIDE_BYTES || input.0.is_empty() {
+            relieve(shredder.columns)?;
+            left_when_relieved = input.0.len();
+        }
+    }
+    if input.0.is_empty() { Ok(()) } else { Err(io::Error::other("there are more rows than were counted")) }
+}
+
 impl Encoder for ParquetEncoder {
-    fn write(&mut self, rows: Vec<u8>, count: u64, _out: &mut Vec<Bytes>) -> io::Result<()> {
+    fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()> {
+        self.write_together(vec![(rows, count)], out)
+    }
+
+    /// Every thread reads all the rows, and encodes some of the columns.
+    fn write_together(&mut self, pieces: Vec<(Vec<u8>, u64)>, _out: &mut Vec<Bytes>) -> io::Result<()> {
         let file = &*self.file;
-        if self.columns.is_empty() {
+        if self.columns.is_empty() && !pieces.is_empty() {
             self.columns =
                 file.descriptor.columns().iter().map(|column| Column::new(column.clone(), file.codec)).collect();
         }
-        let mut shredder = Shredder { schema: &file.schema, columns: &mut self.columns, scratch: Vec::new() };
-        let mut input = DatumReader(&rows);
-        let mut left_when_relieved = rows.len();
-        for _ in 0..count {
-            shredder.shred(&file.shred, &mut input, Levels::default())?;
-            if left_when_relieved - input.0.len() >= STRIDE_BYTES || input.0.is_empty() {
-                relieve(shredder.columns)?;
-                left_when_relieved = input.0.len();
-            }
+        self.rows += pieces.iter().map(|&(_, count)| count as i64).sum::<i64>();
+        let threads = parallel::threads_for_pieces(&pieces).min(self.columns.len());
+        if threads <= 1 {
+            return pieces.into_iter().try_for_each(|(rows, count)| shred_piece(file, &mut self.columns, &rows, count));
         }
-        self.rows += count as i64;
-        if input.0.is_empty() { Ok(()) } else { Err(io::Error::other("there are more rows than were counted")) }
+        self.threads = self.threads.max(threads);
+        let encode = |mut team: Vec<Option<&mut Column>>| {
+            pieces.iter().try_for_each(|(rows, count)| shred_piece(file, &mut team, rows, *count))
+        };
+        parallel::map(threads, teams::share_out(&mut self.columns, threads).into_iter(), encode).into_iter().collect()
     }
 
     fn end_block(&mut self, last: bool, out: &mut Vec<Bytes>) -> io::Result<()> {

@@ -114,6 +114,10 @@ impl Routes {
     }
 }
 
+fn partition_folder(partition: i32) -> String {
+    format!("partition={partition}")
+}
+
 /// Routes a run of one partition's records.
 pub struct Router<'a> {
     rules: Vec<(&'a FolderRule, RecentFolders<'a>)>,
@@ -129,11 +133,15 @@ impl<'a> Router<'a> {
         Self {
             rules: routes.rules.iter().map(|rule| (rule, RecentFolders::default())).collect(),
             room,
-            partition_folder: format!("partition={partition}"),
+            partition_folder: partition_folder(partition),
             clock_ms,
             folder: String::new(),
             scratch: Vec::new(),
         }
+    }
+
+    pub fn turn_to(&mut self, partition: i32, room: Room) {
+        (self.partition_folder, self.room) = (partition_folder(partition), room);
     }
 
     /// For a folder that no segment makes.

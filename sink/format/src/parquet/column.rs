@@ -20,6 +20,8 @@ const PAGE_VALUES: u32 = 1 << 16;
 /// Pages end between rows, unless one row alone has this many values, or a value is larger than a page.
 const MAX_PAGE_VALUES: u32 = 1 << 19;
 const PAGE_HEADER_BYTES: usize = 24;
+/// Any value takes about as long as compressing this many bytes.
+const VALUE_EFFORT_BYTES: usize = 8;
 
 /// Dremel's levels of one value.
 #[derive(Clone, Copy, Default)]
@@ -123,6 +125,13 @@ impl Column {
         levels + dictionary + self.indexes.capacity() * size_of::<u32>() + self.plain.capacity()
     }
 
+    /// About in proportion to the time that its values have taken.
+    pub fn effort(&self) -> usize {
+        let dictionary_bytes = self.dictionary.as_ref().map_or(0, |dictionary| dictionary.page().len());
+        let values = self.values as usize + self.page_values as usize;
+        values * VALUE_EFFORT_BYTES + self.uncompressed_bytes + self.plain.len() + dictionary_bytes
+    }
+
     pub fn end_full_page(&mut self) -> io::Result<()> {
         self.look_up_values();
         if self.dictionary.as_ref().is_some_and(|dictionary| dictionary.page().len() >= PAGE_BYTES) {
@@ -187,7 +196,7 @@ impl Column {
     }
 
     /// Ends the open page, and goes on without a dictionary.
-    fn end_dictionary(&mut self) -> io::Result<()> {
+    pub fn end_dictionary(&mut self) -> io::Result<()> {
         self.end_page()?;
         let Some(dictionary) = self.dictionary.take() else { return Ok(()) };
         self.bounds.include(&self.descriptor, dictionary.page());

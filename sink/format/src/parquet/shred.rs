@@ -3,7 +3,8 @@
 use std::io;
 use std::ops::Range;
 
-use super::column::{Column, Levels};
+use super::column::Levels;
+use super::teams::Slot;
 use crate::datum::{DatumReader, parse_uuid};
 use crate::json;
 use crate::scalar::decimal;
@@ -55,13 +56,13 @@ pub enum Leaf {
     Json(NodeId),
 }
 
-pub struct Shredder<'a> {
+pub struct Shredder<'a, S> {
     pub schema: &'a Schema,
-    pub columns: &'a mut [Column],
+    pub columns: &'a mut [S],
     pub scratch: Vec<u8>,
 }
 
-impl Shredder<'_> {
+impl<S: Slot> Shredder<'_, S> {
     /// Leaves, optional or not, are most of a row, and take no call.
     #[inline(always)]
     pub fn shred(&mut self, mut shred: &Shred, input: &mut DatumReader<'_>, mut levels: Levels) -> io::Result<()> {
@@ -106,19 +107,22 @@ impl Shredder<'_> {
 
     #[inline]
     fn nulls(&mut self, columns: Range<usize>, levels: Levels) -> io::Result<()> {
-        self.columns[columns].iter_mut().try_for_each(|column| column.push_null(levels))
+        self.columns[columns].iter_mut().filter_map(S::column).try_for_each(|column| column.push_null(levels))
     }
 
     #[inline(always)]
     fn leaf(&mut self, column: usize, leaf: Leaf, input: &mut DatumReader<'_>, levels: Levels) -> io::Result<()> {
         match leaf {
-            Leaf::Bytes => self.columns[column].push(input.bytes()?, levels),
+            Leaf::Bytes => {
+                let bytes = input.bytes()?;
+                self.columns[column].column().map_or(Ok(()), |column| column.push(bytes, levels))
+            }
             _ => self.other_leaf(column, leaf, input, levels),
         }
     }
 
     fn other_leaf(&mut self, column: usize, leaf: Leaf, input: &mut DatumReader<'_>, levels: Levels) -> io::Result<()> {
-        let column = &mut self.columns[column];
+        let Some(column) = self.columns[column].column() else { return skip(leaf, self.schema, input) };
         let scratch = &mut self.scratch;
         let value: &[u8] = match leaf {
             Leaf::Null => return column.push_null(levels),
@@ -156,4 +160,20 @@ impl Shredder<'_> {
         };
         column.push(value, levels)
     }
+}
+
+/// Passes over a value whose column another thread encodes.
+#[inline]
+fn skip(leaf: Leaf, schema: &Schema, input: &mut DatumReader<'_>) -> io::Result<()> {
+    match leaf {
+        Leaf::Null => {}
+        Leaf::Int32 | Leaf::Int64 | Leaf::Enum(_) => _ = input.long()?,
+        Leaf::Float => _ = input.take(size_of::<f32>())?,
+        Leaf::Double => _ = input.take(size_of::<f64>())?,
+        Leaf::Bytes | Leaf::UuidText => _ = input.bytes()?,
+        Leaf::Fixed(size) => _ = input.take(size)?,
+        Leaf::Decimal { size, .. } => _ = input.sized(size)?,
+        Leaf::Json(node) => input.skip(schema, node)?,
+    }
+    Ok(())
 }

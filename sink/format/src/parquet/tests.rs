@@ -87,6 +87,42 @@ fn nested_values_come_back_as_they_went_in() {
 }
 
 #[test]
+fn threads_that_share_the_columns_write_the_file_that_one_writes() {
+    let fields = r#"[{"name": "null", "type": "null"}, {"name": "flag", "type": "boolean"}, {"name": "int", "type": "int"},
+        {"name": "float", "type": "float"}, {"name": "double", "type": "double"},
+        {"name": "enum", "type": {"type": "enum", "name": "E", "symbols": ["A", "B"]}},
+        {"name": "fixed", "type": {"type": "fixed", "name": "F", "size": 3}},
+        {"name": "decimal", "type": {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}},
+        {"name": "uuid", "type": {"type": "string", "logicalType": "uuid"}},
+        {"name": "choice", "type": ["null", "long", "string"]}, {"name": "next", "type": ["null", "R"]}]"#;
+    let schema = format!(r#"{{"type": "record", "name": "R", "fields": {fields}}}"#);
+    let format = typed(InputFormat::Avro, &[&schema], json!({"output": {"format": "Parquet"}}));
+    let datum =
+        [&[1, 0x80, 1][..], &[7; 12], &[2], b"abc", &[4, 1, 2, 72], uuid::Uuid::max().to_string().as_bytes(), &[2, 6]]
+            .concat();
+    let every_leaf = framed(1, &[&datum[..], &[2], &datum, &[0]].concat());
+    let mut cases = vec![vec![store(&format, &record(&every_leaf)).unwrap()]];
+    for seed in 0..20 {
+        let mut rng = Rng::with_seed(seed);
+        let column = Type::Struct((0..3).map(|_| Type::random(&mut rng, 3)).collect());
+        let values: Vec<_> = (0..200).map(|_| json!({"a": column.value(&mut rng, 300, 0.1)})).collect();
+        cases.push(rows_of(&column.ddl(), "Snappy", &values));
+    }
+    for (case, rows) in cases.iter().enumerate() {
+        let raw: Vec<u8> = rows.iter().flat_map(|stored| stored.row.clone()).collect();
+        let copies = 70_000_usize.div_ceil(raw.len());
+        let pieces = vec![(raw.repeat(copies), (rows.len() * copies) as u64); 6];
+        let file = |threads: usize| {
+            let (mut encoder, mut out) = (rows[0].file_type.encoder(), Vec::new());
+            pieces.chunks(threads).for_each(|pieces| encoder.write_together(pieces.to_vec(), &mut out).unwrap());
+            encoder.end_block(true, &mut out).unwrap();
+            out.concat()
+        };
+        assert!(file(2 + case % 4) == file(1), "case {case}");
+    }
+}
+
+#[test]
 fn columns_come_back_across_pages_and_past_the_end_of_their_dictionaries() {
     let mut rng = Rng::with_seed(1);
     let row = |index: u32| {

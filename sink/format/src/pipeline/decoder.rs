@@ -55,6 +55,16 @@ impl<'a> Decoder<'a> {
         Self { inner, blames_schema: false }
     }
 
+    /// Goes on with a run of this partition of the same topic, and keeps its buffers and schemas at hand.
+    pub fn turn_to(&mut self, partition: i32) {
+        let inner = &mut self.inner;
+        inner.shared.lacked_schema = false;
+        if inner.partition != partition {
+            inner.partition = partition;
+            inner.router.turn_to(partition, inner.format.names.room(inner.topic, partition));
+        }
+    }
+
     /// The same record always gets the same verdict, once its schemas have arrived.
     pub fn decode<'r>(&'r mut self, record: &Record<'r>) -> Verdict<'r> {
         self.blames_schema = false;
@@ -84,7 +94,7 @@ impl<'a> Decoder<'a> {
         &self.inner.shared.scratch.undeclared.paths
     }
 
-    /// Whether any record so far has lacked its schema.
+    /// Whether any record of the run has lacked its schema.
     #[inline]
     pub fn has_lacked_schema(&self) -> bool {
         self.inner.shared.lacked_schema
