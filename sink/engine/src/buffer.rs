@@ -1,10 +1,13 @@
 //! The contents of a batch, and the work on them that the CPU pool does.
 //!
 //! A [`Buffer`] belongs to the engine or to one [`Job`], never both, so results apply in offset order without locks.
+//! A job with several threads shares out only decoding and encoding. One of them takes the records, in order.
 
+mod ahead;
 mod blocks;
 mod collect;
 mod dead_letter;
+mod encode;
 mod object;
 mod replay_plan;
 mod rows;
@@ -83,6 +86,8 @@ pub struct Buffer {
     segment: SpoolSegment,
     /// Of the objects and their file types alone.
     footprint: Footprint,
+    /// For each piece of rows that waits to be encoded with others, its object.
+    due_pieces: Vec<usize>,
     /// Objects that have a whole part waiting.
     full_parts: VecDeque<u32>,
     /// How many objects have been handed over whole.
@@ -95,6 +100,8 @@ pub struct Buffer {
 }
 
 const DEAD_LETTER_TYPE: u16 = 0;
+/// What a job may add to its batch. Rows can be far larger than their records, and the engine sees memory only between jobs.
+const PIECES_PER_THREAD: usize = 3;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
@@ -146,6 +153,7 @@ impl Buffer {
             hasher: hashbrown::DefaultHashBuilder::default(),
             file_types: vec![s3sink_format::plain_lines()],
             footprint: Footprint::default(),
+            due_pieces: Vec::new(),
             full_parts: VecDeque::new(),
             published: 0,
             shares: Shares::default(),
@@ -229,15 +237,19 @@ impl Buffer {
         config.format.object_key(&ledger.topic, partition, &object.folder, first_offset.0, id_suffix, file_type)
     }
 
+    /// The partition's records that are not to be decoded, in order.
+    fn listed(&self, partition: i32) -> Vec<Offset> {
+        match &self.plan {
+            Some(plan) => plan.entry.contents.range(partition).map_or(Vec::new(), |range| range.listed.clone()),
+            None => self.config.listed(&self.ledger.partition_id(partition)).collect(),
+        }
+    }
+
     /// Changes an object, and keeps the running footprint true.
-    fn change<T>(
-        &mut self,
-        index: usize,
-        change: impl FnOnce(&mut Object, &dyn FileType, &mut SpoolSegment) -> T,
-    ) -> T {
+    fn change<T>(&mut self, index: usize, change: impl FnOnce(&mut Object, &mut SpoolSegment) -> T) -> T {
         let object = &mut self.objects[index];
         let before = object.footprint();
-        let result = change(object, &*self.file_types[object.file_type as usize], &mut self.segment);
+        let result = change(object, &mut self.segment);
         self.footprint.replace(before, object.footprint());
         result
     }

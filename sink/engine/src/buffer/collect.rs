@@ -11,11 +11,13 @@ use s3sink_format::record::{Chunk, Record};
 use s3sink_format::{Decoder, FileType, Row, Verdict};
 use s3sink_ledger::{Fault, MAX_ENTRY_BYTES, Offset, OffsetsHash, PartitionId, Range};
 
+use super::ahead::Ahead;
 use super::dead_letter::{self, DEAD_LETTER_SCHEMA, DeadLetters, Rejection};
+use super::encode::SIZE_MARGIN;
 use super::object::Object;
 use super::replay_plan::Place;
 use super::rows::Rows;
-use super::{Buffer, DEAD_LETTER_TYPE};
+use super::{Buffer, DEAD_LETTER_TYPE, PIECES_PER_THREAD};
 use crate::flush::FlushReason;
 use crate::limits::{Indivisible, MAX_RECORD_BYTES, MIB};
 
@@ -23,18 +25,12 @@ use crate::limits::{Indivisible, MAX_RECORD_BYTES, MIB};
 const MAX_OBJECTS: usize = 1 << 17;
 const MAX_FILE_TYPES: usize = 1_000;
 const MAX_DEAD_LETTERS: usize = 100_000;
-/// S3 takes 10,000 parts; the rest is room for the last block.
-const MAX_PARTS: u64 = 9_900;
 /// An object's members in a ledger entry, beside its key, folder and schema.
 const DECLARED_OBJECT_BYTES: usize = 122;
 /// What it takes beyond that in a topic's ledger.
 const DECLARED_PARTITION_BYTES: usize = 23;
 /// For the positions and ranges of an entry of a topic's ledger.
 const STANDING_BYTES: usize = 4 * MIB;
-/// An object closes once it is within this fraction of `flush.objectSize`, so that its last blocks are not tiny.
-const SIZE_MARGIN: u64 = 50;
-/// With more objects, larger blocks would mostly hold memory.
-const MOST_OBJECTS_FOR_THREADS: usize = 8;
 const LISTED: &str = "it is listed in errors.skip";
 
 /// Consecutive records of one partition. Those before `from` are passed over.
@@ -89,7 +85,8 @@ struct Cursor<'a> {
     /// The footprint at which the job ends.
     most_bytes: usize,
     has_room: bool,
-    /// That of the run at hand.
+    /// The place of the run at hand in the job.
+    run: usize,
     partition: PartitionId,
     /// What a replay must reproduce of it.
     range: Option<&'a Range>,
@@ -98,45 +95,48 @@ struct Cursor<'a> {
     /// The records that are not to be decoded.
     listed: Vec<Offset>,
     forward: Option<DeadLetters>,
-    /// How many pieces of a block may be compressed at once.
     threads: usize,
+    /// Those of the records that were decoded ahead.
+    file_types_ahead: &'a [Arc<dyn FileType>],
     largest_row_bytes: usize,
 }
 
 impl Buffer {
     pub fn collect(&mut self, runs: Vec<Run>, threads: usize) -> Result<Collected, Fault> {
         let entry = self.plan.as_ref().map(|plan| plan.entry.clone());
+        let (mut ahead, file_types_ahead) = self.decode_ahead(&runs, threads);
+        let (config, partition) =
+            (self.config.clone(), self.ledger.partition_id(runs.first().map_or(0, |run| run.partition)));
+        let mut decoder = config.format.decoder(&partition.topic, partition.index, self.clock_ms);
         let mut cursor = Cursor {
             last_object: 0,
             full: None,
-            // Rows can be far larger than their records, and the engine sees memory only between jobs.
-            most_bytes: self.footprint.total() + 3 * self.config.limits.piece_bytes,
+            most_bytes: self.footprint.total() + PIECES_PER_THREAD * threads * config.limits.piece_bytes,
             has_room: true,
-            partition: self.ledger.partition_id(0),
+            run: 0,
+            partition: partition.clone(),
             range: None,
             position: Offset::ZERO,
             listed: Vec::new(),
             forward: None,
-            threads: if self.objects.len() <= MOST_OBJECTS_FOR_THREADS { threads } else { 1 },
+            threads,
+            file_types_ahead: &file_types_ahead,
             largest_row_bytes: 0,
         };
         let mut ends = Vec::with_capacity(runs.len());
         for Run { partition, mut chunks, from } in runs {
-            (cursor.partition.index, cursor.position) = (partition, from);
+            (cursor.run, cursor.partition.index, cursor.position) = (ends.len(), partition, from);
             cursor.range = entry.as_ref().and_then(|entry| entry.contents.range(partition));
-            cursor.listed = match cursor.range {
-                Some(range) => range.listed.clone(),
-                None => self.config.listed(&cursor.partition).collect(),
-            };
-            let halt =
-                catch_unwind(AssertUnwindSafe(|| self.take_all(&mut chunks, &mut cursor))).unwrap_or_else(|_| {
-                    let message = format!(
-                        "the record at offset {} of {} set off a bug; please report it with the worker's log, \
+            cursor.listed = self.listed(partition);
+            let take_all = || self.take_all(&mut chunks, &mut ahead, &mut decoder, &mut cursor);
+            let halt = catch_unwind(AssertUnwindSafe(take_all)).unwrap_or_else(|_| {
+                let message = format!(
+                    "the record at offset {} of {} set off a bug; please report it with the worker's log, \
                          and list the record in errors.skip to go on",
-                        cursor.position, cursor.partition
-                    );
-                    Err(Fault::new(Reason::EncodingFailed, message))
-                })?;
+                    cursor.position, cursor.partition
+                );
+                Err(Fault::new(Reason::EncodingFailed, message))
+            })?;
             let (position, forward) = (cursor.position, cursor.forward.take());
             ends.push(RunEnd { partition, position, rest: chunks, halt, forward });
         }
@@ -144,12 +144,18 @@ impl Buffer {
         Ok(Collected { runs: ends, full, largest_row_bytes: cursor.largest_row_bytes })
     }
 
-    fn take_all(&mut self, chunks: &mut VecDeque<Chunk>, cursor: &mut Cursor) -> Result<Option<Halt>, Fault> {
+    fn take_all(
+        &mut self,
+        chunks: &mut VecDeque<Chunk>,
+        ahead: &mut Ahead,
+        decoder: &mut Decoder<'_>,
+        cursor: &mut Cursor,
+    ) -> Result<Option<Halt>, Fault> {
         if !cursor.has_room {
             return Ok(None);
         }
-        let (config, partition) = (self.config.clone(), cursor.partition.clone());
-        let mut decoder = config.format.decoder(&partition.topic, partition.index, self.clock_ms);
+        decoder.turn_to(cursor.partition.index);
+        let large_bytes = self.config.limits.large_bytes;
         let mut halt = None;
 
         while let Some(chunk) = chunks.front_mut().filter(|_| halt.is_none() && cursor.has_room) {
@@ -158,7 +164,7 @@ impl Buffer {
             while let Some(record) = records.next() {
                 if Offset(record.offset) >= cursor.position {
                     cursor.position = Offset(record.offset);
-                    if let Some(refusal) = self.take(&record, &mut decoder, cursor)? {
+                    if let Some(refusal) = self.take(&record, ahead, decoder, cursor)? {
                         match refusal {
                             Refusal::Halt(cause) => halt = Some(cause),
                             Refusal::BeyondTimeSpan => {
@@ -172,7 +178,7 @@ impl Buffer {
                 unread_bytes = records.remaining_bytes();
                 cursor.has_room = (cursor.full.is_none() || self.plan.is_some())
                     && self.footprint.total() < cursor.most_bytes
-                    && cursor.largest_row_bytes < config.limits.large_bytes;
+                    && cursor.largest_row_bytes < large_bytes;
                 if !cursor.has_room {
                     break;
                 }
@@ -189,6 +195,7 @@ impl Buffer {
     fn take(
         &mut self,
         record: &Record<'_>,
+        ahead: &mut Ahead,
         decoder: &mut Decoder<'_>,
         cursor: &mut Cursor,
     ) -> Result<Option<Refusal>, Fault> {
@@ -199,6 +206,13 @@ impl Buffer {
             Some(range) if offset < range.end => range.dead_letters.binary_search(&offset).is_ok(),
             _ => return Ok(Some(Refusal::Halt(Halt::End))),
         };
+        let decoded_ahead = ahead.take(cursor.run, record, cursor.file_types_ahead);
+        if let Some((Verdict::Store { folder, time_ms, rows }, left_out_fields)) = decoded_ahead.filter(|_| !is_listed)
+        {
+            let refusal = self.store(record, folder, time_ms, &rows, cursor)?;
+            self.counts.with_undeclared_fields += u64::from(left_out_fields && refusal.is_none());
+            return Ok(refusal);
+        }
         // Headers do not count, because they are not always read.
         let bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
         let is_decoded = bytes <= MAX_RECORD_BYTES && !is_in_skip;
@@ -354,7 +368,8 @@ impl Buffer {
             return at as u16 + 1;
         }
         // The batch may keep it long after the cache has let it go. The more batches share it, the less each pays.
-        self.footprint.fixed_bytes += file_type.memory_bytes() / Arc::strong_count(file_type);
+        let held_by_job = cursor.file_types_ahead.iter().filter(|other| Arc::ptr_eq(other, file_type)).count();
+        self.footprint.fixed_bytes += file_type.memory_bytes() / (Arc::strong_count(file_type) - held_by_job).max(1);
         self.file_types.push(file_type.clone());
         if self.file_types.len() > MAX_FILE_TYPES {
             cursor.full = Some(FlushReason::Limit);
@@ -397,7 +412,7 @@ impl Buffer {
         // Several large rows in one block would all be held once more while it is encoded.
         let is_large = parts[0].len() >= (object.encode_at / 4).max(self.config.limits.large_bytes);
         if is_large || object.rows.total_bytes() + next_row_bytes >= object.encode_at {
-            self.encode_block(cursor)?;
+            cursor.full = self.on_block_due(cursor.last_object, is_large, cursor.threads)?.or(cursor.full);
         }
         Ok(())
     }
@@ -417,7 +432,7 @@ impl Buffer {
             encode_at: 0,
             encoded: None,
         };
-        object.encode_at = self.next_block_bytes(&object, 1);
+        object.encode_at = self.next_block_bytes(&object);
         self.config.format.note_object(
             &cursor.partition.topic,
             folder,
@@ -442,38 +457,6 @@ impl Buffer {
             cursor.full = Some(FlushReason::Limit);
         }
         index
-    }
-
-    #[cold]
-    fn encode_block(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
-        let index = cursor.last_object;
-        let (part_bytes, piece_bytes) = (self.config.limits.part_bytes, self.config.limits.piece_bytes);
-        let had_full_part = self.objects[index].waiting_bytes() >= part_bytes;
-        let stored_bytes = self.change(index, |object, file_type, segment| {
-            object.encode(file_type, segment, piece_bytes, cursor.threads, false).map(|encoded| encoded.stored_bytes)
-        })?;
-        self.objects[index].encode_at = self.next_block_bytes(&self.objects[index], cursor.threads);
-        if !had_full_part && self.objects[index].waiting_bytes() >= part_bytes {
-            self.full_parts.push_back(index as u32);
-        }
-        let target_bytes = self.config.flush.object_bytes;
-        if stored_bytes >= target_bytes - target_bytes / SIZE_MARGIN {
-            cursor.full = Some(FlushReason::Size);
-        } else if stored_bytes >= MAX_PARTS * part_bytes as u64 {
-            cursor.full = Some(FlushReason::Limit);
-        }
-        Ok(())
-    }
-
-    /// A whole block, or the raw bytes that should bring the object to `flush.objectSize` at its ratio so far.
-    fn next_block_bytes(&self, object: &Object, threads: usize) -> usize {
-        let (file_type, limits) = (&self.file_types[object.file_type as usize], &self.config.limits);
-        let block_bytes = file_type.block_bytes().max(threads * limits.piece_bytes).min(limits.block_bytes);
-        let (raw_bytes, stored_bytes) =
-            object.encoded.as_ref().map_or((0, 0), |encoded| (encoded.raw_bytes, encoded.stored_bytes));
-        let ratio = if stored_bytes == 0 { 1.0 } else { raw_bytes as f64 / stored_bytes as f64 };
-        let missing_bytes = self.config.flush.object_bytes.saturating_sub(stored_bytes);
-        block_bytes.min((missing_bytes as f64 * ratio) as usize)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use parking_lot::Mutex;
 use s3sink_api::report::Reason;
 use s3sink_format::{Encoder, FileType};
 use s3sink_ledger::{Fault, Offset, OffsetsHash};
@@ -74,20 +75,24 @@ impl Object {
         self.encoded.as_ref().map_or(0, |encoded| encoded.blocks.waiting_bytes())
     }
 
+    pub fn is_ended(&self) -> bool {
+        self.encoded.as_ref().is_some_and(|encoded| encoded.encoder.is_none())
+    }
+
     /// Encodes all raw rows as one block. Does nothing once the `last` block is written.
     pub fn encode(
         &mut self,
         file_type: &dyn FileType,
-        segment: &mut SpoolSegment,
+        segment: &Mutex<&mut SpoolSegment>,
         piece_bytes: usize,
         threads: usize,
         last: bool,
-    ) -> Result<&mut Encoded, Fault> {
+    ) -> Result<(), Fault> {
         let encoded = self.encoded.get_or_insert_with(|| {
             let encoder = Some(file_type.encoder());
             Box::new(Encoded { encoder, blocks: Blocks::default(), raw_bytes: 0, stored_bytes: 0, parts_sent: 0 })
         });
-        let Some(encoder) = &mut encoded.encoder else { return Ok(encoded) };
+        let Some(encoder) = &mut encoded.encoder else { return Ok(()) };
         encoded.raw_bytes += self.rows.total_bytes() as u64;
         let (mut out, mut pieces) = (Vec::new(), Vec::new());
         let gather = |rows, count| {
@@ -107,7 +112,7 @@ impl Object {
         if last {
             encoded.encoder = None;
         }
-        Ok(encoded)
+        Ok(())
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use parking_lot::Mutex;
+
 use super::spool::{Span, SpoolSegment, corrupt};
 
 /// Each spooled run follows a header: the previous header's address, then the run's length, row count and checksum.
@@ -113,7 +115,7 @@ impl Rows {
     /// Gives up every row, oldest first, in pieces of about `piece_bytes` with their row counts.
     pub fn drain(
         &mut self,
-        segment: &mut SpoolSegment,
+        segment: &Mutex<&mut SpoolSegment>,
         piece_bytes: usize,
         mut consume: impl FnMut(Vec<u8>, u64) -> io::Result<()>,
     ) -> Result<(), DrainError> {
@@ -150,13 +152,13 @@ impl Rows {
     }
 
     /// The spooled runs, newest first.
-    fn runs(&self, segment: &mut SpoolSegment) -> io::Result<Vec<Run>> {
+    fn runs(&self, segment: &Mutex<&mut SpoolSegment>) -> io::Result<Vec<Run>> {
         let mut runs = Vec::new();
         let mut address = self.last_run;
         let mut bytes = Vec::new();
         while address != NO_RUN {
             bytes.clear();
-            segment.take(Span { address, length: HEADER_BYTES as u32 }, &mut bytes)?;
+            segment.lock().take(Span { address, length: HEADER_BYTES as u32 }, &mut bytes)?;
             let header: [u8; HEADER_BYTES] = bytes[..].try_into().map_err(|_| corrupt())?;
             let previous = u64::from(word(&header, 0)) | u64::from(word(&header, 4)) << 32;
             let span = Span { address: address + HEADER_BYTES as u64, length: word(&header, 8) };
@@ -189,9 +191,9 @@ pub enum DrainError {
 }
 
 impl Run {
-    fn read(&self, segment: &mut SpoolSegment, out: &mut Vec<u8>) -> io::Result<()> {
+    fn read(&self, segment: &Mutex<&mut SpoolSegment>, out: &mut Vec<u8>) -> io::Result<()> {
         let start = out.len();
-        segment.take(self.span, out)?;
+        segment.lock().take(self.span, out)?;
         if checksum(&self.header[..16], &out[start..]) == word(&self.header, 16) { Ok(()) } else { Err(corrupt()) }
     }
 }

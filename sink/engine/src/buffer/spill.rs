@@ -17,7 +17,7 @@ impl Buffer {
 
     fn spill_blocks(&mut self) -> io::Result<()> {
         (self.published..self.objects.len()).try_for_each(|index| {
-            self.change(index, |object, _, segment| {
+            self.change(index, |object, segment| {
                 object.encoded.as_mut().map_or(Ok(()), |encoded| encoded.blocks.spill(segment))
             })
         })

@@ -1,27 +1,44 @@
 //! What a buffer holds on to.
 
+mod partitions;
+mod threads;
+
 use s3sink_format::record::{Chunk, Record};
+use s3sink_format::{NoRegistry, SchemaSource};
 use s3sink_ledger::{Declaration, Entry};
 use s3sink_testkit::layout;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::limits::MIB;
 
 const SCHEMAS: usize = 40;
 
-/// Collects one record of each schema.
-fn collect(plan: Option<ReplayPlan>) -> Buffer {
-    let layout = layout(json!({"input": {"value": {"format": "ConnectJson"}}, "output": {"format": "Parquet"}}));
-    let config = BatchConfig {
-        format: Format::new(&layout, &s3sink_format::NoRegistry).unwrap(),
+fn config(spec: Value, schemas: &(impl SchemaSource + Clone)) -> BatchConfig {
+    let layout = layout(spec);
+    BatchConfig {
+        format: Format::new(&layout, schemas).unwrap(),
         layout,
         limits: Limits::new(256 * MIB, 1, 5 * MIB),
-        spool: Spool::new(Box::new(tempfile::tempfile().unwrap()), 0, Spool::PAGE_BYTES),
+        spool: Spool::new(Box::new(tempfile::tempfile().unwrap()), 1 << 30, Spool::PAGE_BYTES),
         flush: FlushTriggers { object_bytes: 1 << 30, ..FlushTriggers::NONE },
         dead_letter_offsets: Vec::new(),
         forwards_dead_letters: false,
-    };
+    }
+}
+
+fn of_topic(config: &Arc<BatchConfig>, plan: Option<ReplayPlan>) -> Buffer {
+    Buffer::new(config.clone(), LedgerName { topic: "t".into(), partition: None }, "".into(), 0, plan)
+}
+
+fn declared(buffer: &Buffer) -> Vec<DeclaredObject> {
+    serde_json::from_value(serde_json::to_value(DeclaredObjects(Some(buffer))).unwrap()).unwrap()
+}
+
+/// Collects one record of each schema.
+fn collect(plan: Option<ReplayPlan>) -> Buffer {
+    let config =
+        config(json!({"input": {"value": {"format": "ConnectJson"}}, "output": {"format": "Parquet"}}), &NoRegistry);
     let mut chunk = Chunk::default();
     for offset in 0..SCHEMAS as i64 {
         let fields = json!([{"field": format!("column_{offset}"), "type": "int32", "optional": true}]);

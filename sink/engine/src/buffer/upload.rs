@@ -6,6 +6,11 @@ use s3sink_ledger::Fault;
 use super::Buffer;
 use super::object::spool_fault;
 
+/// What ending an object may add beside its rows and its schema.
+const ENDING_BYTES: usize = 512;
+/// The objects that are ended at once have at most so many pieces for each thread.
+const PIECES_ENDED_PER_THREAD: usize = 2;
+
 pub struct Upload {
     /// The object's index in its batch.
     pub object: u32,
@@ -39,7 +44,7 @@ impl Buffer {
         most_requests: usize,
         threads: usize,
     ) -> Result<Vec<Upload>, Fault> {
-        let (part_bytes, piece_bytes) = (self.config.limits.part_bytes, self.config.limits.piece_bytes);
+        let part_bytes = self.config.limits.part_bytes;
         let mut uploads = Vec::new();
         while uploads.len() < most_requests {
             let next = if publish {
@@ -48,10 +53,8 @@ impl Buffer {
                 self.full_parts.front().map(|&index| index as usize)
             };
             let Some(index) = next else { break };
-            if publish {
-                self.change(index, |object, file_type, segment| {
-                    object.encode(file_type, segment, piece_bytes, threads, true).map(drop)
-                })?;
+            if publish && !self.objects[index].is_ended() {
+                self.end_objects(index, most_requests - uploads.len(), threads)?;
             }
             let length = self.objects[index].waiting_bytes().min(part_bytes);
             if length > most_bytes && !uploads.is_empty() {
@@ -63,9 +66,23 @@ impl Buffer {
         Ok(uploads)
     }
 
+    /// Writes the last block of the object at `first`. With several threads, small objects after it are ended too.
+    fn end_objects(&mut self, first: usize, most_objects: usize, threads: usize) -> Result<(), Fault> {
+        let mut room_bytes =
+            if threads > 1 { PIECES_ENDED_PER_THREAD * threads * self.config.limits.piece_bytes } else { 0 };
+        let fitting = self.objects[first..].iter().take(most_objects).map_while(|object| {
+            let schema_bytes = self.file_types[object.file_type as usize].memory_bytes();
+            room_bytes = room_bytes.checked_sub(object.rows.total_bytes() + schema_bytes + ENDING_BYTES)?;
+            Some(())
+        });
+        let count = fitting.count().max(1);
+        let shares: Vec<_> = (first..first + count).map(|index| (index, (threads / count).max(1))).collect();
+        self.encode(&shares, threads, true)
+    }
+
     fn next_upload(&mut self, index: usize, length: usize, publish: bool) -> Result<Upload, Fault> {
         let is_last = publish && length == self.objects[index].waiting_bytes();
-        let (kind, body) = self.change(index, |object, _, segment| {
+        let (kind, body) = self.change(index, |object, segment| {
             let encoded = object.encoded.as_mut().expect("an object is encoded before it is uploaded");
             let body = encoded.blocks.take(length, segment).map_err(|error| spool_fault(&error))?;
             encoded.parts_sent += 1;

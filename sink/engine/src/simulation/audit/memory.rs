@@ -124,7 +124,11 @@ impl Meter {
     pub fn run(&mut self, ticket: Ticket, job: Job) -> Result<Result<JobOutput, Fault>, Violation> {
         let before = job.buffer.summary();
         let reserved_bytes = if let Task::Upload { most_bytes, .. } = job.task { most_bytes } else { 0 };
-        let runs = if let Task::Collect { runs, .. } = &job.task { runs.len() } else { 0 };
+        let (runs, threads) = match &job.task {
+            Task::Collect { runs, threads } => (runs.len(), *threads),
+            Task::Upload { threads, .. } => (0, *threads),
+            Task::Spill => (0, 1),
+        };
         let output = job.run();
         let Ok(JobOutput { buffer, outcome }) = &output else { return Ok(output) };
         let after = buffer.summary();
@@ -132,8 +136,8 @@ impl Meter {
         if sent_bytes > reserved_bytes.max(self.limits.part_bytes) {
             return Err(format!("a job gave uploads of {sent_bytes} bytes, with {reserved_bytes} reserved"));
         }
-        let added_bytes =
-            self.check_growth(buffer.layout(), runs, &before, &after)? + sent_bytes.saturating_sub(reserved_bytes);
+        let added_bytes = self.check_growth(buffer.layout(), runs, threads, &before, &after)?
+            + sent_bytes.saturating_sub(reserved_bytes);
         let Outcome::Collected(collected) = outcome else {
             self.encoding_bytes += added_bytes;
             return Ok(output);
@@ -152,6 +156,7 @@ impl Meter {
         &mut self,
         layout: &Layout,
         runs: usize,
+        threads: usize,
         before: &Summary,
         after: &Summary,
     ) -> Result<usize, Violation> {
@@ -161,12 +166,12 @@ impl Meter {
         let rows_bytes = after.footprint.spillable_bytes.saturating_sub(known.spillable_bytes);
         let added_bytes = after.footprint.total().saturating_sub(known.total());
 
-        // A job ends after the record that takes it past three pieces. Each row of that record may open a piece,
-        // or end a block, which brings its rows back from the spool.
+        // A job ends after the record that takes it past three pieces for each of its threads. Each row of that record
+        // may open a piece, or end a block, which brings its rows back from the spool.
         let side_files = layout.side_files.as_ref().map_or(0, |files| 1 + usize::from(files.headers.is_some()));
         let longest_row_bytes =
             if after.counts.dead_letters > before.counts.dead_letters { LETTER_BYTES } else { ROW_BYTES };
-        let most_rows_bytes = (3 + side_files) * piece_bytes
+        let most_rows_bytes = (3 * threads + side_files) * piece_bytes
             + longest_row_bytes.max(piece_bytes)
             + before.spooled_bytes.min((1 + side_files) * block_bytes)
             + if layout.format.has_schema() { PARQUET_BYTES } else { 0 };
