@@ -33,10 +33,12 @@ impl Trial<'_> {
             network.set_delays(self.workload.way == Way::TlsWithDelays);
         }
         let (runs, remark) = match contender {
-            Contender::S3sink => (self.repeat(|| s3sink::run(self, &binary("s3sink-worker")))?, String::new()),
+            Contender::S3sink | Contender::TopicScope => {
+                (self.repeat(|| s3sink::run(self, contender, &binary("s3sink-worker")))?, String::new())
+            }
             Contender::Baseline => {
                 let program = self.baseline.context("it needs --baseline")?;
-                (self.repeat(|| s3sink::run(self, program))?, String::new())
+                (self.repeat(|| s3sink::run(self, contender, program))?, String::new())
             }
             Contender::Pipe => (self.repeat(|| pipe::run(self.load))?, String::new()),
             Contender::Iceberg => (iceberg::runs(self)?, String::new()),

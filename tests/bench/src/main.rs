@@ -123,7 +123,7 @@ fn main() -> Result<()> {
 fn measure(workloads: &[Workload], stage: &Stage, arguments: &Arguments, results: &mut Results) -> Result<()> {
     let (confluent_plugin, baseline) = (arguments.confluent.as_deref(), arguments.baseline.as_deref());
     let takes_part = |contender: Contender| match contender {
-        Contender::S3sink => true,
+        Contender::S3sink | Contender::TopicScope => true,
         Contender::Baseline => baseline.is_some(),
         Contender::Confluent(_) if confluent_plugin.is_none() => false,
         _ => !arguments.no_peers,

@@ -1,6 +1,7 @@
 //! The results as Markdown.
 
 pub mod chart;
+mod scope;
 
 use crate::results::{Measurement, Results};
 use crate::workload::{self, Contender, ELASTIC, FIXED, LEVEL_1, Workload};
@@ -26,6 +27,7 @@ pub fn markdown(results: &Results) -> String {
         lines.push("|---|---|---|---|".to_owned());
         lines.extend(ratios.into_iter().chain([String::new()]));
     }
+    lines.extend(scope::table(results, &workloads));
     let figures = "MB per CPU-second | Wall time | Cores busy | Peak memory | Stored | Objects | S3 requests";
     lines.extend([format!("| Workload | Contender | {figures} |"), format!("|{}", "---|".repeat(9))]);
     let mut remarks = Vec::new();
@@ -74,8 +76,8 @@ fn figures_of(entry: &Measurement) -> String {
     let (slowest, fastest) = (speeds().fold(f64::INFINITY, f64::min), speeds().fold(0.0, f64::max));
     let figures = [
         format!("{:.1} ({slowest:.0} to {fastest:.0})", entry.speed()),
-        format!("{:.1} s", entry.median(|run| run.wall_seconds)),
-        format!("{:.2}", entry.median(|run| run.cpu_seconds / run.wall_seconds)),
+        format!("{:.1} s", entry.wall_seconds()),
+        format!("{:.2}", entry.cores_busy()),
         format!("{:.0} MiB", entry.peak_mebibytes()),
         format!("{:.0} MB", entry.stored_megabytes()),
         format!("{:.0}", entry.median(|run| run.objects as f64)),

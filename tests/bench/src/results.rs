@@ -89,6 +89,14 @@ impl Measurement {
         self.median(|run| self.speed_of(run))
     }
 
+    pub fn wall_seconds(&self) -> f64 {
+        self.median(|run| run.wall_seconds)
+    }
+
+    pub fn cores_busy(&self) -> f64 {
+        self.median(|run| run.cpu_seconds / run.wall_seconds)
+    }
+
     pub fn stored_megabytes(&self) -> f64 {
         self.median(|run| run.stored_bytes as f64 / 1e6)
     }

@@ -28,6 +28,8 @@ impl Output {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     S3sink,
+    /// The same worker with `flush.scope: Topic`.
+    TopicScope,
     /// Another build of the worker.
     Baseline,
     Confluent(Confluent),
@@ -49,12 +51,13 @@ pub const LEVEL_1: Contender = Contender::Confluent(Confluent::GzipLevel1);
 
 impl Contender {
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::S3sink | Self::Baseline)
+        !matches!(self, Self::S3sink | Self::TopicScope | Self::Baseline)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::S3sink => "s3sink",
+            Self::TopicScope => "s3sink, scope Topic",
             Self::Baseline => "s3sink, baseline",
             FIXED => "Confluent",
             ELASTIC => "Confluent, elastic buffer",
@@ -104,7 +107,7 @@ impl Workload {
 pub const EVENTS_UNIT: usize = 2_000;
 
 pub fn all(events: usize) -> Vec<Workload> {
-    use Contender::{Baseline, Iceberg, Pipe, S3sink};
+    use Contender::{Baseline, Iceberg, Pipe, S3sink, TopicScope};
     let shape = Shape { is_avro: false, partitions: 4, events };
     let new = |name, title, output, contenders| Workload {
         name,
@@ -123,10 +126,10 @@ pub fn all(events: usize) -> Vec<Workload> {
     };
     let over = |way, workload| Workload { way, ..workload };
     vec![
-        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, Baseline, FIXED, ELASTIC, LEVEL_1]),
-        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, Baseline, Pipe]),
+        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, TopicScope, Baseline, FIXED, ELASTIC, LEVEL_1]),
+        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, TopicScope, Baseline, Pipe]),
         new("json", "JSON, uncompressed", Output::Json, &[S3sink, FIXED, ELASTIC]),
-        new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, Baseline, Iceberg]),
+        new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, TopicScope, Baseline, Iceberg]),
         Workload {
             folders: Folders::KafkaPartition,
             ..new("bytes", "Raw bytes", Output::Bytes, &[S3sink, FIXED, ELASTIC])
@@ -134,14 +137,15 @@ pub fn all(events: usize) -> Vec<Workload> {
         Workload {
             folders: Folders::HourOfDue,
             batches: 1,
-            ..new("folders", "JSON to gzip, 1,000 folders", Output::Gzip, &[S3sink, ELASTIC, FIXED])
+            ..new("folders", "JSON to gzip, 1,000 folders", Output::Gzip, &[S3sink, TopicScope, ELASTIC, FIXED])
         },
         Workload {
             shape: Shape { is_avro: true, ..shape },
-            ..new("avro-parquet", "Avro to Parquet", Output::Parquet, &[S3sink, FIXED, ELASTIC])
+            ..new("avro-parquet", "Avro to Parquet", Output::Parquet, &[S3sink, TopicScope, FIXED, ELASTIC])
         },
         scaled("tenth", "zstd, 10 partitions, a tenth of the data", 10, events / 10),
-        scaled("10-partitions", "zstd, 10 partitions", 10, events),
+        Workload { contenders: &[S3sink, TopicScope], ..scaled("10-partitions", "zstd, 10 partitions", 10, events) },
+        Workload { contenders: &[TopicScope], ..scaled("1000-in-one", "zstd, 1,000 partitions", 1_000, events) },
         Workload { batches: 100, ..scaled("small-batches", "zstd, 10 partitions, 1,000 batches", 10, events) },
         scaled("1000-partitions", "zstd, 1,000 partitions, 1,000 batches", 1_000, events),
         over(Way::Tls, new("tls-gzip", "gzip, TLS", Output::Gzip, &[S3sink])),

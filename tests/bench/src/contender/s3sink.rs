@@ -12,13 +12,13 @@ use crate::event::columns;
 use crate::process::cpu_seconds;
 use crate::results::{Run, Small, median};
 use crate::stage::{Stage, wait_drained};
-use crate::workload::Output;
+use crate::workload::{Contender, Output};
 
 /// Long enough for the worker to have taken its first statistics.
 const IDLE_TIME: Duration = Duration::from_secs(20);
 const SMALL_BATCHES: usize = 5;
 
-pub fn run(trial: &Trial<'_>, program: &Path) -> Result<Run> {
+pub fn run(trial: &Trial<'_>, contender: Contender, program: &Path) -> Result<Run> {
     let Trial { stage, workload, load, .. } = trial;
     let mut spec = json!({
         "kafka": {"config": null},
@@ -32,6 +32,11 @@ pub fn run(trial: &Trial<'_>, program: &Path) -> Result<Run> {
             Output::Bytes => json!({"format": "Bytes"}),
         },
     });
+    if contender == Contender::TopicScope {
+        // As many flushes, each of all partitions.
+        spec["flush"]["records"] = json!(workload.flush_records() * load.shape.partitions);
+        spec["flush"]["scope"] = json!("Topic");
+    }
     if load.shape.is_avro {
         spec["input"] = stage.registry.input("Avro");
     } else if workload.output == Output::Bytes {

@@ -11,7 +11,9 @@ const OUR_COLOUR: &str = "#1f6fb5";
 const PEER_COLOUR: &str = "#a0a7ae";
 
 pub fn svg(results: &Results) -> String {
-    let workloads = workload::all(workload::EVENTS_UNIT).into_iter().filter(|workload| workload.contenders.len() > 1);
+    let workloads = workload::all(workload::EVENTS_UNIT)
+        .into_iter()
+        .filter(|workload| workload.contenders.iter().any(|contender| contender.is_peer()));
     let groups: Vec<(_, Vec<&Measurement>)> = workloads
         .map(|workload| {
             let entries =
@@ -29,7 +31,8 @@ pub fn svg(results: &Results) -> String {
         for entry in entries {
             y += ROW_HEIGHT;
             let (speed, name) = (entry.speed(), &entry.contender);
-            let colour = if name == Contender::S3sink.name() { OUR_COLOUR } else { PEER_COLOUR };
+            let is_ours = [Contender::S3sink, Contender::TopicScope].iter().any(|ours| name == ours.name());
+            let colour = if is_ours { OUR_COLOUR } else { PEER_COLOUR };
             let (length, top) = (speed / top_speed * LONGEST_BAR, y - 12.0);
             shapes.extend([
                 format!(r#"<text x="24" y="{y:.0}">{name}</text>"#),

@@ -1,0 +1,62 @@
+//! What `flush.scope: Topic` does to a worker's speed.
+
+use crate::results::{Measurement, Results};
+use crate::workload::Contender::{S3sink, TopicScope};
+use crate::workload::Workload;
+
+const FEW_PARTITIONS: &str = "10-partitions";
+const MANY_PARTITIONS: &str = "1000-in-one";
+
+/// Its lines, or none if nothing can be compared.
+pub fn table(results: &Results, workloads: &[Workload]) -> Vec<String> {
+    let row = |workload: &Workload| {
+        let ours = results.finished(workload.name, TopicScope)?;
+        let (against, other) = match workload.name {
+            MANY_PARTITIONS => ("Itself on 10 partitions", results.beside(ours, FEW_PARTITIONS, TopicScope)?),
+            name => ("The unset scope", results.beside(ours, name, S3sink)?),
+        };
+        Some(format!("| {} | {against} | {} |", workload.title, figures(ours, other)))
+    };
+    let rows: Vec<_> = workloads.iter().filter_map(row).collect();
+    if rows.is_empty() {
+        return rows;
+    }
+    let heading = "| With scope Topic | Against | Wall-clock speed | Speed per CPU-second | Cores busy |";
+    [heading.to_owned(), "|---|---|---|---|---|".to_owned()].into_iter().chain(rows).chain([String::new()]).collect()
+}
+
+fn figures(ours: &Measurement, other: &Measurement) -> String {
+    let (by_wall, by_cpu) = (other.wall_seconds() / ours.wall_seconds(), ours.speed() / other.speed());
+    format!("{by_wall:.2}× | {by_cpu:.2}× | {:.2}, against {:.2}", ours.cores_busy(), other.cores_busy())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::Run;
+    use crate::workload::{Contender, EVENTS_UNIT, all};
+
+    #[test]
+    fn the_scope_is_compared_with_the_unset_one_and_many_partitions_with_few() {
+        let entry = |workload: &str, contender: Contender, cpu_seconds, wall_seconds| Measurement {
+            workload: workload.to_owned(),
+            contender: contender.name().to_owned(),
+            json_bytes: 1_000,
+            runs: vec![Run { cpu_seconds, wall_seconds, ..Run::default() }],
+            remark: String::new(),
+        };
+        let entries = vec![
+            entry("gzip", S3sink, 12.0, 8.0),
+            entry("gzip", TopicScope, 12.0, 10.0),
+            entry(FEW_PARTITIONS, TopicScope, 10.0, 5.0),
+            entry(MANY_PARTITIONS, TopicScope, 20.0, 20.0),
+        ];
+        assert_eq!(
+            table(&Results { entries, ..Results::default() }, &all(EVENTS_UNIT))[2..4],
+            [
+                "| JSON to gzip | The unset scope | 0.80× | 1.00× | 1.20, against 1.50 |",
+                "| zstd, 1,000 partitions | Itself on 10 partitions | 0.25× | 0.50× | 1.00, against 2.00 |",
+            ]
+        );
+    }
+}
