@@ -1,6 +1,7 @@
 //! The real engine, several workers of it, against a model of Kafka and S3 in which everything goes wrong.
 //!
 //! A seed decides all of a run. `S3SINK_SIM_SEED=n` replays one with the engines' log, and `S3SINK_SIM_SEEDS=n` runs more.
+//! `S3SINK_SIM_SCOPE=Partition`, `Topic` or `Switch` puts every run in that scope.
 
 mod audit;
 mod broker;
@@ -18,13 +19,15 @@ mod registry;
 mod seeds;
 mod sink;
 mod stream;
+mod switch;
 mod user;
 mod worker;
 mod world;
 
 use std::collections::BTreeMap;
 
-use self::events::{EVENTS, RAREST};
+use self::events::{EVENTS, RAREST, TOPIC_EVENTS};
+use self::plan::Scopes;
 use self::world::World;
 use crate::Guard;
 
@@ -37,16 +40,22 @@ fn number_from(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect("the variable holds a number"))
 }
 
+fn forced_scopes() -> Option<Scopes> {
+    let name = std::env::var("S3SINK_SIM_SCOPE").ok()?;
+    let scopes = Scopes::ALL.into_iter().find(|scopes| format!("{scopes:?}").eq_ignore_ascii_case(&name));
+    Some(scopes.expect("S3SINK_SIM_SCOPE is Partition, Topic or Switch"))
+}
+
 #[test]
 fn every_record_is_stored_once_within_the_budget_whatever_fails() {
     if let Some(seed) = number_from("S3SINK_SIM_SEED") {
         tracing_subscriber::fmt().with_ansi(false).without_time().with_test_writer().init();
-        return assert_eq!(World::new(seed).run().map(drop), Ok(()));
+        return assert_eq!(World::new(seed, forced_scopes()).run().map(drop), Ok(()));
     }
     let mut seeds_with = BTreeMap::<_, u64>::new();
     let seeds = number_from("S3SINK_SIM_SEEDS").unwrap_or(SEEDS);
     let mut violations = Vec::new();
-    for (seed, outcome) in seeds::run(seeds, None, |_| false).into_iter().enumerate() {
+    for (seed, outcome) in seeds::run(seeds, forced_scopes(), None, |_| false).into_iter().enumerate() {
         match outcome {
             Ok(coverage) => coverage.into_iter().for_each(|name| *seeds_with.entry(name).or_default() += 1),
             Err(violation) => violations.push(format!("S3SINK_SIM_SEED={seed}: {violation}")),
@@ -55,9 +64,10 @@ fn every_record_is_stored_once_within_the_budget_whatever_fails() {
     let shown = violations[..violations.len().min(SHOWN_VIOLATIONS)].join("\n");
     assert!(violations.is_empty(), "{} seeds failed:\n{shown}", violations.len());
     println!("of {seeds} seeds: {seeds_with:#?}");
-    for name in EVENTS {
-        assert!(seeds_with.remove(name).unwrap_or(0) >= seeds / RAREST, "too few seeds had {name}");
-    }
+    let mut too_rare = Vec::from_iter(EVENTS.iter().chain(TOPIC_EVENTS));
+    too_rare.retain(|&name| seeds_with.remove(name).unwrap_or(0) < seeds / RAREST);
+    // No one scope has them all.
+    assert!(too_rare.is_empty() || forced_scopes().is_some(), "too few seeds had {too_rare:?}");
     assert!(seeds_with.is_empty(), "these are not among the events: {seeds_with:?}");
 }
 
@@ -65,16 +75,21 @@ fn every_record_is_stored_once_within_the_budget_whatever_fails() {
 #[test]
 fn a_less_compacted_replica_hides_no_removed_schema_and_no_cut_waits_for_the_registry() {
     for seed in [18_590, 49_811] {
-        assert_eq!(World::new(seed).run().map(drop), Ok(()), "{seed}");
+        assert_eq!(World::new(seed, Some(Scopes::Partition)).run().map(drop), Ok(()), "{seed}");
     }
 }
 
 #[track_caller]
 fn assert_caught(guard: Guard, expected: &[&str]) {
+    assert_caught_in(Scopes::Partition, guard, expected);
+}
+
+#[track_caller]
+fn assert_caught_in(scopes: Scopes, guard: Guard, expected: &[&str]) {
     let is_caught = |outcome: &seeds::Outcome| {
         outcome.as_ref().is_err_and(|violation| expected.iter().any(|words| violation.contains(words)))
     };
-    let outcomes = seeds::run(SABOTAGED_SEEDS, Some(guard), is_caught);
+    let outcomes = seeds::run(SABOTAGED_SEEDS, forced_scopes().or(Some(scopes)), Some(guard), is_caught);
     assert!(outcomes.last().is_some_and(is_caught), "no seed caught an engine without {guard:?}");
     println!("without {guard:?}, seed {} gives {:?}", outcomes.len() - 1, outcomes.last());
 }
@@ -140,9 +155,44 @@ fn it_catches_building_on_a_head_whose_successor_was_pruned() {
 }
 
 #[test]
+fn it_catches_a_recovery_that_checks_only_the_head() {
+    assert_caught_in(Scopes::Topic, Guard::LastMovingEntry, &["is not stored"]);
+}
+
+#[test]
+fn it_catches_a_replay_of_only_the_workers_own_partitions() {
+    assert_caught_in(Scopes::Topic, Guard::AllRanges, &["is not stored"]);
+}
+
+#[test]
+fn it_catches_declaring_before_the_last_batch_is_published() {
+    assert_caught_in(Scopes::Topic, Guard::PublishBeforeDeclaring, &["is not stored"]);
+}
+
+#[test]
+fn it_catches_adopting_a_head_and_comparing_only_the_batch() {
+    assert_caught_in(Scopes::Topic, Guard::ComparisonBeyondBatch, &["is not stored", "declares again"]);
+}
+
+#[test]
+fn it_catches_adopting_a_head_without_comparing() {
+    assert_caught_in(Scopes::Topic, Guard::AdoptionComparison, &["declares again"]);
+}
+
+#[test]
+fn it_catches_a_retry_with_the_positions_of_its_first_attempt() {
+    assert_caught_in(Scopes::Topic, Guard::FreshPositions, &["has a position that does not follow"]);
+}
+
+#[test]
+fn it_catches_a_watermark_that_goes_by_what_is_read() {
+    assert_caught_in(Scopes::Topic, Guard::ThroughPublished, &["says too early"]);
+}
+
+#[test]
 fn a_seed_always_gives_the_same_run() {
     for seed in 0..100 {
-        assert_eq!(World::new(seed).run(), World::new(seed).run());
+        assert_eq!(World::new(seed, forced_scopes()).run(), World::new(seed, forced_scopes()).run());
     }
 }
 
@@ -151,7 +201,7 @@ fn a_seed_always_gives_the_same_run() {
 #[ignore = "prints a digest of each run, to compare two versions of the engine"]
 fn print_digests() {
     for seed in 0..number_from("S3SINK_SIM_SEEDS").unwrap_or(SEEDS) {
-        let (_, digest) = World::new(seed).run().unwrap();
+        let (_, digest) = World::new(seed, forced_scopes()).run().unwrap();
         println!("seed {seed}: {digest:016x}");
     }
 }

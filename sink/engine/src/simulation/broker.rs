@@ -8,6 +8,7 @@ use s3sink_ledger::{Fault, Offset, TopicEnds};
 use super::audit::Violation;
 use super::kafka::{Kafka, Topic};
 use super::network::Answer;
+use super::plan::one_in;
 use super::sink::GroupOffset;
 use super::world::World;
 use crate::{HighWatermarks, KafkaRequest, LogState, StartAt};
@@ -46,7 +47,8 @@ impl World {
             }
             KafkaRequest::HighWatermarks(name, indexes, responder) => self.kafka.topic(name).map(|topic| {
                 let end = |&index: &i32| Some((index, Offset(self.kafka.logs[*topic.logs.get(index as usize)?].end())));
-                let (topic_id, ends) = (topic.id.clone(), indexes.iter().filter_map(end).collect());
+                let answered = indexes.iter().filter(|_| !self.is_stormy || !one_in(&mut self.random, 10));
+                let (topic_id, ends) = (topic.id.clone(), answered.filter_map(end).collect());
                 responder.reply(HighWatermarks { topic_id, ends, partitions: topic.logs.len() as i32 })
             }),
             // Kafka's fencing is left out: any worker may commit anything at any time.

@@ -11,6 +11,8 @@ use super::world::World;
 use crate::{CreateOutcome, File, Found, Listed, PutOutcome, Reply, StoreRequest, Target, UploadId};
 
 const STATE_PREFIX: &str = "topics/_s3sink";
+/// Entries' names count down from here.
+const LAST_NUMBER: usize = 9_999_999_999_999_999;
 
 #[derive(Default)]
 pub struct Bucket {
@@ -45,19 +47,6 @@ impl Bucket {
         }
     }
 
-    /// Leaves of each ledger only its head and entry 0. Returns whether there was more.
-    pub fn prune(&mut self) -> bool {
-        let mut last_folder = String::new();
-        let is_old = |key: &String, _: &mut _| {
-            let (folder, name) = key.rsplit_once('/').unwrap();
-            let is_entry = name.starts_with('9') && name != "9999999999999999.json";
-            std::mem::replace(&mut last_folder, folder.to_owned()) == folder && is_entry
-        };
-        let before = self.pruned.len();
-        self.pruned.extend(self.files.extract_if(.., is_old).map(|(key, _)| key));
-        self.pruned.len() > before
-    }
-
     fn add_to_checksum(&mut self, key: &str, body: &[u8]) {
         self.checksum.update(key.as_bytes());
         self.checksum.update(body);
@@ -69,6 +58,25 @@ impl Bucket {
 }
 
 impl World {
+    /// Leaves of each ledger only entry 0, its head, and the entries that the head lists as unfinished.
+    pub fn prune(&mut self) {
+        let (mut last_folder, mut has_spared) = (String::new(), false);
+        let is_old = |key: &String, _: &mut _| {
+            let (folder, name) = key.rsplit_once('/').unwrap();
+            let is_head = std::mem::replace(&mut last_folder, folder.to_owned()) != folder;
+            let inverted = name.strip_suffix(".json").and_then(|digits| digits.parse::<usize>().ok());
+            let number = inverted.map(|inverted| LAST_NUMBER - inverted).filter(|&number| number > 0 && !is_head);
+            let is_unfinished = self.audit.unfinished_in(folder).any(|unfinished| Some(unfinished) == number);
+            has_spared |= is_unfinished;
+            number.is_some() && !is_unfinished
+        };
+        let Bucket { files, pruned, .. } = &mut self.bucket;
+        let before = pruned.len();
+        pruned.extend(files.extract_if(.., is_old).map(|(key, _)| key));
+        self.saw_if(self.bucket.pruned.len() > before, "a pruned ledger");
+        self.saw_if(has_spared, "an unfinished entry that outlives a pruning");
+    }
+
     pub fn ask_store(&mut self, sender: Sender, request: &StoreRequest) -> Result<Reply, Violation> {
         let bucket = &mut self.bucket;
         Ok(match request {
@@ -90,6 +98,7 @@ impl World {
                 Some((existing, _)) if existing == bytes => responder.reply(CreateOutcome::Created),
                 Some(_) => {
                     self.saw("a lost race for a file of the ledger");
+                    self.audit.on_lost_race(bytes);
                     responder.reply(CreateOutcome::Taken)
                 }
                 None if bucket.pruned.contains(key) => return Err(format!("{key} was pruned, and is created again")),
@@ -97,7 +106,7 @@ impl World {
                     bucket.files.insert(key.clone(), (bytes.clone(), sender.sink));
                     bucket.add_to_checksum(key, bytes);
                     tracing::info!(life = sender.life, key, text = %String::from_utf8_lossy(bytes), "created");
-                    self.on_ledger_file(sender.sink, key, bytes)?;
+                    self.on_file(sender.sink, key, bytes)?;
                     responder.reply(CreateOutcome::Created)
                 }
             },
@@ -130,7 +139,8 @@ impl World {
             return Ok(PutOutcome::NotCreated(found));
         }
         tracing::info!(key, "published");
-        self.audit.on_object(key, body, &self.kafka)?;
+        let partitions = self.audit.on_object(key, body, &self.kafka)?;
+        self.saw_if(partitions > 1, "an object of several partitions");
         self.saw_if(key.contains("/_errors/"), "a dead letter");
         self.saw_if(key.contains(".keys."), "a side file");
         self.bucket.tokens.insert(key.clone(), token.to_string());

@@ -1,11 +1,13 @@
 //! After the storm every partition finishes, or says why it cannot, and what it says is so.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use s3sink_api::report::{PartitionReport, Reason, Stop};
+use s3sink_api::spec::Scope;
 
 use super::audit::Violation;
-use super::plan::Rival;
+use super::plan::{Rival, Scopes};
 use super::registry::{Answer, RARE};
 use super::stream::Stream;
 use super::worker::Worker;
@@ -27,7 +29,7 @@ pub struct Stopped {
 }
 
 enum Standing {
-    /// With the number of its last entry.
+    /// With the index of its last entry.
     Finished(usize),
     Stopped(Stopped),
     WaitingForSchema,
@@ -42,6 +44,7 @@ impl World {
         if self.plan.rival == Some(Rival::Heir) && self.sinks.len() > 1 {
             self.advance_rivalry();
         }
+        self.end_rollout();
         let soon_ms = self.now_ms + 30_000;
         self.flights.iter_mut().for_each(|flight| flight.due_ms = flight.due_ms.min(soon_ms));
         self.rebalance();
@@ -77,6 +80,7 @@ impl World {
 
     fn settle(&mut self) -> Result<Vec<Stopped>, Violation> {
         let since_ms = self.now_ms;
+        self.calm_wall_ms = self.now.wall_ms;
         for step in 0..MOST_STEPS {
             if step % 64 == 0 {
                 self.workers.iter_mut().for_each(|worker| worker.wants_discovery = true);
@@ -85,7 +89,7 @@ impl World {
             if step % 16 == 0 && passed_ms > STALL_GRACE_MS {
                 self.check_no_stall()?;
             }
-            if !is_busy && self.flights.is_empty() {
+            if !is_busy && self.flights.iter().all(|flight| flight.is_routine) {
                 self.check_stops()?;
                 if let Some(stops) = self.stops_if_settled()? {
                     return Ok(stops);
@@ -103,7 +107,8 @@ impl World {
                 format!("{report:?} for {}..{} and {offsets:?}", log.start, log.end())
             });
         let problems: Vec<_> = self.workers.iter().flat_map(|worker| worker.engine.problems()).collect();
-        Err(format!("the sink does not finish: {:?}, with {problems:?}", unsettled.collect::<Vec<_>>()))
+        let (unsettled, unmarked) = (Vec::from_iter(unsettled), self.unmarked_periods(|_| true));
+        Err(format!("the sink does not finish: {unsettled:?}, with {problems:?} and no markers at {unmarked:?}"))
     }
 
     fn check_no_stall(&self) -> Result<(), Violation> {
@@ -115,18 +120,21 @@ impl World {
     }
 
     fn stops_if_settled(&mut self) -> Result<Option<Vec<Stopped>>, Violation> {
-        let (mut stops, mut has_waited, mut partitions) = (Vec::new(), false, 0);
+        let (mut stops, mut waits, mut finished) = (Vec::new(), Vec::new(), BTreeSet::new());
         for worker in &self.workers {
-            let mut is_waiting = false;
+            let earlier_waits = waits.len();
             for (log, _, standing) in self.standings(worker) {
-                partitions += 1;
                 match standing {
-                    Standing::Finished(number) => self.check_jumps(worker, log, number)?,
+                    Standing::Finished(index) => {
+                        self.check_jumps(worker, log, index)?;
+                        finished.insert(log);
+                    }
                     Standing::Stopped(stopped) => stops.push(stopped),
-                    Standing::WaitingForSchema => is_waiting = true,
+                    Standing::WaitingForSchema => waits.push(log),
                     Standing::AtWork => return Ok(None),
                 }
             }
+            let is_waiting = waits.len() > earlier_waits;
             // Only the next spill shows that a disk is mended, and only publishing that Kafka and the store are.
             let mut lasting = vec![Reason::SpoolFailed];
             if is_waiting {
@@ -137,10 +145,31 @@ impl World {
             if !worker.engine.problems().all(|it| may_last(&it.reason)) || (worker.engine.is_stuck() && !is_waiting) {
                 return Ok(None);
             }
-            has_waited |= is_waiting;
         }
-        self.saw_if(has_waited, "a run that ends waiting for the registry");
-        Ok((partitions == self.sinks.iter().map(|sink| sink.logs(&self.kafka).count()).sum::<usize>()).then_some(stops))
+        let partitions: usize = self.sinks.iter().map(|sink| sink.logs(&self.kafka).count()).sum();
+        if finished.len() + stops.len() + waits.len() != partitions
+            || !self.unmarked_periods(|log| finished.contains(&log)).is_empty()
+        {
+            return Ok(None);
+        }
+        let is_passed = |held: usize| {
+            self.plan.scopes != Scopes::Partition && finished.iter().any(|&log| self.kafka.are_of_one_topic(log, held))
+        };
+        for (has_happened, name) in [
+            (!waits.is_empty(), "a run that ends waiting for the registry"),
+            (waits.iter().any(|&log| is_passed(log)), "a topic that goes on beside a wait for the registry"),
+            (stops.iter().any(|stopped| is_passed(stopped.log)), "a topic that goes on beside a stop"),
+            (!self.unmarked_periods(|_| true).is_empty(), "a marker held back"),
+        ] {
+            self.saw_if(has_happened, name);
+        }
+        Ok(Some(stops))
+    }
+
+    /// For each topic of which all logs are finished, the first period that has begun by the calm and has no marker.
+    fn unmarked_periods(&self, is_finished: impl Fn(usize) -> bool) -> Vec<(&str, i64)> {
+        let topics = self.kafka.topics.iter().filter(|topic| topic.logs.iter().all(|&log| is_finished(log)));
+        topics.filter_map(|it| Some((&*it.name, self.unmarked_period(*it.logs.first()?, self.calm_wall_ms)?))).collect()
     }
 
     /// For each partition that the group has given to this worker.
@@ -161,15 +190,20 @@ impl World {
             return Some(Standing::Stopped(Stopped { sink, log: index, reason, stop: stop.clone() }));
         }
         if self.rare_schema == Answer::Unavailable && worker.reports(Reason::RegistryUnavailable) {
-            let next = report.read.map(|offset| offset..offset + 1);
-            let mut offsets = self.audit.unpublished_head(index).map(|(_, offsets)| offsets).or(next)?;
-            if offsets.any(|offset| self.kafka.record_at(index, offset).is_some_and(|it| it.schema == Some(RARE))) {
+            let is_rare = |log, offset| self.kafka.record_at(log, offset).is_some_and(|it| it.schema == Some(RARE));
+            let needs_it = match self.audit.unpublished_ranges(index) {
+                [] => is_rare(index, report.read?),
+                ranges => ranges.iter().any(|(log, offsets)| offsets.clone().any(|offset| is_rare(*log, offset))),
+            };
+            if needs_it {
                 return Some(Standing::WaitingForSchema);
             }
         }
         let committed = self.sinks[sink].offsets.get(&log.partition)?;
-        let (settled_log, number) = committed.settles?;
+        let (settled_log, entry) = committed.settles?;
         let is_at_end = settled_log == index && committed.offset == log.end() && report.stored == Some(log.end());
-        (is_at_end && report.stopped.is_none()).then_some(Standing::Finished(number))
+        let is_through = report.through.is_some_and(|through| through.as_millisecond() >= self.calm_wall_ms);
+        let is_in_scope = worker.scope == Scope::Partition || (is_through && self.audit.is_shared(settled_log, entry));
+        (is_at_end && is_in_scope && report.stopped.is_none()).then_some(Standing::Finished(entry))
     }
 }

@@ -65,3 +65,25 @@ pub const EVENTS: &[&str] = &[
     "replays side by side",
     "several schemas in a folder",
 ];
+
+/// Those that only a run in the topic scope or a switch to it has.
+pub const TOPIC_EVENTS: &[&str] = &[
+    "a batch of several partitions",
+    "a closed ledger",
+    "a late record",
+    "a lost race followed by a retry",
+    "a marker for an earlier period",
+    "a marker held back",
+    "a marker in the storm",
+    "a replay of an entry below the head",
+    "a replay of another worker's partitions",
+    "a shortfall in a batch of several partitions",
+    "a stop for another partition's fault",
+    "a stop of a worker with the old scope",
+    "a switch with an unfinished head",
+    "a topic that goes on beside a stop",
+    "a topic that goes on beside a wait for the registry",
+    "an entry with no range",
+    "an object of several partitions",
+    "an unfinished entry that outlives a pruning",
+];

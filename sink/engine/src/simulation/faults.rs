@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use s3sink_api::report::Reason;
 use s3sink_ledger::PartitionId;
 
 use super::network::{Flight, Leg};
-use super::plan::{Rival, one_in, pick};
+use super::plan::{Markers, Rival, one_in, pick};
 use super::registry::{self, Answer, RARE, SCHEMAS};
 use super::sink::Sink;
 use super::world::World;
@@ -48,14 +47,28 @@ impl World {
     /// A long leap stands for `s3.stateRetention`, which no request is delayed for.
     fn move_wall_clock(&mut self) {
         let leap_ms = self.random.i64(-100_000..4_000_000);
-        self.now.wall_ms += leap_ms;
+        self.leap(leap_ms);
         let is_create =
             |flight: &Flight| matches!(flight.leg, Leg::Out(_, Request::Store(StoreRequest::Create { .. })));
         if leap_ms > 3_000_000 && !self.flights.iter().any(is_create) {
-            self.now.wall_ms += leap_ms;
-            let has_pruned = self.bucket.prune();
-            self.saw_if(has_pruned, "a pruned ledger");
+            self.leap(leap_ms);
+            self.prune();
         }
+    }
+
+    /// A storm is over in a minute or so, and would seldom see a marker fall due.
+    pub fn hurry_markers(&mut self) {
+        let Some(Markers { period_ms, grace_ms, .. }) = self.plan.markers else { return };
+        if one_in(&mut self.random, 100) {
+            let leap_ms = self.random.i64(-period_ms / 4..period_ms + grace_ms);
+            self.leap(leap_ms);
+        }
+    }
+
+    fn leap(&mut self, leap_ms: i64) {
+        self.now.wall_ms += leap_ms;
+        self.latest_wall_ms = self.latest_wall_ms.max(self.now.wall_ms);
+        tracing::info!(leap_ms, wall_ms = self.now.wall_ms, "the wall clock leaps");
     }
 
     /// One of the sink's partitions, or now and then all.
@@ -118,9 +131,7 @@ impl World {
 
     /// Another program writes to the key just before the sink does.
     pub fn plant(&mut self, key: &str) {
-        let mut name = key.rsplit(['/', '+']).skip(1);
-        let (index, topic) = (name.next().unwrap().parse().unwrap(), name.next().unwrap().into());
-        self.audit.give_cause(&PartitionId { topic, index }, &[Reason::ForeignObject]);
+        self.give_cause_at(key);
         self.bucket.foreign.insert(key.to_owned());
     }
 }

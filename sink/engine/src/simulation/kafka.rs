@@ -57,6 +57,9 @@ pub struct Produced {
     /// Without the frame that names the schema.
     pub text: String,
     pub timestamp_ms: i64,
+    /// The latest that the wall clock had shown when it reached the log. After a leap back the clock shows some times
+    /// again, and what a worker said of them the first time cannot cover this record.
+    pub arrived_ms: i64,
     pub is_compacted: bool,
     /// It is read with another time than at first, and so goes to another folder, as after a new time zone rule.
     pub is_rerouted: bool,
@@ -148,6 +151,12 @@ impl Kafka {
         })
     }
 
+    /// And of one life of it.
+    pub fn are_of_one_topic(&self, one: usize, other: usize) -> bool {
+        let (one, other) = (&self.logs[one], &self.logs[other]);
+        one.partition.topic == other.partition.topic && one.topic_id == other.topic_id
+    }
+
     pub fn live_logs(&self) -> impl Iterator<Item = usize> {
         self.topics.iter().flat_map(|topic| topic.logs.iter().copied())
     }
@@ -166,7 +175,7 @@ impl Kafka {
         Some(&self.records[*self.logs[log].slots.get(usize::try_from(offset).ok()?)?])
     }
 
-    pub fn produce(&mut self, log: usize, plan: &Plan, now_ms: i64, random: &mut Rng) {
+    pub fn produce(&mut self, log: usize, plan: &Plan, now_ms: i64, arrived_ms: i64, random: &mut Rng) {
         // Fewer of them where each is a stop, so that such a run gets somewhere.
         let kind = match random.u8(..if plan.stops_at_records { 160 } else { 40 }) {
             0 => Kind::Bad,
@@ -191,6 +200,7 @@ impl Kafka {
             schema: (plan.has_schemas && kind != Kind::Tombstone).then(|| registry::draw_schema(random)),
             text,
             timestamp_ms: now_ms - random.i64(0..5_000_000) * i64::from(random.bool()),
+            arrived_ms,
             is_compacted: false,
             is_rerouted: false,
             is_after_cut: offset < self.logs[log].reused_below,

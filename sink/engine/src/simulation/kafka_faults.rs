@@ -27,6 +27,7 @@ impl World {
             (16..=19, Some(log)) if plan.meddles_with_offsets => self.meddle(sink, log),
             _ => self.rebalance(),
         }
+        self.share_causes();
     }
 
     /// Most harm is done to a batch that is being published, so its log is drawn more often.

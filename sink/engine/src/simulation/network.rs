@@ -7,7 +7,7 @@ use super::audit::Violation;
 use super::plan::one_in;
 use super::world::World;
 use crate::buffer::{Halt, Job, JobOutput, Outcome};
-use crate::{Event, Found, Reply, Request, Responder, StoreRequest, Ticket};
+use crate::{Event, Found, KafkaRequest, Reply, Request, Responder, StoreRequest, Ticket};
 
 pub type Answer = Result<Reply, Fault>;
 
@@ -20,6 +20,7 @@ pub struct Sender {
 pub struct Flight {
     pub sender: Sender,
     pub due_ms: u64,
+    pub is_routine: bool,
     pub leg: Leg,
 }
 
@@ -29,15 +30,20 @@ pub enum Leg {
     Back(Ticket, Answer),
 }
 
+/// A worker asks this for ever, so it does not show that there is work left.
+pub fn is_routine(request: &Request) -> bool {
+    matches!(request, Request::Kafka(KafkaRequest::HighWatermarks(..)))
+}
+
 impl World {
-    pub fn launch(&mut self, sender: Sender, leg: Leg) {
+    pub fn launch(&mut self, sender: Sender, is_routine: bool, leg: Leg) {
         let longest_ms = if self.is_stormy && one_in(&mut self.random, 40) { 20_000 } else { 30 };
         let hangs = self.is_stormy && self.plan.store_hangs && matches!(leg, Leg::Out(_, Request::Store(_)));
         let from_ms = self.now_ms.max(if hangs { self.store_down_until_ms } else { 0 });
-        self.flights.push(Flight { sender, due_ms: from_ms + self.random.u64(..longest_ms), leg });
+        self.flights.push(Flight { sender, due_ms: from_ms + self.random.u64(..longest_ms), is_routine, leg });
     }
 
-    pub fn land(&mut self, Flight { sender, leg, .. }: Flight) -> Result<(), Violation> {
+    pub fn land(&mut self, Flight { sender, is_routine, leg, .. }: Flight) -> Result<(), Violation> {
         match leg {
             Leg::Back(ticket, answer) => self.answer(sender.life, ticket, answer),
             Leg::Out(Some(ticket), Request::Work(job, responder)) => self.work(sender.life, ticket, job, &responder)?,
@@ -47,7 +53,7 @@ impl World {
             }
             Leg::Out(Some(ticket), request) => {
                 let answer = self.attempt(sender, request)?;
-                self.launch(sender, Leg::Back(ticket, answer));
+                self.launch(sender, is_routine, Leg::Back(ticket, answer));
             }
         }
         Ok(())
@@ -98,7 +104,12 @@ impl World {
             // Given up, and then it arrives after all.
             2 => {
                 let due_ms = self.now_ms + self.random.u64(..30_000);
-                self.flights.push(Flight { sender, due_ms, leg: Leg::Out(None, request) });
+                self.flights.push(Flight {
+                    sender,
+                    due_ms,
+                    is_routine: is_routine(&request),
+                    leg: Leg::Out(None, request),
+                });
             }
             // A lifecycle rule aborts the upload just before.
             3 => {

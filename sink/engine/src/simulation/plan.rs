@@ -3,8 +3,15 @@
 use fastrand::Rng;
 use s3sink_api::spec::StartFrom;
 
+pub const MOST_WORKERS: usize = 5;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
+    pub scopes: Scopes,
+    /// The step of the storm at which the spec is edited.
+    pub switches_at: Option<usize>,
+    pub markers: Option<Markers>,
+
     /// The names that the sink selects, whether or not their topics exist.
     pub topics: usize,
     /// The most that a topic is created with.
@@ -47,6 +54,24 @@ pub struct Plan {
     pub withholds_schema: bool,
 }
 
+/// The `flush.scope` of a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scopes {
+    Partition,
+    Topic,
+    /// From the one to the other.
+    Switch,
+}
+
+/// With markers, all of a run's specs have the same time folders.
+#[derive(Clone, Copy, Debug)]
+pub struct Markers {
+    pub period_ms: i64,
+    pub grace_ms: i64,
+    pub goes_by_wall_clock: bool,
+    pub is_time_first: bool,
+}
+
 /// A second sink with the same topics and prefix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rival {
@@ -56,10 +81,13 @@ pub enum Rival {
 }
 
 impl Plan {
-    pub fn draw(random: &mut Rng) -> Self {
+    pub fn draw(scopes: Scopes, random: &mut Rng) -> Self {
         use StartFrom::*;
         let (is_large, has_schemas, reroutes) = (one_in(random, 25), one_in(random, 4), one_in(random, 8));
-        Self {
+        let plan = Self {
+            scopes,
+            switches_at: None,
+            markers: None,
             topics: pick(random, &[1, 1, 2, 3]),
             partitions: if is_large { 16 } else { random.usize(1..=4) },
             workers: random.usize(1..=3),
@@ -89,7 +117,38 @@ impl Plan {
             has_faulty_disks: one_in(random, 3),
             removes_schema: has_schemas && !reroutes && random.bool(),
             withholds_schema: has_schemas && one_in(random, 6),
+        };
+        // These come last, so that a seed has the same troubles in every scope.
+        Self {
+            switches_at: (scopes == Scopes::Switch).then(|| random.usize(..plan.steps * 3 / 4)),
+            markers: (scopes != Scopes::Partition && one_in(random, 3)).then(|| Markers::draw(random)),
+            ..plan
         }
+    }
+}
+
+impl Scopes {
+    pub const ALL: [Self; 3] = [Self::Partition, Self::Topic, Self::Switch];
+}
+
+impl Markers {
+    /// A leap of the clock by an hour makes a marker for each period in it, so most runs have the longer ones.
+    fn draw(random: &mut Rng) -> Self {
+        Self {
+            period_ms: pick(random, &[1, 5, 5]) * 60_000,
+            grace_ms: pick(random, &[1, 30, 400]) * 1_000,
+            goes_by_wall_clock: random.bool(),
+            is_time_first: random.bool(),
+        }
+    }
+
+    /// The beginning of the period that has this time.
+    pub fn period_of(self, time_ms: i64) -> i64 {
+        time_ms - time_ms % self.period_ms
+    }
+
+    pub fn due_ms(self, period: i64) -> i64 {
+        period + self.period_ms + self.grace_ms
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use s3sink_api::S3Sink;
-use s3sink_api::spec::{OnBadRecord, OnOffsetLoss, OnTombstone, StartFrom};
+use s3sink_api::spec::{OnBadRecord, OnOffsetLoss, OnTombstone, Scope, StartFrom};
 use s3sink_ledger::PartitionId;
 use serde_json::{Value, json};
 
 use super::kafka::Kafka;
-use super::plan::{Plan, one_in, pick};
+use super::plan::{Markers, Plan, one_in, pick};
 
 /// The wall clock when a run begins.
 pub const FIRST_WALL_MS: i64 = 1_700_000_000_000;
@@ -51,7 +51,7 @@ pub struct Moment {
 pub struct GroupOffset {
     pub offset: i64,
     pub metadata: String,
-    /// The log and the number of the entry, if a worker committed it.
+    /// The log and the index of the entry among the log's, if a worker committed it.
     pub settles: Option<(usize, usize)>,
 }
 
@@ -86,7 +86,7 @@ impl Sink {
     }
 
     /// Every start has a new layout and new triggers, as after an edit.
-    pub fn draw_spec(&self, plan: &Plan, random: &mut Rng) -> S3Sink {
+    pub fn draw_spec(&self, plan: &Plan, scope: Scope, random: &mut Rng) -> S3Sink {
         let Policies { mut on_bad_record, on_tombstone, on_offset_loss, ref skip } = self.policies;
         if on_bad_record == OnBadRecord::DeadLetter && one_in(random, 12) {
             on_bad_record = OnBadRecord::Skip;
@@ -108,31 +108,40 @@ impl Sink {
             input["value"] = json!({"format": "JsonSchema"});
             input["schemaRegistry"] = json!({"url": "http://registry"});
         }
-        let sink = json!({
-            "apiVersion": "s3sink.io/v1alpha1",
-            "kind": "S3Sink",
-            "metadata": {"name": self.group},
-            "spec": {
-                "kafka": kafka,
-                "s3": {"bucket": "lake", "adopt": self.adopts},
-                "input": input,
-                "output": draw_output(plan, random),
-                "partitionBy": draw_folders(random),
-                "flush": {
-                    "records": pick(random, &[3, 20, 100, 1_000_000]),
-                    "objectSize": pick(random, &["2Ki", "128Mi"]),
-                    "interval": pick(random, &["1s", "10s", "10s", "10m"]),
-                    "recordTimeSpan": pick(random, &[None, None, None, Some("1h")]),
-                },
-                "errors": {
-                    "onBadRecord": on_bad_record,
-                    "onTombstone": on_tombstone,
-                    "onOffsetLoss": on_offset_loss,
-                    "skip": skip.collect::<Vec<_>>(),
-                    "deadLetterTopic": plan.forwards.then_some("dead"),
-                },
-            },
-        });
+        let mut sink = json!({
+                    "apiVersion": "s3sink.io/v1alpha1",
+                    "kind": "S3Sink",
+                    "metadata": {"name": self.group},
+                    "spec": {
+                        "kafka": kafka,
+                        "s3": {"bucket": "lake", "adopt": self.adopts},
+                        "input": input,
+                        "output": draw_output(plan, random),
+                        "partitionBy": match plan.markers {
+         Some(markers) => draw_marked_folders(markers, random),
+         None => draw_folders(random),
+        },
+                        "flush": {
+                            "records": pick(random, &[3, 20, 100, 1_000_000]),
+                            "objectSize": pick(random, &["2Ki", "128Mi"]),
+                            "interval": pick(random, &["1s", "10s", "10s", "10m"]),
+                            "recordTimeSpan": pick(random, &[None, None, None, Some("1h")]),
+                        },
+                        "errors": {
+                            "onBadRecord": on_bad_record,
+                            "onTombstone": on_tombstone,
+                            "onOffsetLoss": on_offset_loss,
+                            "skip": skip.collect::<Vec<_>>(),
+                            "deadLetterTopic": plan.forwards.then_some("dead"),
+                        },
+                    },
+                });
+        if scope == Scope::Topic {
+            let spec = &mut sink["spec"];
+            spec["flush"]["scope"] = json!(scope);
+            spec["s3"]["stateRetention"] = json!("7d");
+            spec["markers"] = json!(plan.markers.map(|it| json!({"grace": format!("{}s", it.grace_ms / 1_000)})));
+        }
         serde_json::from_value(sink).unwrap()
     }
 }
@@ -155,6 +164,20 @@ fn draw_output(plan: &Plan, random: &mut Rng) -> Value {
         output["sideFiles"] = json!({"keys": "Json", "headers": random.bool().then_some("Json")});
     }
     output
+}
+
+fn draw_marked_folders(markers: Markers, random: &mut Rng) -> Value {
+    let time = json!({"time": {
+        "pattern": "'at'=yyyy-MM-dd-HH-mm",
+        "duration": format!("{}m", markers.period_ms / 60_000),
+        "source": if markers.goes_by_wall_clock { "Wallclock" } else { "Record" },
+    }});
+    let other = pick(random, &[json!({"field": {"path": "tenant"}}), json!({"kafkaPartition": {}})]);
+    match markers.is_time_first {
+        true if random.bool() => json!([time]),
+        true => json!([time, other]),
+        false => json!([other, time]),
+    }
 }
 
 fn draw_folders(random: &mut Rng) -> Value {

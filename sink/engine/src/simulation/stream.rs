@@ -11,8 +11,10 @@ use crate::{Input, Read};
 
 pub struct Stream {
     pub read: Read,
+    /// The one that it replays, as the audit numbers them.
+    pub batch: Option<usize>,
     /// As on a replica whose cleaner is behind.
-    sees_compacted: bool,
+    pub sees_compacted: bool,
     /// Its broker is out of reach until then.
     pub silent_until_ms: u64,
     /// The log that it reads. How many cuts that had when it was last read stands for the leader epoch.
@@ -23,8 +25,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(read: Read, sees_compacted: bool) -> Self {
-        Self { read, sees_compacted, silent_until_ms: 0, log: None, said_position: None, is_over: false }
+    pub fn new(read: Read, batch: Option<usize>, sees_compacted: bool) -> Self {
+        Self { read, batch, sees_compacted, silent_until_ms: 0, log: None, said_position: None, is_over: false }
     }
 
     /// It moves to a replica that is within reach and up to date.

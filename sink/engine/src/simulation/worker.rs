@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use s3sink_api::report::Reason;
+use s3sink_api::spec::Scope;
 use s3sink_ledger::{Offset, PartitionId};
 
 use super::audit::{Meter, Violation};
 use super::disk::FlakyDisk;
-use super::network::{Leg, Sender};
+use super::network::{Leg, Sender, is_routine};
 use super::plan::{one_in, pick};
 use super::registry::Schemas;
 use super::sink::Moment;
@@ -16,11 +17,12 @@ use super::stream::Stream;
 use super::world::World;
 use crate::buffer::Spool;
 use crate::limits::Limits;
-use crate::{Command, Engine, Event, Input, Lane, Settings};
+use crate::{Command, Engine, Event, Input, Lane, Read, Settings};
 
 pub struct Worker {
     pub life: u64,
     pub sink: usize,
+    pub scope: Scope,
     pub engine: Engine,
     pub schemas: Schemas,
     pub streams: Vec<Stream>,
@@ -34,15 +36,17 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(world: &mut World, sink: usize) -> Self {
+        let scope = world.draw_scope();
         let (random, schemas) = (&mut world.random, Schemas::default());
         let limits = draw_limits(random);
         let disk = FlakyDisk::new(random.u64(..), world.disks.clone());
         let spool = Spool::new(Box::new(disk), pick(random, &[0, 3_000, 1 << 20]), 64);
-        let spec = world.sinks[sink].draw_spec(&world.plan, random);
+        let spec = world.sinks[sink].draw_spec(&world.plan, scope, random);
         let settings = Settings::new(&spec, limits.clone(), spool, schemas.clone()).unwrap();
         Self {
             life: world.last_life,
             sink,
+            scope,
             engine: Engine::new(settings, random.u64(..)),
             schemas,
             streams: Vec::new(),
@@ -114,7 +118,9 @@ impl World {
                 continue;
             }
             let Some(input) = stream.next(&mut self.kafka, self.now_ms, &mut self.random) else { continue };
-            if is_heard && matches!(input, Input::OutOfRange { cut: true }) {
+            // A cut that it meets in the replay of another's partition is for that one's owner to find.
+            let is_owned = || worker.engine.owned().any(|owned| *owned == stream.read.partition);
+            if is_heard && matches!(input, Input::OutOfRange { cut: true }) && is_owned() {
                 let cut = stream.cut(&self.kafka).map(|(log, at)| (log, at, self.audit.entry_count(log)));
                 worker.cuts_heard.extend(cut.map(|cut| (stream.read.partition.clone(), cut)));
             }
@@ -128,37 +134,29 @@ impl World {
     fn decide(&mut self, index: usize) -> Result<bool, Violation> {
         let worker = &mut self.workers[index];
         let (sender, commands) = (Sender { life: worker.life, sink: worker.sink }, worker.engine.decide(self.now));
-        let (is_busy, gauges, mut stopped_replay) = (!commands.is_empty(), worker.engine.gauges(), None);
+        let is_busy = commands.iter().any(|it| !matches!(it, Command::Request(_, request) if is_routine(request)));
+        let (gauges, mut stopped_replays) = (worker.engine.gauges(), Vec::new());
         for command in commands {
             let worker = &mut self.workers[index];
             match command {
                 Command::Request(ticket, request) => {
                     worker.meter.on_request(ticket, &request, &gauges)?;
-                    self.launch(sender, Leg::Out(Some(ticket), request));
+                    self.launch(sender, is_routine(&request), Leg::Out(Some(ticket), request));
                 }
                 Command::Read(read) => {
-                    tracing::info!(partition = %read.partition, lane = ?read.lane, from = read.from.0, "reading");
-                    let mut replays =
-                        worker.streams.iter().filter(|stream| stream.read.lane == Lane::Replay).peekable();
-                    let (is_replay, has_company) = (read.lane == Lane::Replay, replays.peek().is_some());
-                    if is_replay && replays.any(|other| other.read.isolation != read.isolation) {
-                        return Err("two replays want different isolation levels of one reader".into());
-                    }
+                    self.begin_reading(index, &read)?;
                     // Only a pass that did not fit is stopped and begun again in one breath.
-                    let is_again = stopped_replay.as_ref() == Some(&read.partition);
-                    worker.streams.push(Stream::new(read.clone(), self.is_stormy && one_in(&mut self.random, 6)));
-                    if !is_replay {
-                        self.check_read(index, &read)?;
-                    }
-                    self.saw_if(is_replay, if is_again { "a replay in several passes" } else { "a replay" });
-                    self.saw_if(is_replay && has_company, "replays side by side");
+                    let is_again = stopped_replays.contains(&read.partition);
+                    let name = if is_again { "a replay in several passes" } else { "a replay" };
+                    self.saw_if(read.lane == Lane::Replay, name);
                 }
                 Command::StopReading(lane, partition) => {
                     worker.streams.retain(|stream| (stream.read.lane, &stream.read.partition) != (lane, &partition));
-                    stopped_replay = Some(partition).filter(|_| lane == Lane::Replay).or(stopped_replay);
+                    stopped_replays.extend((lane == Lane::Replay).then_some(partition));
                 }
                 Command::Abort(upload) => drop(self.bucket.uploads.remove(&(sender.life, upload))),
-                Command::Sweep(_) | Command::Prune(_) => {}
+                Command::Sweep(_) => {}
+                Command::Prune(pruning) => self.audit.check_pruning(sender.life, &pruning)?,
                 Command::Released { partition, .. } => {
                     worker.cuts_heard.remove(&partition);
                     if self.sinks[sender.sink].owners.get(&partition) == Some(&sender.life) {
@@ -167,9 +165,25 @@ impl World {
                 }
             }
         }
-        let worker = &mut self.workers[index];
-        let replays = worker.streams.iter().filter(|stream| stream.read.lane == Lane::Replay).count();
-        worker.meter.check(&gauges, replays).map(|()| is_busy)
+        let replays = self.replays_of(index);
+        self.saw_if(replays > 1, "replays side by side");
+        self.workers[index].meter.check(&gauges, replays).map(|()| is_busy)
+    }
+
+    fn begin_reading(&mut self, index: usize, read: &Read) -> Result<(), Violation> {
+        tracing::info!(partition = %read.partition, lane = ?read.lane, from = read.from.0, "reading");
+        let sees_compacted = self.is_stormy && one_in(&mut self.random, 6);
+        let stream = Stream::new(read.clone(), self.replayed_batch(read), sees_compacted);
+        let streams = &mut self.workers[index].streams;
+        streams.push(stream);
+        if read.lane != Lane::Replay {
+            return self.check_read(index, read);
+        }
+        if streams.iter().any(|other| other.read.lane == Lane::Replay && other.read.isolation != read.isolation) {
+            return Err("two replays want different isolation levels of one reader".into());
+        }
+        self.note_replay(index, read);
+        Ok(())
     }
 
     fn discover(&mut self, index: usize) -> Result<(), Violation> {
@@ -192,6 +206,7 @@ impl World {
     /// Call it when a worker ends.
     pub fn note_totals(&mut self, worker: &Worker) {
         self.saw_if(worker.engine.totals().flushes.contains_key("memory"), "a batch closed for memory");
+        self.saw_if(worker.engine.totals().late_records > 0, "a late record");
         self.coverage.extend(&worker.meter.coverage);
     }
 }

@@ -13,9 +13,10 @@ use super::bucket::Bucket;
 use super::disk::Disks;
 use super::kafka::Kafka;
 use super::network::{Flight, Leg};
-use super::plan::{Plan, one_in};
+use super::plan::{Plan, Scopes, one_in};
 use super::registry::Answer;
 use super::sink::{FIRST_WALL_MS, Sink};
+use super::switch::Rollout;
 use super::worker::Worker;
 use crate::{Event, Instant, Request, Time};
 
@@ -29,8 +30,11 @@ pub struct World {
     /// The steady clock, as the model counts it.
     pub now_ms: u64,
     pub latest_wall_ms: i64,
+    /// The wall clock when the sink was last left to settle.
+    pub calm_wall_ms: i64,
     pub steps: usize,
     pub is_stormy: bool,
+    pub rollout: Rollout,
 
     pub kafka: Kafka,
     pub bucket: Bucket,
@@ -47,17 +51,24 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64) -> Self {
+    /// Unless the scopes are given, the seeds take them in turn.
+    pub fn new(seed: u64, scopes: Option<Scopes>) -> Self {
         let mut random = Rng::with_seed(seed);
-        let plan = Plan::draw(&mut random);
+        let plan = Plan::draw(scopes.unwrap_or(Scopes::ALL[seed as usize % Scopes::ALL.len()]), &mut random);
+        Self::with_plan(plan, random)
+    }
+
+    pub fn with_plan(plan: Plan, random: Rng) -> Self {
         let mut world = Self {
             random,
             plan,
             now: Time { steady: Instant::START, wall_ms: FIRST_WALL_MS },
             now_ms: 0,
             latest_wall_ms: FIRST_WALL_MS,
+            calm_wall_ms: FIRST_WALL_MS,
             steps: 0,
             is_stormy: true,
+            rollout: if plan.scopes == Scopes::Topic { Rollout::New } else { Rollout::Old },
             kafka: Kafka::new(plan.topics + 1),
             bucket: Bucket::default(),
             store_down_until_ms: 0,
@@ -115,6 +126,8 @@ impl World {
             if one_in(&mut self.random, 64) {
                 self.rebalance();
             }
+            self.roll_out();
+            self.hurry_markers();
             self.step()?;
         }
         self.calm()?;
@@ -126,7 +139,7 @@ impl World {
 
     pub fn produce(&mut self, log: usize) {
         for _ in 0..self.random.usize(..self.plan.burst) {
-            self.kafka.produce(log, &self.plan, self.now.wall_ms, &mut self.random);
+            self.kafka.produce(log, &self.plan, self.now.wall_ms, self.latest_wall_ms, &mut self.random);
         }
     }
 
@@ -148,12 +161,14 @@ impl World {
         let mut due: Vec<_> =
             self.flights.extract_if(.., |flight| flight.due_ms <= now_ms && !is_held(flight)).collect();
         self.random.shuffle(&mut due);
-        is_busy |= !due.is_empty() || self.flights.iter().any(|flight| (now_ms..now_ms + 30).contains(&flight.due_ms));
+        let soon = self.flights.iter().filter(|flight| (now_ms..now_ms + 30).contains(&flight.due_ms));
+        is_busy |= due.iter().chain(soon).any(|flight| !flight.is_routine);
         due.into_iter().try_for_each(|flight| self.land(flight))?;
 
         self.steps += 1;
         if self.steps.is_multiple_of(32) {
             self.check_stops()?;
+            self.check_reported_through()?;
             self.saw_if(self.workers.iter().any(Worker::reports_stall), "a reported stall");
         }
         let is_waiting = !self.is_stormy || now_ms < self.store_down_until_ms;

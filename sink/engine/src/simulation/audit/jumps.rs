@@ -48,8 +48,8 @@ impl World {
         for (at, entry) in self.audit.entries(log)[..=number].iter().enumerate() {
             let Entry { start, end, .. } = *entry;
             let reasons: &[JumpReason] = match entry.kind.as_str() {
-                _ if !entry.shortfall.is_empty() => &[Shortfall],
-                "start" if end > 0 => &[FirstRecord, Latest, Timestamp, TopicRecreated],
+                _ if entry.notes_shortfall => &[Shortfall],
+                "start" if at == 0 && end > 0 => &[FirstRecord, Latest, Timestamp, TopicRecreated],
                 "takeover" if at == 0 && end > 0 => &[GroupOffset, UnknownLedger],
                 "moved" if start < end => &[OffsetMoved],
                 "offsetLoss" => &[OffsetLoss],

@@ -1,5 +1,7 @@
 //! Every offset that the ledger has passed is stored, or else the model gave a reason and the ledger says so.
 
+use std::ops::Range;
+
 use s3sink_api::spec::{Isolation, OnBadRecord, OnOffsetLoss, OnTombstone, StartFrom};
 
 use super::Violation;
@@ -12,21 +14,21 @@ use crate::simulation::sink::START_AT_MS;
 use crate::simulation::world::World;
 
 impl World {
-    /// The group's offset never passes a record that is not stored. Gives the log and the entry that it settles.
+    /// The group's offset never passes a record that is not stored. Gives the log, and the index of the entry that it
+    /// settles among the log's.
     pub fn check_commit(&mut self, commit: &Commit) -> Result<(usize, usize), Violation> {
         let Commit { partition, offset, metadata } = commit;
-        let (["s3sink", "1", id, _, number] | ["s3sink", "1", id, number]) =
-            metadata.split([':', '@']).collect::<Vec<_>>()[..]
-        else {
-            return Err(format!("{commit:?} has no note"));
+        let (id, is_shared, number) = match metadata.split([':', '@']).collect::<Vec<_>>()[..] {
+            ["s3sink", "1", id, ledger, number] => (id, ledger.ends_with(".all"), number.parse()),
+            ["s3sink", "1", id, number] => (id, false, number.parse()),
+            _ => return Err(format!("{commit:?} has no note")),
         };
+        let is_named = |it: &Entry| it.is_shared == is_shared && number == Ok(it.number) && it.end == offset.0;
         let log = self.kafka.log_named(&partition.topic, id, partition.index);
-        let settled = log.zip(number.parse::<usize>().ok());
-        let is_in_ledger =
-            |&(log, number): &(usize, usize)| self.audit.entries(log).get(number).is_some_and(|it| it.end == offset.0);
-        let (log, number) = settled.filter(is_in_ledger).ok_or_else(|| format!("{commit:?} is not in the ledger"))?;
-        self.check_entries(log, number + 1)?;
-        Ok((log, number))
+        let settled = log.and_then(|log| Some((log, self.audit.entries(log).iter().rposition(is_named)?)));
+        let (log, index) = settled.ok_or_else(|| format!("{commit:?} is not in the ledger"))?;
+        self.check_entries(log, index + 1)?;
+        Ok((log, index))
     }
 
     /// Each entry proves the one before it published, also where no commit followed.
@@ -35,13 +37,23 @@ impl World {
         logs.try_for_each(|log| self.check_entries(log, self.audit.entries(log).len().saturating_sub(1)))
     }
 
-    fn check_entries(&mut self, log: usize, count: usize) -> Result<(), Violation> {
+    /// For each of its partitions.
+    pub(super) fn check_batch(&mut self, batch: usize) -> Result<(), Violation> {
+        let logs: Vec<_> = self.audit.batches[batch].ranges.iter().map(|&(log, _)| log).collect();
+        logs.into_iter().try_for_each(|log| {
+            self.check_entries(log, self.audit.entries(log).partition_point(|it| it.batch <= batch))
+        })
+    }
+
+    pub(super) fn check_entries(&mut self, log: usize, count: usize) -> Result<(), Violation> {
         let Some(ledger) = self.audit.ledgers.get_mut(&log) else { return Ok(()) };
         let unchecked = ledger.checked..count;
         ledger.checked = ledger.checked.max(count);
         for number in unchecked {
             let (partition, entry) = (&self.kafka.logs[log].partition, &self.audit.entries(log)[number]);
-            self.check_entry(log, number).map_err(|fault| format!("in {partition}, {fault}: {entry:?}"))?;
+            let batch = &self.audit.batches[entry.batch];
+            self.check_entry(log, number)
+                .map_err(|fault| format!("in {partition}, {fault}: {entry:?} of {batch:?}"))?;
         }
         Ok(())
     }
@@ -68,10 +80,8 @@ impl World {
                 return Err(format!("offset {offset} ({:?}) is not stored, and nobody asked for that", record.kind));
             }
         }
-        let is_noted = |object| next.is_some_and(|next| next.shortfall.iter().any(|short| short.object == object));
-        let mut missing = entry.objects.iter().enumerate().filter(|(_, it)| !self.audit.objects.contains_key(&*it.key));
-        match missing.find(|&(object, _)| !is_noted(object)) {
-            Some((_, object)) => Err(format!("{} is not stored, and no shortfall says so", object.key)),
+        match self.audit.missing_object(entry.batch) {
+            Some(object) => Err(format!("{} is not stored, and no shortfall says so", object.key)),
             None => Ok(()),
         }
     }
@@ -96,14 +106,15 @@ impl World {
     }
 
     fn check_record(&self, id: usize, entry: &Entry, next: Option<&Entry>) -> Result<(), &'static str> {
-        let (record, layout) = (&self.kafka.records[id], entry.layout.as_ref().ok_or("is in an entry with no layout")?);
+        let (record, batch) = (&self.kafka.records[id], &self.audit.batches[entry.batch]);
+        let layout = batch.layout.as_ref().ok_or("is in an entry with no layout")?;
         let is_hidden = record.kind == Kind::Aborted && layout.isolation == Isolation::ReadCommitted;
         let may_be_bad = record.kind == Kind::Bad || (self.audit.has_removed_schema && record.schema == Some(RARE));
         let Some(key) = self.audit.object_with(id, Part::Value) else {
             let is_left_out = match record.kind {
                 Kind::Marker => true,
                 Kind::Tombstone => layout.on_tombstone == OnTombstone::Skip,
-                _ => is_hidden || (may_be_bad && layout.on_bad_record == OnBadRecord::Skip && entry.skipped > 0),
+                _ => is_hidden || (may_be_bad && layout.on_bad_record == OnBadRecord::Skip && batch.skipped > 0),
             };
             return if is_left_out || self.is_lost_with_cause(record, entry, next) {
                 Ok(())
@@ -143,21 +154,25 @@ impl World {
         if record.is_compacted || record.is_behind_reader {
             return true;
         }
-        let log = &self.kafka.logs[record.log];
-        let was_cut = log.cuts.iter().any(|&at| at < entry.end);
-        let has_expired = record.offset < log.start && self.may_continue();
-        let has_changed = (was_cut || log.is_rerouted || self.audit.has_removed_schema) && self.may_continue();
-        match next.filter(|next| !next.shortfall.is_empty()) {
-            // A client does not say where the log was cut, so whatever the head lacks is given up.
-            Some(next) if next.kind == "logCut" => !log.cuts.is_empty(),
-            Some(_) => has_expired || has_changed,
-            // The worker may have died between its replay and the entry that notes the shortfall.
-            None => {
-                let records_in = |key: &str| self.audit.objects.get(key).copied();
-                let is_short = entry.objects.iter().any(|it| records_in(&it.key).is_some_and(|has| has < it.records));
-                is_short && (has_expired || has_changed)
-            }
-        }
+        let (log, batch) = (&self.kafka.logs[record.log], &self.audit.batches[entry.batch]);
+        // A client does not say where the log was cut, so whatever the head lacks of it is given up. In a topic's
+        // ledger that may be done by the owner of another partition, who cannot write down the cut.
+        let is_cut_noted = next.is_some_and(|next| next.kind == "logCut" && next.notes_shortfall);
+        let is_given_up = !log.cuts.is_empty() && (is_cut_noted || (entry.is_shared && batch.ranges.len() > 1));
+        // Retention takes a partition's own records, but an object that comes out differently is given up whole.
+        let is_accepted = self.may_continue() && (record.offset < log.start || self.has_changed(&batch.ranges));
+        // The worker may have died between its replay and the entry that notes the shortfall.
+        let records_in = |key: &str| self.audit.objects.get(key).copied();
+        let is_short = batch.objects.iter().any(|it| records_in(&it.key).is_some_and(|has| has < it.records));
+        (is_given_up || is_accepted) && (is_short || !batch.short.is_empty())
+    }
+
+    /// Whether a replay of these ranges may find other records than were declared, or route them otherwise.
+    pub(super) fn has_changed(&self, ranges: &[(usize, Range<i64>)]) -> bool {
+        ranges.iter().any(|(log, offsets)| {
+            let log = &self.kafka.logs[*log];
+            self.audit.has_removed_schema || log.is_rerouted || log.cuts.iter().any(|&at| at < offsets.end)
+        })
     }
 
     fn may_continue(&self) -> bool {

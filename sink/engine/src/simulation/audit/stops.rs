@@ -1,7 +1,9 @@
 //! A partition stops when it must, and only then.
 
+use std::ops::Range;
+
 use s3sink_api::report::{Reason, Stop};
-use s3sink_api::spec::{OnBadRecord, OnOffsetLoss, OnTombstone, StartFrom};
+use s3sink_api::spec::{OnBadRecord, OnOffsetLoss, OnTombstone, Scope, StartFrom};
 use s3sink_ledger::PartitionId;
 
 use super::Violation;
@@ -11,7 +13,7 @@ use crate::simulation::registry::{Answer, RARE};
 use crate::simulation::worker::Worker;
 use crate::simulation::world::World;
 
-const STOPS: [(Reason, &str); 8] = [
+const STOPS: [(Reason, &str); 9] = [
     (Reason::BadRecord, "a stop at a bad record"),
     (Reason::Tombstone, "a stop at a tombstone"),
     (Reason::OffsetLoss, "a stop for a loss to retention"),
@@ -20,6 +22,7 @@ const STOPS: [(Reason, &str); 8] = [
     (Reason::ForeignLedger, "a stop for a foreign ledger"),
     (Reason::NoCommittedOffset, "a stop for want of an offset"),
     (Reason::ReplayMismatch, "a stop for a replay that differs"),
+    (Reason::UnreadableLedger, "a stop of a worker with the old scope"),
 ];
 
 fn reason_of(stop: &Stop) -> Option<(Reason, &'static str)> {
@@ -29,21 +32,27 @@ fn reason_of(stop: &Stop) -> Option<(Reason, &'static str)> {
 impl World {
     /// No stop is a false alarm. Its cause may be over by now.
     pub fn check_stops(&mut self) -> Result<(), Violation> {
-        let reports = self.workers.iter().flat_map(|worker| worker.engine.reports());
-        let stops = reports.filter_map(|it| Some((it.stopped?, it.topic, it.partition))).collect::<Vec<_>>();
-        for (stop, topic, index) in stops {
+        let reports = self.workers.iter().flat_map(|worker| worker.engine.reports().map(|it| (it, worker.scope)));
+        let stops = reports.filter_map(|(it, scope)| Some((it.stopped?, it.topic, it.partition, scope)));
+        for (stop, topic, index, scope) in stops.collect::<Vec<_>>() {
             let partition = PartitionId { topic: topic.into(), index };
+            let cause = (partition.clone(), stop.reason.clone());
+            let (is_own, is_shared) = (self.audit.causes.contains(&cause), self.audit.shared_causes.contains(&cause));
             let had_cause = |&(reason, _): &(Reason, _)| match reason {
                 Reason::ForeignLedger => self.sinks.len() > 1,
                 Reason::NoCommittedOffset => self.plan.start == StartFrom::Committed,
                 Reason::BadRecord | Reason::ReplayMismatch if self.audit.has_removed_schema => true,
                 Reason::BadRecord | Reason::Tombstone => self.plan.stops_at_records,
-                _ => self.audit.causes.contains(&(partition.clone(), stop.reason.clone())),
+                Reason::UnreadableLedger => {
+                    scope == Scope::Partition && (is_own || self.audit.begun_shared.contains(&*partition.topic))
+                }
+                _ => is_own || is_shared,
             };
             let Some((reason, name)) = reason_of(&stop).filter(had_cause) else {
                 return Err(format!("{partition} is stopped for no cause: {stop:?}"));
             };
             self.saw(name);
+            self.saw_if(is_shared && !is_own, "a stop for another partition's fault");
             if reason == Reason::LogTruncated
                 && let Some(log) = self.kafka.log_of(&partition).filter(|&log| !self.kafka.logs[log].cuts.is_empty())
                 && let Some(ledger) = self.audit.ledgers.get_mut(&log)
@@ -55,12 +64,39 @@ impl World {
         Ok(())
     }
 
+    /// All partitions of an unfinished entry wait for its replay. Call it when a log or the list of those has changed.
+    pub fn share_causes(&mut self) {
+        let mut shared = Vec::new();
+        for ranges in self.audit.unfinished_batches().map(|batch| &self.audit.batches[batch].ranges) {
+            let has_expired = self.plan.retention_overtakes && self.has_expired(ranges);
+            let reasons = [(has_expired, Reason::OffsetLoss), (self.has_changed(ranges), Reason::ReplayMismatch)];
+            for (_, reason) in reasons.into_iter().filter(|&(has_cause, _)| has_cause) {
+                let partitions = ranges.iter().map(|&(log, _)| self.kafka.logs[log].partition.clone());
+                shared.extend(partitions.map(|partition| (partition, reason.to_string())));
+            }
+        }
+        self.audit.shared_causes.extend(shared);
+    }
+
+    /// Another program's object is in the way of all partitions of the batch that declared its key.
+    pub fn give_cause_at(&mut self, key: &str) {
+        let Some(&batch) = self.audit.declared.get(key) else { return };
+        for (log, _) in self.audit.batches[batch].ranges.clone() {
+            self.audit.give_cause(&self.kafka.logs[log].partition, &[Reason::ForeignObject]);
+        }
+    }
+
+    fn has_expired(&self, ranges: &[(usize, Range<i64>)]) -> bool {
+        ranges.iter().any(|(log, offsets)| offsets.start < self.kafka.logs[*log].start)
+    }
+
     /// Gives the stop's reason if its cause is there now.
     pub fn present_cause(&self, worker: &Worker, index: usize, stop: &Stop) -> Option<Reason> {
         let (sink, log, (reason, _)) = (&self.sinks[worker.sink], &self.kafka.logs[index], reason_of(stop)?);
         let (offset, policies) = (stop.offset.unwrap_or(-1), &sink.policies);
         let record = self.kafka.record_at(index, offset).filter(|it| !it.is_compacted && offset >= log.start);
         let is_next = self.audit.entries(index).last().is_some_and(|head| head.end == offset);
+        let unpublished = self.audit.unpublished_ranges(index);
         let is_present = match reason {
             Reason::BadRecord => {
                 let lacks_schema = |schema| schema == Some(RARE) && self.rare_schema == Answer::Unknown;
@@ -71,7 +107,10 @@ impl World {
                 let is_tombstone = record.is_some_and(|record| record.kind == Kind::Tombstone);
                 is_tombstone && is_next && policies.on_tombstone == OnTombstone::Stop
             }
-            Reason::OffsetLoss => offset < log.start && policies.on_offset_loss == OnOffsetLoss::Stop,
+            Reason::OffsetLoss => {
+                let has_expired = offset < log.start || (unpublished.len() > 1 && self.has_expired(unpublished));
+                has_expired && policies.on_offset_loss == OnOffsetLoss::Stop
+            }
             Reason::LogTruncated => {
                 let mut marks = self.audit.entries(index).iter().rev().take_while(|entry| entry.start == offset);
                 !log.cuts.is_empty() && (offset > log.end() || marks.any(|entry| entry.kind == "logCut"))
@@ -82,11 +121,7 @@ impl World {
                 .owner_of(log)
                 .is_some_and(|owner| owner != worker.sink && !(sink.adopts.is_some() && self.sinks[owner].is_deleted)),
             Reason::NoCommittedOffset => sink.start == StartFrom::Committed && !sink.has_offsets(&self.kafka),
-            Reason::ReplayMismatch => self.audit.unpublished_head(index).is_some_and(|(_, offsets)| {
-                let has_changed =
-                    self.audit.has_removed_schema || log.is_rerouted || log.cuts.iter().any(|&at| at < offsets.end);
-                has_changed && policies.on_offset_loss == OnOffsetLoss::Stop
-            }),
+            Reason::ReplayMismatch => self.has_changed(unpublished) && policies.on_offset_loss == OnOffsetLoss::Stop,
             _ => false,
         };
         is_present.then_some(reason)
