@@ -16,6 +16,7 @@ mod kafka_faults;
 mod network;
 mod plan;
 mod registry;
+mod scenes;
 mod seeds;
 mod sink;
 mod stream;
@@ -69,14 +70,6 @@ fn every_record_is_stored_once_within_the_budget_whatever_fails() {
     // No one scope has them all.
     assert!(too_rare.is_empty() || forced_scopes().is_some(), "too few seeds had {too_rare:?}");
     assert!(seeds_with.is_empty(), "these are not among the events: {seeds_with:?}");
-}
-
-/// These are too rare for the usual number of seeds.
-#[test]
-fn a_less_compacted_replica_hides_no_removed_schema_and_no_cut_waits_for_the_registry() {
-    for seed in [18_590, 49_811] {
-        assert_eq!(World::new(seed, Some(Scopes::Partition)).run().map(drop), Ok(()), "{seed}");
-    }
 }
 
 #[track_caller]

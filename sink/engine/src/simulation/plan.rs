@@ -20,6 +20,8 @@ pub struct Plan {
     pub steps: usize,
     pub steps_per_fault: u32,
     pub requests_per_fault: u32,
+    /// The cleaner of such a replica is behind.
+    pub reads_per_lagging_replica: u32,
     pub tenants: u32,
     pub burst: usize,
 
@@ -90,10 +92,11 @@ impl Plan {
             markers: None,
             topics: pick(random, &[1, 1, 2, 3]),
             partitions: if is_large { 16 } else { random.usize(1..=4) },
-            workers: random.usize(1..=3),
+            workers: pick(random, &[1, 1, 2, 2, 2, 3, 3, 4, MOST_WORKERS]),
             steps: random.usize(200..900),
             steps_per_fault: pick(random, &[6, 20, 80]),
             requests_per_fault: pick(random, &[8, 30, 200]),
+            reads_per_lagging_replica: 6,
             tenants: pick(random, &[2, 8, 30]),
             burst: pick(random, &[3, 10, 10, 60]),
             start: pick(random, &[Earliest, Earliest, Earliest, Earliest, Latest, Latest, Timestamp, Committed]),

@@ -14,7 +14,7 @@ pub struct Stream {
     /// The one that it replays, as the audit numbers them.
     pub batch: Option<usize>,
     /// As on a replica whose cleaner is behind.
-    pub sees_compacted: bool,
+    sees_compacted: bool,
     /// Its broker is out of reach until then.
     pub silent_until_ms: u64,
     /// The log that it reads. How many cuts that had when it was last read stands for the leader epoch.

@@ -172,7 +172,7 @@ impl World {
 
     fn begin_reading(&mut self, index: usize, read: &Read) -> Result<(), Violation> {
         tracing::info!(partition = %read.partition, lane = ?read.lane, from = read.from.0, "reading");
-        let sees_compacted = self.is_stormy && one_in(&mut self.random, 6);
+        let sees_compacted = self.is_stormy && one_in(&mut self.random, self.plan.reads_per_lagging_replica);
         let stream = Stream::new(read.clone(), self.replayed_batch(read), sees_compacted);
         let streams = &mut self.workers[index].streams;
         streams.push(stream);

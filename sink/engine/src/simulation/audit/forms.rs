@@ -97,8 +97,10 @@ pub(super) struct Shortfall {
 }
 
 #[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Object {
     pub key: String,
+    pub first_offset: i64,
     pub records: u64,
 }
 

@@ -58,6 +58,10 @@ impl World {
             // The status shows only what is notable.
             let must_be_notable =
                 if at == 0 { entry.kind == "start" && end > self.kafka.logs[log].start } else { true };
+            // A topic's ledger repeats the jumps of all partitions in every entry, and so keeps no others.
+            if !must_be_notable && self.audit.is_shared(log, number) {
+                continue;
+            }
             let shows = |jump: &Jump| {
                 reasons.contains(&jump.reason) && jump.to >= end && (jump.is_notable() || !must_be_notable)
             };

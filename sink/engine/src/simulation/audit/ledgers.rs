@@ -70,20 +70,21 @@ impl Audit {
     /// The number and the offsets of the log's newest entry, if it lacks objects that nobody has given up.
     pub fn unpublished_head(&self, log: usize) -> Option<(usize, Range<i64>)> {
         let head = self.entries(log).last()?;
-        self.missing_object(head.batch).map(|_| (head.number, head.start..head.end))
+        self.missing_objects(head.batch).next().map(|_| (head.number, head.start..head.end))
     }
 
     /// All that a replay of that entry has to read, by log.
     pub fn unpublished_ranges(&self, log: usize) -> &[(usize, Range<i64>)] {
-        let head = self.entries(log).last().filter(|head| self.missing_object(head.batch).is_some());
+        let head = self.entries(log).last().filter(|head| self.missing_objects(head.batch).next().is_some());
         head.map_or(&[], |head| &self.batches[head.batch].ranges)
     }
 
-    pub(super) fn missing_object(&self, batch: usize) -> Option<&Object> {
+    pub(super) fn missing_objects(&self, batch: usize) -> impl Iterator<Item = &Object> {
         let Batch { objects, short, .. } = &self.batches[batch];
-        let is_missing =
-            |(index, object): &(usize, &Object)| !self.objects.contains_key(&*object.key) && !short.contains(index);
-        objects.iter().enumerate().find(is_missing).map(|(_, object)| object)
+        let is_missing = move |(index, object): &(usize, &Object)| {
+            !self.objects.contains_key(&*object.key) && !short.contains(index)
+        };
+        objects.iter().enumerate().filter(is_missing).map(|(_, object)| object)
     }
 
     /// Without it, no worker can tell a topic that got an id from one that was created again.

@@ -80,7 +80,7 @@ impl World {
                 return Err(format!("offset {offset} ({:?}) is not stored, and nobody asked for that", record.kind));
             }
         }
-        match self.audit.missing_object(entry.batch) {
+        match self.audit.missing_objects(entry.batch).next() {
             Some(object) => Err(format!("{} is not stored, and no shortfall says so", object.key)),
             None => Ok(()),
         }

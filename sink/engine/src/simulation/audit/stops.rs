@@ -108,7 +108,12 @@ impl World {
                 is_tombstone && is_next && policies.on_tombstone == OnTombstone::Stop
             }
             Reason::OffsetLoss => {
-                let has_expired = offset < log.start || (unpublished.len() > 1 && self.has_expired(unpublished));
+                let has_expired = match (unpublished, self.audit.entries(index).last()) {
+                    // A late write may have brought the object for which it stopped.
+                    ([_], Some(head)) => self.audit.missing_objects(head.batch).any(|it| it.first_offset < log.start),
+                    ([], _) => offset < log.start,
+                    _ => self.has_expired(unpublished),
+                };
                 has_expired && policies.on_offset_loss == OnOffsetLoss::Stop
             }
             Reason::LogTruncated => {
