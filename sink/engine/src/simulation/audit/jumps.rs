@@ -48,8 +48,8 @@ impl World {
         for (at, entry) in self.audit.entries(log)[..=number].iter().enumerate() {
             let Entry { start, end, .. } = *entry;
             let reasons: &[JumpReason] = match entry.kind.as_str() {
-                _ if !entry.shortfall.is_empty() => &[Shortfall],
-                "start" if end > 0 => &[FirstRecord, Latest, Timestamp, TopicRecreated],
+                _ if entry.notes_shortfall => &[Shortfall],
+                "start" if at == 0 && end > 0 => &[FirstRecord, Latest, Timestamp, TopicRecreated],
                 "takeover" if at == 0 && end > 0 => &[GroupOffset, UnknownLedger],
                 "moved" if start < end => &[OffsetMoved],
                 "offsetLoss" => &[OffsetLoss],
@@ -58,6 +58,10 @@ impl World {
             // The status shows only what is notable.
             let must_be_notable =
                 if at == 0 { entry.kind == "start" && end > self.kafka.logs[log].start } else { true };
+            // A topic's ledger repeats the jumps of all partitions in every entry, and so keeps no others.
+            if !must_be_notable && self.audit.is_shared(log, number) {
+                continue;
+            }
             let shows = |jump: &Jump| {
                 reasons.contains(&jump.reason) && jump.to >= end && (jump.is_notable() || !must_be_notable)
             };
