@@ -170,7 +170,8 @@ impl Chain {
             }
         }
         self.watermark.on_change();
-        if has_objects && context.now.steady >= self.prunes_at {
+        // With markers, the ledger of an idle topic grows too.
+        if (has_objects || batch.ranges.is_empty()) && context.now.steady >= self.prunes_at {
             self.prunes_at = context.now.steady + PRUNE_EVERY;
             context.commands.extend(ledger.pruning(&context.settings).map(Command::Prune));
         }
@@ -198,6 +199,8 @@ impl Chain {
                 partition.on_flowing(read, has_caught_up, ledger, context.now.steady);
             }
         });
+        let fresh = ended.extract_if(.., |(_, restart)| matches!(restart, Restart::Afresh)).map(|(index, _)| index);
+        self.restart(&Vec::from_iter(fresh), Restart::Afresh, context);
         ended.into_iter().for_each(|(index, restart)| self.restart(&[index], restart, context));
         deadline
     }

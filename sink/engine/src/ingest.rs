@@ -3,6 +3,7 @@
 
 mod reading;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use s3sink_ledger::{EntryShortfall, Kind, Offset};
@@ -94,6 +95,7 @@ impl Ingest {
             is_rereading,
             has_seen_end: false,
             samples: Samples::default(),
+            sampled_at: context.now.steady,
         };
         markers.into_iter().for_each(|range| self.queue_marker(&mut reading, range, shortfall.take(), context));
         reading.last_marker = reading.last_batch;
@@ -164,9 +166,11 @@ impl Ingest {
             self.queue_marker(reading, stay(Kind::LogCut, reading), None, context);
         }
         // It proves the last entry published, also to a successor that finds no commit.
+        // That is not worth waiting behind other partitions' batches, and dropping them at the deadline.
         if is_leaving
             && reading.last_batch.is_none()
             && ledger.unfinished_entry(reading.reader.feed.partition()).is_some()
+            && self.writer.queue.iter().all(Batch::is_marker)
         {
             self.queue_marker(reading, stay(Kind::Release, reading), None, context);
         }
@@ -210,13 +214,18 @@ impl Ingest {
         if matches!(answer, BatchAnswer::Declared(CreateOutcome::Taken)) && Guard::CreateOnly.holds() {
             return self.writer.on_taken(ledger, context);
         }
+        let mut unserved = BTreeSet::new();
         for run in batch.on_answer(answer, context)? {
-            if let Some(reading) = partitions.wake(run.partition).and_then(|partition| partition.state.reading_mut())
-                && let Some(restart) = reading.reader.on_collected(run, context)
-            {
+            let Some(reading) = partitions.wake(run.partition).and_then(|it| it.state.reading_mut()) else { continue };
+            if run.position == reading.reader.position() {
+                unserved.insert(run.partition);
+            }
+            if let Some(restart) = reading.reader.on_collected(run, context) {
                 reading.end_with(restart, context);
             }
         }
+        // Or else one with a backlog could fill every batch before their turn.
+        partitions.send_to_front(&unserved);
         Ok(())
     }
 

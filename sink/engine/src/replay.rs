@@ -35,6 +35,8 @@ pub(crate) struct Replay {
     kafka_patience: Duration,
     /// It has finished a pass with objects since this was last taken.
     pub has_published: bool,
+    /// As of the last decision, since each partition that waits for it asks.
+    pub has_work: bool,
 }
 
 impl Replay {
@@ -68,6 +70,7 @@ impl Replay {
             permit,
             kafka_patience: FIRST_KAFKA_PATIENCE * (1 << silent_replays.min(16)),
             has_published: false,
+            has_work: false,
         })
     }
 
@@ -108,6 +111,7 @@ impl Replay {
             self.open_pass(ledger, context);
         }
         self.batch.unload(context);
+        self.has_work = self.batch.is_in_job || self.readers().any(PartitionReader::has_work);
         Ok(())
     }
 

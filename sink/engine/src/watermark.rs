@@ -23,6 +23,8 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 /// Partitions pass the end of a period one by one, and most are to share an entry.
 const ENTRY_EVERY: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// One fails whenever a broker restarts.
+const QUIET_FAILED_SAMPLES: u32 = 3;
 
 /// That of one topic's ledger.
 pub(crate) struct Watermark {
@@ -40,7 +42,9 @@ pub(crate) struct Watermark {
     may_mark: bool,
     may_need_entry: bool,
     entry_at: Instant,
-    pub incident: Option<Incident>,
+    marker_incident: Option<Incident>,
+    failed_samples: u32,
+    sample_incident: Option<Incident>,
 }
 
 impl Watermark {
@@ -56,7 +60,9 @@ impl Watermark {
             may_mark: false,
             may_need_entry: false,
             entry_at: Instant::START,
-            incident: None,
+            marker_incident: None,
+            failed_samples: 0,
+            sample_incident: None,
         }
     }
 
@@ -73,12 +79,24 @@ impl Watermark {
         }
     }
 
-    /// Gives the time of the sample. With no count of the partitions, it has failed.
+    /// Gives the time of the sample. With no count of the partitions, it was of another topic.
     pub fn on_sampled(&mut self, partitions: Option<i32>) -> Option<i64> {
         let counted = self.asked_ms.take().zip(partitions)?;
-        self.counted = Some(counted);
+        (self.counted, self.failed_samples, self.sample_incident) = (Some(counted), 0, None);
         self.on_change();
         Some(counted.0)
+    }
+
+    pub fn on_sample_fault(&mut self, fault: &Fault, context: &Context) {
+        tracing::warn!(%fault, "the watermark stands still until Kafka gives the ends of the logs");
+        (self.asked_ms, self.failed_samples) = (None, self.failed_samples.saturating_add(1));
+        if self.failed_samples >= QUIET_FAILED_SAMPLES {
+            Incident::record(&mut self.sample_incident, fault, context.now);
+        }
+    }
+
+    pub fn incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.marker_incident.iter().chain(&self.sample_incident)
     }
 
     /// Call it when the head changes.
@@ -94,7 +112,7 @@ impl Watermark {
         }
         let Some((key, end_ms)) = self.counted.and_then(|counted| marking::due(ledger, counted, &context.settings))
         else {
-            self.incident = None;
+            self.marker_incident = None;
             return;
         };
         self.marks_ms = Some(end_ms);
@@ -105,7 +123,7 @@ impl Watermark {
     pub fn on_marked(&mut self, ledger: &mut Ledger, context: &mut Context) {
         ledger.news.marked_ms = self.marks_ms.take();
         context.totals.markers_written += 1;
-        self.incident = None;
+        self.marker_incident = None;
         self.on_change();
     }
 
@@ -113,7 +131,7 @@ impl Watermark {
         tracing::warn!(%fault, "a marker could not be written; it is tried again");
         (self.marks_ms, self.may_mark) = (None, true);
         self.marks_at = context.after_about(RETRY_AFTER);
-        Incident::record(&mut self.incident, fault, context.now);
+        Incident::record(&mut self.marker_incident, fault, context.now);
     }
 
     /// Whether markers need an entry from this worker though it has no batch. Ask only while none is queued.

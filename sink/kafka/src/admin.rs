@@ -162,8 +162,12 @@ impl Lookup {
             if self.topic(&before, name)?.id != topic.id {
                 return Err(self.connection.explain(&format!("reading {name}"), RDKafkaErrorCode::InconsistentTopicId));
             }
-            let end = |id: PartitionId| Some((id.index, ends.get(&id)?.as_ref().ok()?[0]?));
-            let ends = ids(question).into_iter().filter_map(end).collect();
+            let end = |id: PartitionId| Ok((id.index, self.bound(self.answer_for(&ends, &id)?[0], &id)?));
+            let answers: Vec<Result<_, Fault>> = ids(question).into_iter().map(end).collect();
+            if let Some(fault) = answers.iter().find_map(|answer| answer.as_ref().err()) {
+                tracing::warn!(%fault, "the watermark waits for the end of a log");
+            }
+            let ends = answers.into_iter().flatten().collect();
             Ok(HighWatermarks { topic_id: topic.id, ends, partitions: topic.partitions })
         };
         Ok(topics.iter().map(answer).collect())

@@ -70,7 +70,9 @@ impl Chain {
             ChainAnswer::Repair(answer) => {
                 self.in_repair(attempt, context, |repair, ledger, context| repair.on_answer(answer, ledger, context));
             }
-            ChainAnswer::HighWatermarks(sample) if attempt == self.watermark.sampling => self.on_sample(&sample),
+            ChainAnswer::HighWatermarks(sample) if attempt == self.watermark.sampling => {
+                self.on_sample(&sample, context.now.steady)
+            }
             ChainAnswer::Marked if attempt == self.watermark.marking => {
                 self.ledger.iter_mut().for_each(|ledger| self.watermark.on_marked(ledger, context));
             }
@@ -91,8 +93,7 @@ impl Chain {
         } else if self.lookup.as_ref().is_some_and(|lookup| lookup.head.attempt == attempt) {
             self.fail_lookup(fault.into(), context);
         } else if attempt == self.watermark.sampling {
-            tracing::warn!(%fault, "the watermark stands still until Kafka gives the ends of the logs");
-            self.watermark.on_sampled(None);
+            self.watermark.on_sample_fault(&fault, context);
         } else if attempt == self.watermark.marking {
             self.watermark.on_marker_fault(&fault, context);
         } else {
@@ -124,7 +125,7 @@ impl Chain {
         }
     }
 
-    fn on_sample(&mut self, sample: &HighWatermarks) {
+    fn on_sample(&mut self, sample: &HighWatermarks, now: Instant) {
         let ledger = self.ledger.as_ref().filter(|ledger| ledger.live_topic_id == sample.topic_id);
         let Some((ledger, at_ms)) = ledger.zip(self.watermark.on_sampled(ledger.map(|_| sample.partitions))) else {
             return;
@@ -134,6 +135,7 @@ impl Chain {
             let is_sound = ledger.position(index).is_some_and(|position| end >= position.next);
             if is_sound && let Some(reading) = self.partitions.wake(index).and_then(|it| it.state.reading_mut()) {
                 reading.samples.note(at_ms, end);
+                reading.sampled_at = now;
             }
         }
     }

@@ -1,5 +1,7 @@
 //! A chain's partitions, and which of them have work. With a thousand, a decision must not visit them all.
 
+use std::collections::BTreeSet;
+
 use crate::ingest::Reading;
 use crate::partition::{Partition, State};
 
@@ -88,6 +90,12 @@ impl Partitions {
     /// The first so many have had their turn.
     pub fn send_to_back(&mut self, count: usize) {
         self.awake.rotate_left(count);
+    }
+
+    pub fn send_to_front(&mut self, indexes: &BTreeSet<i32>) {
+        if !indexes.is_empty() {
+            self.awake.sort_by_key(|index| !indexes.contains(index));
+        }
     }
 
     pub fn put_idle_to_sleep(&mut self) {

@@ -7,7 +7,6 @@ use crate::batch::Stage;
 use crate::incident::Incident;
 use crate::ingest::Ingest;
 use crate::partition::{Partition, State};
-use crate::reader::PartitionReader;
 use crate::recover::Repair;
 use crate::replay::Replay;
 use crate::stall::PendingWork;
@@ -31,7 +30,7 @@ impl Chain {
         let of_replays =
             self.replays().flat_map(Replay::readers).filter_map(|reader| reader.registry_incident.as_ref());
         let of_partitions = self.partitions.iter().flat_map(Partition::incidents);
-        of_partitions.chain(of_replays).chain(&self.ingest.writer.incident).chain(&self.watermark.incident)
+        of_partitions.chain(of_replays).chain(&self.ingest.writer.incident).chain(self.watermark.incidents())
     }
 }
 
@@ -59,9 +58,7 @@ pub(super) fn pending_work(
         Some((Some(Replay { batch, .. }), _)) if batch.stage != Stage::Collecting => {
             Some(PendingWork { doing: "publishing", since: batch.heard_at })
         }
-        Some((Some(replay), heard_at)) if replay.batch.is_in_job || replay.readers().any(PartitionReader::has_work) => {
-            work("replaying a batch", heard_at)
-        }
+        Some((Some(replay), heard_at)) if replay.has_work => work("replaying a batch", heard_at),
         Some((Some(_), _)) => None,
         Some((None, heard_at)) => work("finding its position", heard_at),
         None if partition.state.is_recovering() => {

@@ -94,7 +94,9 @@ impl Chain {
                 if missed.is_none() && replay.is_none() {
                     return Some((partition, false));
                 }
-                (missed, replay.and_then(Replay::held_since))
+                // It may have seen a cut, and joined a replay that had begun without knowing.
+                let known = partition.hints.missed.as_ref().filter(|(id, _)| *id == ledger.live_topic_id);
+                (missed.or(known.map(|&(_, offset)| offset)), replay.and_then(Replay::held_since))
             }
             _ => return Some((partition, false)),
         };
@@ -114,8 +116,7 @@ impl Chain {
             }
         }
         if self.partitions.readings().next().is_none() {
-            self.ingest.batches_mut().for_each(|batch| batch.abandon(context));
-            self.ingest = Ingest::new(context.new_attempt(self.serial, None));
+            self.drop_batches(context);
         }
         let is_unwanted = |repair: &mut Repair| !self.partitions.awake().any(|it| it.state.waits_for(repair.entry));
         for mut repair in self.repairs.extract_if(.., is_unwanted) {
@@ -129,6 +130,12 @@ impl Chain {
         if !self.partitions.iter().any(|partition| partition.state.needs_ledger()) {
             (self.ledger, self.lookup) = (None, None);
             self.watermark = Watermark::new(self.serial, context);
+            self.drop_batches(context);
         }
+    }
+
+    fn drop_batches(&mut self, context: &mut Context) {
+        self.ingest.batches_mut().for_each(|batch| batch.abandon(context));
+        self.ingest = Ingest::new(context.new_attempt(self.serial, None));
     }
 }

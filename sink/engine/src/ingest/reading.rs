@@ -7,6 +7,7 @@ use crate::message::BatchId;
 use crate::reader::{Notice, PartitionReader};
 use crate::restart::Restart;
 use crate::stop::Stop;
+use crate::time::Instant;
 use crate::watermark::Samples;
 
 pub(crate) struct Reading {
@@ -23,6 +24,8 @@ pub(crate) struct Reading {
     pub is_rereading: bool,
     pub has_seen_end: bool,
     pub samples: Samples,
+    /// When Kafka last gave one, or the reading began.
+    pub sampled_at: Instant,
 }
 
 impl Reading {

@@ -1,5 +1,7 @@
 //! What a partition shows of itself.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use s3sink_api::report::{Holdup, Jump, PartitionReport};
 
@@ -10,6 +12,8 @@ use crate::time::Time;
 
 /// The log's end at a later sample than this may only be on its way.
 const DELIVERY_MS: i64 = 5_000;
+/// Several samples in a row have lacked the partition by then.
+const SAMPLE_PATIENCE: Duration = Duration::from_secs(45);
 
 impl Partition {
     pub fn jumps(&self) -> &[Jump] {
@@ -46,8 +50,8 @@ impl Partition {
         if self.health.is_stopped() {
             return Some(Holdup::Stopped);
         }
-        let is_waiting = self.incidents().next().is_some();
-        let Some(reading) = self.state.reading().filter(|_| !is_waiting) else { return Some(Holdup::Waiting) };
+        let reading = self.state.reading().filter(|reading| now.steady < reading.sampled_at + SAMPLE_PATIENCE);
+        let Some(reading) = reading.filter(|_| self.incidents().next().is_none()) else { return Some(Holdup::Waiting) };
         // A reader of committed records is told that the log ends where an open transaction begins.
         let is_at_end = self.intake.is_at_end() && !reading.reader.has_work();
         (reading.samples.had_passed(reading.reader.position(), now.wall_ms - DELIVERY_MS)).then_some(if is_at_end {

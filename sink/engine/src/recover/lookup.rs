@@ -29,6 +29,8 @@ pub(crate) struct HeadLookup {
     topic_id: TopicId,
     /// The topic may have been given its id after this ledger began.
     may_predate_id: bool,
+    /// The chain has found the ledger before.
+    is_known: bool,
     step: Step,
     /// It goes out when there is a permit for it.
     request: Option<Request>,
@@ -56,12 +58,13 @@ enum Step {
 
 impl HeadLookup {
     pub fn new(name: LedgerName, topic_id: TopicId, may_predate_id: bool, attempt: Attempt) -> Self {
-        Self { attempt, name, topic_id, may_predate_id, step: Step::NeedsTopic, request: None }
+        Self { attempt, name, topic_id, may_predate_id, is_known: false, step: Step::NeedsTopic, request: None }
     }
 
     /// For a ledger that has been found before.
     pub fn again(ledger: &Ledger, attempt: Attempt, context: &Context) -> Self {
         let mut lookup = Self::new(ledger.name.clone(), ledger.live_topic_id.clone(), false, attempt);
+        lookup.is_known = true;
         lookup.step = lookup.list(Ledger { head_seen: context.now, ..ledger.clone() }, context);
         lookup
     }
@@ -101,6 +104,13 @@ impl HeadLookup {
             (Step::Claiming(mut claim), LookupAnswer::Claim(answer)) => {
                 self.request = claim.on_answer(answer, context)?;
                 Step::Claiming(claim)
+            }
+            // Reading its successor would wait for memory, and the writer's batch holds a permit that comes after that.
+            (Step::Listing(ledger), LookupAnswer::HeadListed(Some(listed)))
+                if self.is_known && !ledger.is_shared() && !ledger.has_head(&listed.key, &context.settings) =>
+            {
+                tracing::info!(partition = %self.name, "the ledger has changed since this worker last saw it");
+                return Err(Restart::Afresh);
             }
             (Step::Listing(ledger), LookupAnswer::HeadListed(listed)) => self.on_listed(ledger, listed, context),
             (Step::ReadingEntry(ledger, memory), LookupAnswer::Head(Some(File { key, bytes }))) => {
@@ -157,7 +167,6 @@ impl HeadLookup {
     }
 
     fn on_listed(&mut self, ledger: Ledger, listed: Option<Listed>, context: &Context) -> Step {
-        let known_key = ledger.head_number().map(|number| ledger.key(number, &context.settings));
         let may_be_under_no_id =
             self.may_predate_id && ledger.file.topic_id.is_unknown() && !ledger.topic_id.is_unknown();
         match listed {
@@ -166,7 +175,9 @@ impl HeadLookup {
                 self.list(ledger, context)
             }
             None => Step::Done(FoundHead { ledger: Ledger { head: None, ..ledger }, entry: None }),
-            Some(listed) if Some(&listed.key) == known_key.as_ref() => Step::Done(FoundHead { ledger, entry: None }),
+            Some(listed) if ledger.has_head(&listed.key, &context.settings) => {
+                Step::Done(FoundHead { ledger, entry: None })
+            }
             Some(listed) if ledger.is_shared() => {
                 let partitions = ledger.head.as_ref().map_or(0, |head| head.positions.len());
                 self.read_first_line(ledger, listed.key, FIRST_LINE_BYTES + partitions * POSITION_BYTES)

@@ -84,6 +84,10 @@ impl Ledger {
         self.head.as_ref().map(|head| head.number)
     }
 
+    pub fn has_head(&self, key: &str, settings: &Settings) -> bool {
+        self.head_number().is_some_and(|number| self.key(number, settings) == key)
+    }
+
     /// As the head has it.
     pub fn declared(&self, partition: i32) -> Option<&Position> {
         self.head.as_ref()?.positions.get(&partition)
