@@ -41,6 +41,6 @@ fn one_edit_switches_a_sink_under_load_and_the_way_back_is_refused() {
 
     for back in [json!({"scope": "Partition"}), json!({"scope": null}), Value::Null] {
         let refusal = patch(json!({"flush": back})).unwrap_err();
-        assert!(refusal.contains("is invalid") && refusal.contains("Topic"), "{refusal}");
+        assert!(refusal.contains("cannot be changed back from Topic"), "{refusal}");
     }
 }
