@@ -27,7 +27,7 @@ fn positions(collected: &Collected) -> Vec<(i32, i64)> {
 
 #[test]
 fn a_halt_ends_its_own_run_and_a_full_batch_ends_them_all() {
-    let mut config = config(json!({}), &NoRegistry);
+    let mut config = config(json!({"partitionBy": []}), &NoRegistry);
     config.flush.records = 3;
     let mut buffer = of_topic(&config.into(), None);
     let good = [(0, Some("1")); 3];
@@ -43,7 +43,7 @@ fn a_halt_ends_its_own_run_and_a_full_batch_ends_them_all() {
 
 #[test]
 fn the_time_span_counts_for_each_partition_by_itself() {
-    let mut config = config(json!({}), &NoRegistry);
+    let mut config = config(json!({"partitionBy": []}), &NoRegistry);
     config.flush.record_time_span_ms = Some(100);
     let mut buffer = of_topic(&config.into(), None);
     let at = |time_ms| (time_ms, Some("1"));
@@ -77,7 +77,7 @@ fn only_objects_of_values_in_time_folders_have_a_time_and_dead_letters_stay_with
 
 #[test]
 fn a_replay_goes_by_the_range_of_each_partition() {
-    let mut config = config(json!({}), &NoRegistry);
+    let mut config = config(json!({"partitionBy": []}), &NoRegistry);
     config.dead_letter_offsets = vec![(PartitionId { topic: "t".into(), index: 1 }, Offset(10))];
     let config = Arc::new(config);
     let good = [(0, Some("1")); 3];
@@ -93,7 +93,7 @@ fn a_replay_goes_by_the_range_of_each_partition() {
     let contents =
         Contents { clock_ms: 0, ranges, layout: None, layout_version: None, skipped: 0, shortfall: None, objects };
     let plan = ReplayPlan::new(Declaration { standing: Default::default(), contents }.into(), &[0, 1]);
-    let mut replay = of_topic(&super::config(json!({}), &NoRegistry).into(), Some(plan));
+    let mut replay = of_topic(&super::config(json!({"partitionBy": []}), &NoRegistry).into(), Some(plan));
     let collected = replay.collect(vec![run(2, &good), run(1, &good), run(0, &good)], 1).unwrap();
     assert_eq!(positions(&collected), [(2, 10), (1, 12), (0, 11)]);
     assert!(collected.runs.iter().all(|run| matches!(run.halt, Some(Halt::End))));

@@ -58,10 +58,10 @@ fn draw_config(random: &mut Rng) -> BatchConfig {
     let outputs = [
         json!({}),
         json!({"compression": "Gzip"}),
-        json!({"compression": "Zstd", "envelope": true}),
+        json!({"compression": "Zstd", "envelope": {}}),
         json!({"compression": "Zstd", "dialect": "Connect", "sideFiles": {"keys": "Json", "headers": "Json"}}),
         json!({"format": "Parquet"}),
-        json!({"format": "Parquet", "envelope": true}),
+        json!({"format": "Parquet", "envelope": {}}),
     ];
     let mut spec = spec(random.choice(outputs).unwrap());
     if random.u8(..4) == 0 {
