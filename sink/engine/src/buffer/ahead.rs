@@ -94,7 +94,7 @@ impl Buffer {
             move |slice: Slice<'_>| {
                 let mut decoding = Decoding {
                     buffer: self,
-                    decoded: Decoded { run: slice.run, ..Decoded::default() },
+                    decoded: Decoded { run: slice.run, bytes: Vec::with_capacity(slice.bytes), ..Decoded::default() },
                     file_types: Vec::new(),
                     file_type_bytes: 0,
                     most_bytes: room_bytes * slice.bytes / input_bytes,
