@@ -3,7 +3,6 @@
 //! The partitions share the head, the open batch and the writer. Each has its own reader, health and commits.
 
 mod answers;
-mod partitions;
 mod recovery;
 mod report;
 mod restarts;
@@ -13,13 +12,12 @@ use std::time::Duration;
 
 use s3sink_ledger::{LedgerName, PartitionId};
 
-pub(crate) use self::partitions::Partitions;
 use crate::batch::Batch;
 use crate::context::Context;
 use crate::guard::Guard;
 use crate::ingest::Ingest;
 use crate::message::{ChainSerial, Command};
-use crate::partition::{Partition, State};
+use crate::partition::{Partition, Partitions, State};
 use crate::recover::{HeadLookup, Repair};
 use crate::replay::Replay;
 use crate::restart::Restart;
@@ -144,7 +142,7 @@ impl Chain {
             watermark.sample_if_due(ledger, flowing.map(|reading| reading.reader.feed.partition()), context);
             watermark.mark(ledger, context);
             if ingest.writer.queue.is_empty() && watermark.take_need_for_entry(ledger, context) {
-                ingest.queue_empty_entry(context);
+                ingest.writer.queue_empty_entry(context);
             }
         }
         ingest.writer.advance(ledger, self.lookup.is_some(), deadline, context)?;

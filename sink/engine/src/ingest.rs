@@ -1,26 +1,22 @@
 //! Storing new records: those of all a chain's partitions go into its open batch, a flush trigger closes that, and the
 //! ledger's writer takes it.
 
-mod reading;
-
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use s3sink_ledger::{EntryShortfall, Kind, Offset};
+use s3sink_ledger::Kind;
 
-pub(crate) use self::reading::Reading;
 use crate::batch::{Batch, BatchRange, Stage};
 use crate::buffer::Buffer;
-use crate::chain::Partitions;
 use crate::context::Context;
 use crate::flush::{FlushReason, FlushTimer};
 use crate::guard::Guard;
-use crate::message::{Attempt, BatchAnswer, BatchId, CreateOutcome, Lane};
-use crate::reader::{JobInput, PartitionReader};
-use crate::recover::Resumption;
+use crate::message::{Attempt, BatchAnswer, BatchId, CreateOutcome};
+use crate::partition::Partitions;
+use crate::reader::JobInput;
+use crate::reading::Reading;
 use crate::restart::Restart;
 use crate::time::{Instant, Time};
-use crate::watermark::Samples;
 use crate::writer::{Ledger, LedgerWriter};
 
 /// Closed batches that may wait for the store before the partitions stop collecting.
@@ -29,7 +25,6 @@ const MAX_CLOSED: usize = 2;
 const DRIFT_DECLARED_AFTER: Duration = Duration::from_secs(10);
 
 pub(crate) struct Ingest {
-    pub attempt: Attempt,
     pub writer: LedgerWriter,
     pub open: Option<Batch>,
     /// When it last got an answer.
@@ -37,20 +32,16 @@ pub(crate) struct Ingest {
     /// Of the open batch.
     timer: FlushTimer,
     drifting_since: Option<Instant>,
-    /// Whether the next batch looks for uploads that a dead worker left.
-    sweeps: bool,
 }
 
 impl Ingest {
     pub fn new(attempt: Attempt) -> Self {
         Self {
-            attempt,
-            writer: LedgerWriter::default(),
+            writer: LedgerWriter::new(attempt),
             open: None,
             heard_at: Instant::START,
             timer: FlushTimer::default(),
             drifting_since: None,
-            sweeps: false,
         }
     }
 
@@ -73,34 +64,6 @@ impl Ingest {
     /// When the oldest batch with this partition's records opened.
     pub fn held_since(&self, reading: &Reading) -> Option<Time> {
         self.batches_of(reading).find(|batch| batch.summary.objects > 0).map(|batch| batch.opened)
-    }
-
-    /// Takes in a partition that has recovered, to be read `from` an offset.
-    pub fn admit(
-        &mut self,
-        partition: i32,
-        from: Offset,
-        Resumption { markers, mut shortfall, ending, .. }: Resumption,
-        is_rereading: bool,
-        ledger: &Ledger,
-        context: &mut Context,
-    ) -> Reading {
-        let config = &ledger.new_batches(&context.settings).config;
-        let mut reading = Reading {
-            reader: PartitionReader::new(ledger.read(self.attempt.chain, partition, Lane::Main, from, config)),
-            queued_end: from,
-            last_batch: None,
-            last_marker: None,
-            ending,
-            is_rereading,
-            has_seen_end: false,
-            samples: Samples::default(),
-            sampled_at: context.now.steady,
-        };
-        markers.into_iter().for_each(|range| self.queue_marker(&mut reading, range, shortfall.take(), context));
-        reading.last_marker = reading.last_batch;
-        self.sweeps |= ledger.declared(partition).is_some();
-        reading
     }
 
     /// Takes word from Kafka, and closes the open batch if that is due.
@@ -136,7 +99,7 @@ impl Ingest {
         for reading in partitions.readings_mut() {
             reading.is_rereading = false;
             if reading.has_moved() {
-                batch.ranges.insert(reading.reader.feed.partition(), take_range(reading));
+                batch.ranges.insert(reading.reader.feed.partition(), reading.take_range());
                 reading.last_batch = Some(batch.id);
             }
         }
@@ -158,12 +121,12 @@ impl Ingest {
             return None;
         }
         if reading.has_moved() {
-            let range = take_range(reading);
-            self.queue_marker(reading, range, None, context);
+            let range = reading.take_range();
+            reading.queue_marker(range, None, &mut self.writer, context);
         }
         let stay = |kind, reading: &Reading| BatchRange::new(kind, reading.queued_end, reading.queued_end);
         if std::mem::take(&mut reading.reader.is_cut) {
-            self.queue_marker(reading, stay(Kind::LogCut, reading), None, context);
+            reading.queue_marker(stay(Kind::LogCut, reading), None, &mut self.writer, context);
         }
         // It proves the last entry published, also to a successor that finds no commit.
         // That is not worth waiting behind other partitions' batches, and dropping them at the deadline.
@@ -172,7 +135,7 @@ impl Ingest {
             && ledger.unfinished_entry(reading.reader.feed.partition()).is_some()
             && self.writer.queue.iter().all(Batch::is_marker)
         {
-            self.queue_marker(reading, stay(Kind::Release, reading), None, context);
+            reading.queue_marker(stay(Kind::Release, reading), None, &mut self.writer, context);
         }
         reading.ending.take_if(|_| reading.last_batch.is_none())
     }
@@ -196,7 +159,7 @@ impl Ingest {
         partitions.send_to_back(served);
         let batch = match &mut self.open {
             Some(batch) => batch,
-            None => self.open_batch(ledger, context),
+            None => self.open_batch(partitions, ledger, context),
         };
         input.start(batch, context);
     }
@@ -229,17 +192,12 @@ impl Ingest {
         Ok(())
     }
 
-    /// An entry that moves no partition still passes on what the worker knows.
-    pub fn queue_empty_entry(&mut self, context: &mut Context) {
-        self.writer.queue.push_back(Batch::marker(self.attempt, context));
-    }
-
-    fn open_batch(&mut self, ledger: &Ledger, context: &mut Context) -> &mut Batch {
+    fn open_batch(&mut self, partitions: &mut Partitions, ledger: &Ledger, context: &mut Context) -> &mut Batch {
         let (config, clock_ms) = (&ledger.new_batches(&context.settings).config, context.now.wall_ms);
         self.timer = config.flush.timer(context.now, config.format.next_wallclock_boundary_ms(clock_ms));
         let buffer = Buffer::new(config.clone(), ledger.name.clone(), ledger.id_suffix(), clock_ms, None);
-        let mut batch = Batch::open(clock_ms, buffer, self.attempt, context);
-        batch.sweeps = std::mem::take(&mut self.sweeps);
+        let mut batch = Batch::open(clock_ms, buffer, self.writer.attempt, context);
+        partitions.readings_mut().for_each(|reading| batch.sweeps |= std::mem::take(&mut reading.sweeps));
         self.drifting_since = None;
         self.open.insert(batch)
     }
@@ -251,27 +209,9 @@ impl Ingest {
         let patience = DRIFT_DECLARED_AFTER.min(context.settings.new_batches.config.flush.interval);
         if self.writer.queue.is_empty() && self.drifting_since.take_if(|since| now >= *since + patience).is_some() {
             for reading in partitions.readings_mut().filter(|reading| reading.has_moved()) {
-                let range = take_range(reading);
-                self.queue_marker(reading, range, None, context);
+                let range = reading.take_range();
+                reading.queue_marker(range, None, &mut self.writer, context);
             }
         }
     }
-
-    fn queue_marker(
-        &mut self,
-        reading: &mut Reading,
-        range: BatchRange,
-        shortfall: Option<EntryShortfall>,
-        context: &mut Context,
-    ) {
-        let range = (reading.reader.feed.partition(), range);
-        reading.last_batch =
-            Some(self.writer.queue_marker(range, shortfall, reading.last_batch, self.attempt, context));
-    }
-}
-
-/// The offsets that the partition has read since its last range.
-fn take_range(reading: &mut Reading) -> BatchRange {
-    let (end, end_epoch) = (reading.reader.position(), reading.reader.feed.last_epoch());
-    BatchRange { end_epoch, ..BatchRange::new(Kind::Records, std::mem::replace(&mut reading.queued_end, end), end) }
 }

@@ -30,6 +30,7 @@ mod message;
 pub mod offline;
 mod partition;
 mod reader;
+mod reading;
 mod recover;
 mod replay;
 mod restart;

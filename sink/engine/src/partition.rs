@@ -1,9 +1,10 @@
 //! One owned partition. Whatever goes wrong, it drops what it holds, rests, and recovers from the ledger.
 //!
-//! What it shares with the other partitions of its ledger is in its [`Chain`](crate::chain::Chain).
+//! What it shares with the other partitions of its ledger is in its chain.
 
 mod health;
 mod intake;
+mod list;
 mod recovery;
 mod report;
 mod state;
@@ -15,6 +16,7 @@ use s3sink_ledger::{Offset, PartitionId, TopicId};
 
 use self::health::Health;
 use self::intake::Intake;
+pub(crate) use self::list::Partitions;
 pub(crate) use self::state::State;
 use crate::commit::Committer;
 use crate::context::Context;

@@ -13,5 +13,5 @@ mod repair;
 mod state;
 
 pub(crate) use self::lookup::{FoundHead, HeadLookup};
-pub(crate) use self::repair::{Repair, Waiter};
+pub(crate) use self::repair::Repair;
 pub(crate) use self::state::{RecoveredState, Resumption};

@@ -15,8 +15,7 @@ use crate::budget::ReplayPermit;
 use crate::context::Context;
 use crate::message::{Attempt, BatchAnswer, BatchId, Lane};
 use crate::reader::{JobInput, Notice, PartitionReader};
-use crate::recover::Waiter;
-use crate::restart::Restart;
+use crate::restart::{RecoveryHints, Restart};
 use crate::time::Time;
 use crate::writer::{Ledger, account};
 
@@ -37,6 +36,12 @@ pub(crate) struct Replay {
     pub has_published: bool,
     /// As of the last decision, since each partition that waits for it asks.
     pub has_work: bool,
+}
+
+/// One of the partitions that wait for an entry.
+pub(crate) struct Waiter<'a> {
+    pub partition: i32,
+    pub hints: &'a RecoveryHints,
 }
 
 impl Replay {

@@ -3,7 +3,6 @@
 //! The worker samples its partitions' high watermarks. Once a partition is published up to a sample, it is stored
 //! `through` the time of that sample. Entries state that, so the head says what holds for all partitions.
 
-mod marking;
 mod samples;
 
 use std::time::Duration;
@@ -11,13 +10,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use s3sink_ledger::Fault;
 
-pub(crate) use self::marking::note_periods;
 pub(crate) use self::samples::Samples;
 use crate::context::Context;
 use crate::incident::Incident;
 use crate::message::{Attempt, ChainAnswer, ChainSerial, KafkaRequest, Request, StoreRequest};
 use crate::time::Instant;
-use crate::writer::Ledger;
+use crate::writer::{Ledger, marking};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 /// Partitions pass the end of a period one by one, and most are to share an entry.

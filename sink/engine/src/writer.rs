@@ -5,6 +5,7 @@
 pub(crate) mod account;
 mod entry;
 mod ledger;
+pub(crate) mod marking;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,17 +19,18 @@ use crate::batch::{Batch, BatchRange, Stage};
 use crate::context::Context;
 use crate::guard::Guard;
 use crate::incident::Incident;
+use crate::jumps;
 use crate::message::{Attempt, BatchAnswer, BatchId, Request, StoreRequest};
 use crate::restart::Restart;
 use crate::time::Instant;
-use crate::{jumps, watermark};
 
 /// It does not grow, or those who have waited longest would try least often.
 const PAUSE_AFTER_RACE: Duration = Duration::from_millis(200);
 const QUIET_LOST_RACES: u32 = 200;
 
-#[derive(Default)]
 pub(crate) struct LedgerWriter {
+    /// That of all the batches.
+    pub attempt: Attempt,
     /// Closed batches, oldest first.
     pub queue: VecDeque<Batch>,
     /// When the first batch became the first.
@@ -47,6 +49,21 @@ pub(crate) struct LedgerWriter {
 }
 
 impl LedgerWriter {
+    pub fn new(attempt: Attempt) -> Self {
+        Self {
+            attempt,
+            queue: VecDeque::new(),
+            moved_at: Instant::START,
+            declared: None,
+            is_contended: false,
+            must_look: false,
+            lost_races: 0,
+            retry_at: Instant::START,
+            first_base: None,
+            incident: None,
+        }
+    }
+
     /// Since when the first batch has got no further.
     pub fn waiting_since(&self) -> Option<Instant> {
         self.queue.front().map(|batch| batch.heard_at.max(self.moved_at))
@@ -72,7 +89,6 @@ impl LedgerWriter {
         (partition, range): (i32, BatchRange),
         shortfall: Option<EntryShortfall>,
         last: Option<BatchId>,
-        attempt: Attempt,
         context: &mut Context,
     ) -> BatchId {
         let first = self.queue.iter().position(|batch| Some(batch.id) == last).map_or(0, |at| at + 1);
@@ -81,13 +97,18 @@ impl LedgerWriter {
             batch.is_marker() && batch.stage == Stage::Closed && is_compatible
         };
         let at = (first..self.queue.len()).find(|&at| takes_it(&self.queue[at])).unwrap_or_else(|| {
-            self.queue.push_back(Batch::marker(attempt, context));
+            self.queue.push_back(Batch::marker(self.attempt, context));
             self.queue.len() - 1
         });
         let marker = &mut self.queue[at];
         marker.ranges.insert(partition, range);
         marker.shortfall = marker.shortfall.take().or(shortfall);
         marker.id
+    }
+
+    /// An entry that moves no partition still passes on what the worker knows.
+    pub fn queue_empty_entry(&mut self, context: &mut Context) {
+        self.queue.push_back(Batch::marker(self.attempt, context));
     }
 
     /// Takes the first batch towards being the ledger's next entry. Declares nothing that would miss the deadline,
@@ -181,7 +202,7 @@ impl LedgerWriter {
             false => self.first_base.get_or_insert_with(|| ledger.head.clone()),
         };
         let mut standing = entry::standing(batch, ledger, base.as_deref(), &context.settings);
-        let late_records = watermark::note_periods(&mut standing, batch, ledger, context);
+        let late_records = marking::note_periods(&mut standing, batch, ledger, context);
         let bytes = entry::bytes(batch, ledger, &standing, &context.settings);
         if bytes.len() > MAX_ENTRY_BYTES {
             let (objects, partitions) = (batch.summary.objects, standing.positions.len());

@@ -36,7 +36,7 @@ impl Chain {
     pub fn on_answer(&mut self, attempt: Attempt, answer: ChainAnswer, context: &mut Context) {
         if let ChainAnswer::Batch(_, BatchAnswer::TopicChecked(id))
         | ChainAnswer::Repair(RepairAnswer::Log(_, LogState { topic_id: id, .. })) = &answer
-            && (attempt == self.ingest.attempt || self.repairs.iter().any(|repair| repair.attempt == attempt))
+            && (attempt == self.ingest.writer.attempt || self.repairs.iter().any(|repair| repair.attempt == attempt))
             && self.ledger.as_ref().is_some_and(|ledger| !ledger.is_for(id))
         {
             return self.on_topic(Some(id), context);
@@ -57,7 +57,7 @@ impl Chain {
                     self.fail_lookup(restart, context);
                 }
             }
-            ChainAnswer::Batch(id, answer) if attempt == self.ingest.attempt => {
+            ChainAnswer::Batch(id, answer) if attempt == self.ingest.writer.attempt => {
                 if let Some(ledger) = &self.ledger
                     && let Err(restart) = self.ingest.on_answer(id, answer, &mut self.partitions, ledger, context)
                 {
@@ -88,7 +88,7 @@ impl Chain {
             } else if partition.awaits_log(attempt.id) {
                 self.restart(&[index], fault.into(), context);
             }
-        } else if attempt == self.ingest.attempt {
+        } else if attempt == self.ingest.writer.attempt {
             self.restart_ingest(fault.into(), context);
         } else if self.lookup.as_ref().is_some_and(|lookup| lookup.head.attempt == attempt) {
             self.fail_lookup(fault.into(), context);
@@ -118,7 +118,7 @@ impl Chain {
             (State::AskingLog, _) => partition.on_log(log, context),
             (State::ConfirmingEnd(first), Some(ledger)) if first.topic_id == log.topic_id => {
                 let log = LogState { end: log.end, ..first.clone() };
-                partition.resume(&log, ledger, &mut self.ingest, context);
+                partition.resume(&log, ledger, &mut self.ingest.writer, context);
             }
             (State::ConfirmingEnd(_), _) => self.restart(&[index], Restart::Afresh, context),
             _ => {}

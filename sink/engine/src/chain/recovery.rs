@@ -7,7 +7,8 @@ use crate::context::Context;
 use crate::guard::Guard;
 use crate::message::LogState;
 use crate::partition::{Partition, State};
-use crate::recover::{FoundHead, HeadLookup, Repair, Waiter};
+use crate::recover::{FoundHead, HeadLookup, Repair};
+use crate::replay::Waiter;
 use crate::restart::Restart;
 use crate::time::Instant;
 use crate::writer::Ledger;
@@ -79,7 +80,7 @@ impl Chain {
                 let lacks_id = log.topic_id.is_unknown();
                 let restart = if lacks_id { Restart::no_topic_id(&ledger.name.topic) } else { Restart::Afresh };
                 partition.restart(restart, false, share, context);
-            } else if let Some(number) = partition.place(log.clone(), ledger, ingest, context)
+            } else if let Some(number) = partition.place(log.clone(), ledger, &mut ingest.writer, context)
                 && repairs.iter().all(|repair| repair.entry != number)
             {
                 repairs.push(Repair::new(
@@ -140,7 +141,7 @@ impl Chain {
             let State::Repairing(log, entry) = &partition.state else { return };
             match repair.starts.get(&partition.id.index).filter(|_| *entry == number) {
                 _ if *entry == number && matches!(outcome, Ok(true)) => {
-                    partition.confirm_end(log.clone(), ledger, ingest, context);
+                    partition.confirm_end(log.clone(), ledger, &mut ingest.writer, context);
                 }
                 Some(&start) if repair.replay().is_some() => {
                     let reader = repair.replay().and_then(|replay| replay.readers.get(&partition.id.index));

@@ -33,9 +33,9 @@ impl Chain {
         let first = self.ingest.writer.queue.front().filter(|_| matches!(restart, Restart::Stop(_)));
         let is_struck = |index: &i32| first.is_none_or(|batch| batch.ranges.contains_key(index));
         let struck = Vec::from_iter(self.ingesting().into_iter().filter(is_struck));
-        let attempt = self.ingest.attempt;
+        let attempt = self.ingest.writer.attempt;
         self.restart(&struck, restart, context);
-        self.tidy(self.ingest.attempt == attempt, context);
+        self.tidy(self.ingest.writer.attempt == attempt, context);
     }
 
     /// Restarts all that go by the ledger as it is known.

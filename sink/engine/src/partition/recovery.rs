@@ -6,13 +6,13 @@ use s3sink_ledger::Kind;
 use super::{Partition, State};
 use crate::batch::BatchRange;
 use crate::context::Context;
-use crate::ingest::Ingest;
 use crate::jumps::announce;
 use crate::message::{ChainAnswer, KafkaRequest, LogState, Request};
+use crate::reading::Reading;
 use crate::recover::RecoveredState;
 use crate::restart::Restart;
 use crate::stop::Stop;
-use crate::writer::Ledger;
+use crate::writer::{Ledger, LedgerWriter};
 
 impl Partition {
     /// A partition that is leaving still finds out whether its last entry is published, but does not try again.
@@ -39,7 +39,7 @@ impl Partition {
         &mut self,
         log: LogState,
         ledger: &mut Ledger,
-        ingest: &mut Ingest,
+        writer: &mut LedgerWriter,
         context: &mut Context,
     ) -> Option<u64> {
         let index = self.id.index;
@@ -78,20 +78,26 @@ impl Partition {
                 _ => drop(ledger.news.finished.insert(entry)),
             }
         }
-        self.confirm_end(log, ledger, ingest, context);
+        self.confirm_end(log, ledger, writer, context);
         None
     }
 
     /// Call it once the partition's last entry is finished.
-    pub fn confirm_end(&mut self, log: LogState, ledger: &mut Ledger, ingest: &mut Ingest, context: &mut Context) {
+    pub fn confirm_end(
+        &mut self,
+        log: LogState,
+        ledger: &mut Ledger,
+        writer: &mut LedgerWriter,
+        context: &mut Context,
+    ) {
         if RecoveredState::new(&self.id, ledger, &log, &self.hints, &context.settings).position() <= log.end {
-            return self.resume(&log, ledger, ingest, context);
+            return self.resume(&log, ledger, writer, context);
         }
         self.ask_for_log(context);
         self.state = State::ConfirmingEnd(log);
     }
 
-    pub fn resume(&mut self, log: &LogState, ledger: &mut Ledger, ingest: &mut Ingest, context: &mut Context) {
+    pub fn resume(&mut self, log: &LogState, ledger: &mut Ledger, writer: &mut LedgerWriter, context: &mut Context) {
         let index = self.id.index;
         let mut resumption = RecoveredState::new(&self.id, ledger, log, &self.hints, &context.settings).resume(context);
         if let Some(jump) = resumption.ignored_reset.take() {
@@ -110,7 +116,7 @@ impl Partition {
             resumption.markers.push(BatchRange::new(Kind::Closed, from, from));
             resumption.ending = Some(Restart::Afresh);
         }
-        let reading = ingest.admit(index, from, resumption, self.health.has_failed_in_batch(), ledger, context);
+        let reading = Reading::new(index, from, resumption, self.health.has_failed_in_batch(), ledger, writer, context);
         self.state = State::Ingesting(Box::new(reading));
         self.heard_at = context.now.steady;
     }

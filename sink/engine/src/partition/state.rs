@@ -1,7 +1,7 @@
 //! What a partition is doing.
 
-use crate::ingest::Reading;
 use crate::message::LogState;
+use crate::reading::Reading;
 use crate::time::Instant;
 
 /// Recovery takes the states from `AskingLog` to `ConfirmingEnd`, in that order. A restart leads from any state to a rest.

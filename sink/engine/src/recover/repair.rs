@@ -10,8 +10,8 @@ use crate::guard::Guard;
 use crate::message::{
     Attempt, ChainAnswer, File, Found, KafkaRequest, LogState, RepairAnswer, Request, Responder, StoreRequest,
 };
-use crate::replay::{Replay, UnfinishedEntry};
-use crate::restart::{RecoveryHints, Restart};
+use crate::replay::{Replay, UnfinishedEntry, Waiter};
+use crate::restart::Restart;
 use crate::stop::Stop;
 use crate::time::Instant;
 use crate::writer::Ledger;
@@ -30,12 +30,6 @@ pub(crate) struct Repair {
     /// The partitions whose logs were cut below their ranges' ends.
     pub cut: BTreeSet<i32>,
     step: Step,
-}
-
-/// One of the partitions that a repair is for.
-pub(crate) struct Waiter<'a> {
-    pub partition: i32,
-    pub hints: &'a RecoveryHints,
 }
 
 enum Step {

@@ -15,6 +15,8 @@ pub(crate) struct Samples(VecDeque<(i64, Offset)>);
 
 impl Samples {
     pub fn note(&mut self, at_ms: i64, end: Offset) {
+        // The log was cut since those, so it may never get that far again.
+        self.0.retain(|&(_, earlier_end)| earlier_end <= end);
         self.0.push_back((at_ms, end));
         if self.0.len() > MOST_SAMPLES {
             let gap_without = |at: usize| self.0[at + 1].0.abs_diff(self.0[at - 1].0);
@@ -52,6 +54,13 @@ mod tests {
             }
         }
         assert!(advances >= 9 * 12, "{advances} times in nine days");
+    }
+
+    #[test]
+    fn an_end_that_was_cut_off_is_not_waited_for() {
+        let mut samples = Samples::default();
+        [(1, 30), (2, 8)].into_iter().for_each(|(time, end)| samples.note(time, Offset(end)));
+        assert_eq!(samples.pass(Offset(8)), Some(2));
     }
 
     #[test]

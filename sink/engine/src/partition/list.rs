@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::ingest::Reading;
-use crate::partition::{Partition, State};
+use super::{Partition, State};
+use crate::reading::Reading;
 
 #[derive(Default)]
 pub(crate) struct Partitions {

@@ -3,17 +3,17 @@
 use s3sink_format::Periods;
 use s3sink_ledger::{Marking, Standing};
 
+use super::Ledger;
 use crate::batch::Batch;
 use crate::context::Context;
 use crate::settings::Settings;
-use crate::writer::Ledger;
 
 /// Runs of earlier periods. Only records with wild times make many.
 const MOST_RUNS: usize = 1_000;
 
 /// The key of the next marker and the end of its period, if that is complete.
 /// The topic had no more than so many `partitions` at `counted_ms`.
-pub(super) fn due(ledger: &Ledger, (counted_ms, partitions): (i64, i32), settings: &Settings) -> Option<(String, i64)> {
+pub(crate) fn due(ledger: &Ledger, (counted_ms, partitions): (i64, i32), settings: &Settings) -> Option<(String, i64)> {
     let (grace_ms, head) = (settings.marker_grace_ms?, ledger.head.as_ref()?);
     let marking = without_marked(head.marking.as_ref()?, ledger.news.marked_ms);
     let time_ms = marking.earlier.first().map_or(marking.next_ms, |&(from_ms, _)| from_ms);
@@ -23,7 +23,7 @@ pub(super) fn due(ledger: &Ledger, (counted_ms, partitions): (i64, i32), setting
 }
 
 /// Whether the worker knows something that the head must say before the next marker, or to save writing one again.
-pub(super) fn is_head_behind(ledger: &Ledger, settings: &Settings) -> bool {
+pub(crate) fn is_head_behind(ledger: &Ledger, settings: &Settings) -> bool {
     let (Some(grace_ms), Some(head)) = (settings.marker_grace_ms, &ledger.head) else { return false };
     let Some(marking) = &head.marking else { return true };
     let has_passed_a_period = |(partition, &through_ms): (&i32, &i64)| {
@@ -37,7 +37,7 @@ pub(super) fn is_head_behind(ledger: &Ledger, settings: &Settings) -> bool {
 }
 
 /// Brings an entry's marking up to date for its batch. Returns how many of the batch's records are late.
-pub(crate) fn note_periods(standing: &mut Standing, batch: &Batch, ledger: &Ledger, context: &Context) -> u64 {
+pub(super) fn note_periods(standing: &mut Standing, batch: &Batch, ledger: &Ledger, context: &Context) -> u64 {
     let Some(grace_ms) = context.settings.marker_grace_ms.filter(|_| ledger.is_shared()) else { return 0 };
     let first = Marking { next_ms: context.now.wall_ms, earlier: Vec::new() };
     let mut marking = without_marked(standing.marking.as_ref().unwrap_or(&first), ledger.news.marked_ms);
