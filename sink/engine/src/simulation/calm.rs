@@ -202,7 +202,8 @@ impl World {
         let committed = self.sinks[sink].offsets.get(&log.partition)?;
         let (settled_log, entry) = committed.settles?;
         let is_at_end = settled_log == index && committed.offset == log.end() && report.stored == Some(log.end());
-        let is_through = report.through.is_some_and(|through| through.as_millisecond() >= self.calm_wall_ms);
+        let is_through = report.held_by.is_none()
+            && report.through.is_some_and(|through| through.as_millisecond() >= self.calm_wall_ms);
         let is_in_scope = worker.scope == Scope::Partition || (is_through && self.audit.is_shared(settled_log, entry));
         (is_at_end && is_in_scope && report.stopped.is_none()).then_some(Standing::Finished(entry))
     }

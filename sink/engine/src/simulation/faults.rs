@@ -92,7 +92,7 @@ impl World {
         }
     }
 
-    fn disturb_registry(&mut self, index: usize) {
+    pub fn disturb_registry(&mut self, index: usize) {
         if self.plan.withholds_schema {
             self.rare_schema = Answer::Unavailable;
         } else if self.plan.removes_schema {

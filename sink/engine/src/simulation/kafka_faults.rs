@@ -4,7 +4,7 @@ use s3sink_api::report::Reason;
 use s3sink_api::spec::StartFrom;
 
 use super::kafka::NO_ID;
-use super::plan::one_in;
+use super::plan::{one_in, pick};
 use super::sink::GroupOffset;
 use super::world::World;
 
@@ -26,6 +26,29 @@ impl World {
             (15, Some(log)) => self.reset_backward(sink, log),
             (16..=19, Some(log)) if plan.meddles_with_offsets => self.meddle(sink, log),
             _ => self.rebalance(),
+        }
+        self.share_causes();
+    }
+
+    /// A batch of several partitions is published in a moment, which the other faults seldom hit.
+    /// Its worker dies, its partitions are scattered, and one of their logs may suffer.
+    pub fn ambush_shared_batch(&mut self) {
+        let batches = self.kafka.live_logs().map(|log| self.audit.unpublished_ranges(log));
+        let ranges = batches.max_by_key(|ranges| ranges.len()).unwrap_or_default();
+        if ranges.len() < 2 || !one_in(&mut self.random, 4 * self.plan.steps_per_fault.min(10)) {
+            return;
+        }
+        let (plan, (log, _)) = (self.plan, pick(&mut self.random, ranges));
+        let partition = &self.kafka.logs[log].partition;
+        let owner = self.workers.iter().position(|worker| worker.engine.owned().any(|owned| owned == partition));
+        owner.into_iter().for_each(|owner| self.restart_worker(owner));
+        match self.random.u8(..4) {
+            _ if plan.reroutes => self.reroute(log),
+            0 | 1 if plan.cuts_logs => self.cut(log),
+            1 | 2 if plan.retention_overtakes => self.expire(log),
+            3 if plan.removes_schema => self.disturb_registry(0),
+            3 => self.compact(log),
+            _ => {}
         }
         self.share_causes();
     }

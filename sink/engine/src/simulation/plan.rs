@@ -118,7 +118,7 @@ impl Plan {
             has_outages: one_in(random, 8),
             store_hangs: random.bool(),
             has_faulty_disks: one_in(random, 3),
-            removes_schema: has_schemas && !reroutes && random.bool(),
+            removes_schema: has_schemas && !reroutes && !one_in(random, 4),
             withholds_schema: has_schemas && one_in(random, 6),
         };
         // These come last, so that a seed has the same troubles in every scope.

@@ -126,6 +126,7 @@ impl World {
             if one_in(&mut self.random, 64) {
                 self.rebalance();
             }
+            self.ambush_shared_batch();
             self.roll_out();
             self.hurry_markers();
             self.step()?;

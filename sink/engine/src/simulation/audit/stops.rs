@@ -112,7 +112,10 @@ impl World {
                     // A late write may have brought the object for which it stopped.
                     ([_], Some(head)) => self.audit.missing_objects(head.batch).any(|it| it.first_offset < log.start),
                     ([], _) => offset < log.start,
-                    _ => self.has_expired(unpublished),
+                    _ => unpublished.chunks(1).any(|range| {
+                        let at_fault = &self.kafka.logs[range[0].0].partition;
+                        self.has_expired(range) && stop.message.contains(&at_fault.to_string())
+                    }),
                 };
                 has_expired && policies.on_offset_loss == OnOffsetLoss::Stop
             }

@@ -152,7 +152,8 @@ impl World {
         let is_opening = matches!(&*range.kind, "start" | "takeover") && range.start == range.end;
         let is_sound = match head {
             Some(head) if head.is_shared => !matches!(&*range.kind, "start" | "closed"),
-            Some(head) if head.kind == "closed" => is_opening || range.kind == "moved",
+            // The log may be cut, or the offset moved, between the two ledgers.
+            Some(head) if head.kind == "closed" => is_opening || matches!(&*range.kind, "moved" | "logCut"),
             None if self.audit.begun_shared.contains(topic) => is_opening,
             _ => return Err(format!("has {range:?}, though that partition's own ledger is not closed")),
         };
