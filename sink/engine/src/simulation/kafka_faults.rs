@@ -33,9 +33,9 @@ impl World {
     /// A batch of several partitions is published in a moment, which the other faults seldom hit.
     /// Its worker dies, its partitions are scattered, and one of their logs may suffer.
     pub fn ambush_shared_batch(&mut self) {
-        let mut batches = self.kafka.live_logs().map(|log| self.audit.unpublished_ranges(log));
-        let ranges = batches.find(|ranges| ranges.len() > 1).unwrap_or_default();
-        if ranges.is_empty() || !one_in(&mut self.random, 4 * self.plan.steps_per_fault.min(10)) {
+        let batches = self.kafka.live_logs().map(|log| self.audit.unpublished_ranges(log));
+        let ranges = batches.max_by_key(|ranges| ranges.len()).unwrap_or_default();
+        if ranges.len() < 2 || !one_in(&mut self.random, 4 * self.plan.steps_per_fault.min(10)) {
             return;
         }
         let (plan, (log, _)) = (self.plan, pick(&mut self.random, ranges));
