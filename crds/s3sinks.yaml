@@ -92,7 +92,7 @@ spec:
                 type: object
                 default: {}
               flush:
-                description: "When a Kafka partition's batch closes: at the first of these limits."
+                description: "What a batch spans, and when it closes: at the first of these limits."
                 properties:
                   interval:
                     description: >-
@@ -116,7 +116,9 @@ spec:
                     - rule: "(type(self) == int ? self >= 1 : quantity(self).compareTo(quantity('1')) >= 0)"
                       message: must be above zero
                   recordTimeSpan:
-                    description: The span of record times in the batch; Connect's `rotate.interval.ms`.
+                    description: >-
+                      The span of one partition's record times in the batch; Connect's
+                      `rotate.interval.ms`.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -149,6 +151,15 @@ spec:
                     required:
                     - every
                     type: object
+                  scope:
+                    description: >-
+                      What a batch spans. With `Topic` it spans all of a worker's partitions of a
+                      topic, so a flush makes one object for each folder, however many partitions there
+                      are. Unset is `Partition`. There is no way back from `Topic`.
+                    enum:
+                    - Partition
+                    - Topic
+                    type: string
                 type: object
                 default: {}
               input:
@@ -839,6 +850,22 @@ spec:
                   message: >-
                     groupId cannot be changed, since the ledger depends on it; create a new sink
                     instead
+              markers:
+                description: "Writes a `_SUCCESS` object for each period of the time folders once it is complete. It needs `flush.scope: Topic`. Set it to `{}` for the defaults."
+                properties:
+                  grace:
+                    description: >-
+                      How long after a period's end its records may still reach Kafka; at most `7d`.
+                      The default is 5m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
+                      rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                    - rule: "self.contains('d') ? !self.matches('([89]|[1-9][0-9]+)d') : duration(self) <= duration('168h')"
+                      message: must be at most 7d
+                    default: 5m
+                type: object
               output:
                 description: The format of the objects.
                 properties:
@@ -1133,9 +1160,7 @@ spec:
                           - None
                           type: string
                         expectedValues:
-                          description: >-
-                            How many values to expect in one batch of one Kafka partition. A hint for the
-                            sizing, not a cap.
+                          description: How many values to expect in one batch. A hint for the sizing, not a cap.
                           format: int64
                           minimum: 1
                           type: integer
@@ -1170,9 +1195,7 @@ spec:
                           - None
                           type: string
                         expectedValues:
-                          description: >-
-                            How many values to expect in one batch of one Kafka partition. A hint for the
-                            sizing, not a cap.
+                          description: How many values to expect in one batch. A hint for the sizing, not a cap.
                           format: int64
                           minimum: 1
                           type: integer
@@ -1219,7 +1242,7 @@ spec:
                           - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
                             rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
                         expectedValues:
-                          description: "With source: Field, how many folders to expect in one batch of one Kafka partition. A hint for the sizing, not a cap."
+                          description: "With source: Field, how many folders to expect in one batch. A hint for the sizing, not a cap."
                           format: int64
                           minimum: 1
                           type: integer
@@ -3735,6 +3758,12 @@ spec:
                 s3.adopt is this sink's own group; name the group whose ledger it is to go on
                 with, or leave it out
             - rule: >-
+                oldSelf.?flush.?scope.orValue('Partition') != 'Topic' ||
+                self.?flush.?scope.orValue('Partition') == 'Topic'
+              message: >-
+                flush.scope cannot be changed back from Topic, since the partitions' own
+                ledgers are closed; keep it, or create a new sink with another prefix
+            - rule: >-
                 self.?output.?format.orValue('Json') in ['Json', 'Bytes'] ||
                 !(self.?input.?value.?format.orValue('Json') in ['Json', 'Bytes', 'String']) ||
                 size(self.?output.?columns.orValue([])) > 0 || self.?output.?envelope.hasValue() ||
@@ -3759,11 +3788,31 @@ spec:
               message: >-
                 partitionBy has a path into a key or value whose format has no fields; set its
                 real format in input
+            - rule: "!has(self.markers) || (self.?flush.?scope.orValue('Partition') == 'Topic')"
+              message: "markers needs flush.scope: Topic"
+            - rule: "!has(self.markers) || (self.partitionBy.exists(s, has(s.time)))"
+              message: markers needs a time folder, whose periods it marks; add one to partitionBy
+            - rule: "!has(self.markers) || ((self.partitionBy.all(s, !has(s.time) || s.time.?source.orValue('Record') == 'Record') || self.partitionBy.all(s, !has(s.time) || s.time.?source.orValue('Record') == 'Wallclock') || self.partitionBy.all(s, !has(s.time) || s.time.?source.orValue('Record') == 'Field')) && self.partitionBy.all(a, !has(a.time) || self.partitionBy.all(b, !has(b.time) || ((!has(a.time.path) || !has(b.time.path) || a.time.path == b.time.path) && (!has(a.time.timeZone) || (has(b.time.timeZone) ? a.time.timeZone == b.time.timeZone : a.time.timeZone == 'UTC'))))))"
+              message: >-
+                with markers, the time folders must go by one clock; give them the same source,
+                path and timeZone
+            - rule: "!has(self.markers) || (self.partitionBy.all(s, !has(s.time)) || self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[yYx]\")))"
+              message: >-
+                with markers, the names of the time folders must not repeat, so they need a
+                year; add yyyy
+            - rule: "!has(self.markers) || ((!self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[d]\")) || self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[MwD]\"))) && (!self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[aHkhK]\")) || self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[dDeE]\"))) && (!self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[m]\")) || self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[HkhK]\"))) && (!self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[s]\")) || self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[m]\"))))"
+              message: >-
+                with markers, the names of the time folders must not repeat, so each unit needs
+                those above it, as in yyyy-MM-dd/HH-mm
+            - rule: "!has(self.markers) || ((!self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[hK]\")) || self.partitionBy.exists(s, has(s.time) && s.time.pattern.matches(\"^([^']|'[^']*')*[aHk]\"))))"
+              message: >-
+                with markers, the names of the time folders must not repeat, but hh counts to
+                12; the hour of the day is HH
           status:
             description: What the operator last saw.
             properties:
               conditions:
-                description: "`Ready` is always there. `Reconciling`, `Stalled`, `Drained`, `Upgrading`, `Limited`, `Unprotected` and `SpecWarning` are there while they apply, and so is one for each piece of advice."
+                description: "`Ready` is always there. `Reconciling`, `Stalled`, `Drained`, `Upgrading`, `Limited`, `Unprotected`, `SpecWarning` and `WatermarkBehind` are there while they apply, and so is one for each piece of advice."
                 items:
                   properties:
                     lastTransitionTime:
@@ -3844,6 +3893,32 @@ spec:
                   sink.
                 format: int64
                 type: integer
+              overdueWatermarks:
+                description: "With `flush.scope: Topic`, the first 20 topics whose watermark is more than `flush.interval` and two minutes behind. `kubectl s3sink status` shows the present watermark of every topic."
+                items:
+                  properties:
+                    partition:
+                      description: The partition that holds the watermark back.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: "Why: `Stopped`, `Backlog`, `OpenTransaction`, `NoOwner`, `Waiting` or `NextFlush`."
+                      type: string
+                    through:
+                      description: >-
+                        All that had reached the topic by this time is stored. It is rounded down to
+                        five minutes, and is absent while some partition has no such time.
+                      format: date-time
+                      type: string
+                    topic:
+                      description: The topic.
+                      type: string
+                  required:
+                  - partition
+                  - reason
+                  - topic
+                  type: object
+                type: array
               partitions:
                 description: The number of partitions in the sink's topics, as the workers last reported it.
                 format: int32
