@@ -294,7 +294,7 @@ impl Budget {
         let (jobs, upload_bytes, store_requests) = match request {
             Request::Work(job, _) => match &job.task {
                 &Task::Upload { most_bytes, most_requests, threads, .. } => (threads, most_bytes, most_requests),
-                Task::Collect { runs, threads } => (runs.len().min(*threads), 0, 0),
+                &Task::Collect { threads, .. } => (threads, 0, 0),
                 Task::Spill => (1, 0, 0),
             },
             Request::Kafka(KafkaRequest::Forward(letters, _)) => (0, letters.memory_bytes(), 0),

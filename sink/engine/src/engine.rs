@@ -156,6 +156,11 @@ impl Engine {
         self.chains.iter().map(|chain| chain.partitions.len()).sum()
     }
 
+    /// Each has an open batch of its own, and a decision visits them all.
+    pub fn ledger_count(&self) -> usize {
+        self.chains.len()
+    }
+
     pub fn reports(&self) -> impl Iterator<Item = PartitionReport> {
         self.chains.iter().flat_map(|chain| chain.reports(self.context.now))
     }

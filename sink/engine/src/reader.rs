@@ -148,8 +148,11 @@ impl JobInput {
             return false;
         }
         let chunks = feed.lend(self.room_bytes.min(budget.limits.piece_bytes), &budget.limits);
-        let bytes = if is_large { usize::MAX } else { chunks.iter().map(Chunk::memory_bytes).sum() };
-        self.room_bytes = self.room_bytes.saturating_sub(bytes);
+        self.room_bytes = self.room_bytes.saturating_sub(chunks.iter().map(Chunk::memory_bytes).sum());
+        // Each thread could hold a large row of its own.
+        if is_large {
+            (self.room_bytes, self.threads) = (0, 1);
+        }
         self.runs.push(Run { partition: feed.partition(), chunks, from: feed.position() });
         true
     }

@@ -34,7 +34,9 @@ const FAREWELL: Duration = Duration::from_secs(3);
 const LEAVE_PATIENCE: Duration = Duration::from_secs(20);
 /// Polls of a reader between two decisions.
 const MAX_POLLS: usize = 8;
-/// A decision looks at every partition. With many, events are left to gather for this many times as long as it took.
+/// A batch has one job at a time, so with no more than these the pool would stand still during a pause.
+const FEW_LEDGERS: usize = 16;
+/// A decision looks at every ledger. With many, events are left to gather for this many times as long as it took.
 const GATHER_FACTOR: u32 = 20;
 /// A shorter pause saves less than it costs, and a longer one would leave the pool without jobs.
 const GATHER: RangeInclusive<Duration> = Duration::from_micros(500)..=Duration::from_millis(4);
@@ -145,7 +147,8 @@ impl Driver {
             }
             let deciding = Instant::now();
             let commands = self.engine.decide(now);
-            gather = (deciding.elapsed() * GATHER_FACTOR).min(*GATHER.end());
+            let factor = if self.engine.ledger_count() > FEW_LEDGERS { GATHER_FACTOR } else { 0 };
+            gather = (deciding.elapsed() * factor).min(*GATHER.end());
             for command in commands {
                 self.carry_out(command);
             }

@@ -29,6 +29,9 @@ pub(crate) struct Repair {
     pub starts: BTreeMap<i32, Offset>,
     /// The partitions whose logs were cut below their ranges' ends.
     pub cut: BTreeSet<i32>,
+    /// The logs, once they have shown that retention has reached a range. Its objects may have been published just
+    /// before, so they are looked for again.
+    expired_logs: Option<BTreeMap<i32, LogState>>,
     step: Step,
 }
 
@@ -50,7 +53,8 @@ impl Repair {
     /// Takes the entry if it has been read already.
     pub fn new(number: u64, entry: Option<UnfinishedEntry>, attempt: Attempt, now: Instant) -> Self {
         let (starts, cut) = (BTreeMap::new(), BTreeSet::new());
-        let mut repair = Self { attempt, entry: number, heard_at: now, starts, cut, step: Step::NeedsEntry };
+        let mut repair =
+            Self { attempt, entry: number, heard_at: now, starts, cut, expired_logs: None, step: Step::NeedsEntry };
         if let Some(entry) = entry {
             repair.step = repair.check(entry);
         }
@@ -113,17 +117,25 @@ impl Repair {
                     Step::CheckingObjects { entry, asked, answered: answered + 1 }
                 } else if entry.missing.is_empty() {
                     Step::Whole
+                } else if let Some(logs) = self.expired_logs.take() {
+                    Step::ReadingLogs(entry, logs)
                 } else {
                     self.ask_for_logs(ledger, context);
                     Step::ReadingLogs(entry, BTreeMap::new())
                 }
             }
-            (Step::ReadingLogs(entry, mut logs), RepairAnswer::Log(partition, log)) => {
+            (Step::ReadingLogs(mut entry, mut logs), RepairAnswer::Log(partition, log)) => {
                 if log.topic_id != ledger.live_topic_id {
                     return Err(Restart::Afresh);
                 }
                 logs.insert(partition, log);
-                Step::ReadingLogs(entry, logs)
+                if logs.len() == self.starts.len() && logs.iter().any(|(index, log)| self.starts[index] < log.start) {
+                    self.expired_logs = Some(logs);
+                    entry.missing.clear();
+                    self.check(entry)
+                } else {
+                    Step::ReadingLogs(entry, logs)
+                }
             }
             _ => unreachable!("a step of a repair lasts until its requests are answered"),
         };
