@@ -28,6 +28,7 @@ pub enum Api {
     Fetch = 1,
     OffsetCommit = 8,
     JoinGroup = 11,
+    Heartbeat = 12,
 }
 
 /// Brokers are counted from 0, in the order of the bootstrap list and of `Brokers::servers`.

@@ -4,6 +4,7 @@
 
 mod admin;
 mod configs;
+mod member;
 mod queue;
 mod token;
 
@@ -14,6 +15,7 @@ use rdkafka::error::RDKafkaErrorCode;
 
 pub use self::admin::group_client_ids;
 pub use self::configs::topic_configs;
+pub use self::member::has_member_id;
 pub use self::queue::{Message, MessageQueue};
 pub use self::token::set_token;
 

@@ -84,6 +84,18 @@ fn a_worker_that_is_stopped_in_a_slow_rebalance_still_leaves_the_group() {
 }
 
 #[test]
+fn a_worker_that_is_stopped_with_no_partitions_still_leaves_the_group() {
+    let (topic, sink) = fixture("spare", 1, json!({"kafka": {"config": {"session.timeout.ms": "300000"}}}));
+    let owner = Worker::start(&sink);
+    owner.wait_owning(1);
+    let kafka = KafkaProxy::start(&topic);
+    let spare = Worker::start(&sink.through_kafka(&kafka));
+    kafka.wait_requests(Api::Heartbeat, 1);
+    spare.stop();
+    sink.group().wait_members(1);
+}
+
+#[test]
 fn an_unreachable_broker_is_reported_and_waited_out() {
     let (topic, sink) = fixture("unreachable", 2, json!({}));
     let kafka = KafkaProxy::start(&topic);

@@ -1,6 +1,6 @@
 //! The worker's place in the consumer group.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use s3sink_ledger::{Fault, PartitionId};
 use crate::admin::{GroupWatch, Lookup};
 use crate::connect::{Connection, KafkaContext};
 use crate::events::{EventSender, KafkaEvent};
+use crate::native;
 use crate::observer::KafkaObserver;
 use crate::thread::spawn;
 
@@ -33,6 +34,8 @@ pub(crate) struct Membership {
     /// The topics to subscribe to. None while the worker must stay out of the group.
     pub topics: Mutex<Vec<String>>,
     pub group: GroupWatch,
+    /// How many the group has given this member.
+    partitions: AtomicIsize,
     pub is_leaving: AtomicBool,
     is_closing: AtomicBool,
     /// A rebalance was acknowledged while closing. That ends the membership, and one more might never be answered.
@@ -129,6 +132,14 @@ fn take_part(lookup: &Lookup, membership: &Membership, events: &EventSender, obs
             _ => problem.clear_if_older_than(Duration::from_secs(15)),
         }
     }
+    // With no partitions, librdkafka closes without a goodbye. Unsubscribing says one, once no rebalance is under way.
+    let is_open = || !membership.is_closing.load(Ordering::Relaxed);
+    if is_open() && membership.partitions.load(Ordering::Relaxed) == 0 {
+        consumer.unsubscribe();
+        while is_open() && native::has_member_id(consumer.client()) {
+            consumer.poll(Duration::from_millis(10));
+        }
+    }
     if membership.close(consumer).is_ok() {
         while !consumer.closed() {
             consumer.poll(Duration::from_millis(10));
@@ -156,6 +167,8 @@ impl Rebalancer {
         };
         let partitions: Vec<_> = list.elements().iter().map(id).collect();
         let is_assigned = change == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let count = partitions.len() as isize;
+        self.membership.partitions.fetch_add(if is_assigned { count } else { -count }, Ordering::Relaxed);
         if !is_assigned {
             self.revoke(partitions, consumer.assignment_lost());
         } else if !partitions.is_empty() {
