@@ -51,7 +51,9 @@ fn lets_partitions_share_an_object_only_in_the_topic_scope_and_each_in_its_order
     };
     assert_eq!(wrong_objects("Topic", "0+0000000000", &[0, 1, 3, 2]), 0);
     assert_eq!(wrong_objects("Topic", "1+0000000000", &[1, 3, 0, 2]), 0);
-    assert_eq!(wrong_objects("Topic", "0+0000000000", &[1, 3, 0, 2]), 1);
+    assert_eq!(wrong_objects("Topic", "0+0000000000", &[1, 3, 0, 2]), 0);
+    assert_eq!(wrong_objects("Topic", "0+0000000001", &[1, 3, 0, 2]), 1);
+    assert_eq!(wrong_objects("Topic", "2+0000000000", &[1, 3, 0, 2]), 1);
     assert_eq!(wrong_objects("Topic", "0+0000000000", &[0, 3, 2, 1]), 1);
     assert_eq!(wrong_objects("Partition", "0+0000000000", &[0, 1, 2, 3]), 2);
 }

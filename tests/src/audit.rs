@@ -197,6 +197,9 @@ impl Auditor<'_> {
         if object.records == 0 {
             self.find(|findings| &mut findings.wrong_object, format_args!("{key} is empty"));
         }
+        if self.may_share && !last_offsets.is_empty() && !last_offsets.contains_key(&object.partition) {
+            self.find(|findings| &mut findings.wrong_object, format_args!("{key} lacks the partition in its name"));
+        }
         object.partitions = last_offsets.len();
         self.audit.records += object.records;
         self.audit.objects.push(object);
@@ -229,13 +232,14 @@ impl Auditor<'_> {
             let example = format_args!("record {number} belongs in {folder}, not in {key}");
             self.find(|findings| &mut findings.wrong_folder, example);
         }
-        let in_place = match (sent.offset, last_offsets.insert(sent.partition, sent.offset).flatten()) {
-            (Some(offset), _) if object.records == 0 => offset == object.offset,
-            (Some(offset), Some(previous)) => offset > previous,
+        // A replay may interleave the partitions in another way, so the name gives only its own partition's first row.
+        let in_place = match (sent.offset, last_offsets.insert(sent.partition, sent.offset)) {
+            (Some(offset), None) if sent.partition == object.partition => offset == object.offset,
+            (Some(offset), Some(Some(previous))) => offset > previous,
             _ => true,
         };
         // The default folder is a partition's own in either scope.
-        let may_be_of_another = self.may_share && folder.is_none() && object.records > 0;
+        let may_be_of_another = self.may_share && folder.is_none();
         if !in_place || (sent.partition != object.partition && !may_be_of_another) {
             let (position, partition, offset) = (object.records, sent.partition, sent.offset);
             let example = format_args!("row {position} of {key} is from partition {partition}, offset {offset:?}");

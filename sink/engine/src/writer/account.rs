@@ -48,11 +48,11 @@ fn log(batch: &Batch, late_records: u64, ledger: &LedgerName, anomalies: &Anomal
     };
     let range = ledger.partition.and_then(|partition| batch.ranges.get(&partition));
     tracing::info!(
-        partition = range.map(|_| tracing::field::display(ledger)),
+        partition = ledger.partition.map(|_| tracing::field::display(ledger)),
         start = range.map(|range| range.start.0),
         end = range.map(|range| range.end.0),
-        topic = range.is_none().then_some(&*ledger.topic),
-        partitions = range.is_none().then_some(batch.ranges.len()),
+        topic = ledger.partition.is_none().then_some(&*ledger.topic),
+        partitions = Some(batch.ranges.len()).filter(|&count| range.is_none() && count > 0),
         records = counts.records,
         objects = batch.summary.objects,
         bytes = batch.stored_bytes,
