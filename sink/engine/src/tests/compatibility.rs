@@ -107,3 +107,26 @@ fn a_ledger_of_the_first_release_goes_on_and_stays_its_own_sinks() {
         assert_eq!(states.collect::<Vec<_>>(), expected);
     }
 }
+
+/// From a sink that switched to the topic scope with markers, but for the topic file, which is of one that began there.
+#[test]
+fn the_fixtures_of_a_topics_ledger_are_read_whole() {
+    let read = |name: &str| {
+        std::fs::read(format!("{}/../../tests/fixtures/ledger-v2/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    for key in (0..5).map(|number| format!("all/{}", ledger::entry_name(number))) {
+        let bytes = read(&key);
+        let ledger::Declaration { standing, contents } = ledger::Declaration::parse(&key, &bytes, None).unwrap();
+        assert_eq!(contents.to_topic_entry(&standing, 0), bytes, "{key}");
+        assert_eq!(ledger::Standing::parse_first_line(&key, &bytes).unwrap(), Some(standing), "{key}");
+    }
+    let closing = format!("0/{}", ledger::entry_name(3));
+    assert_eq!(Entry::parse(&closing, &read(&closing)).unwrap().kind, Kind::Closed);
+    assert!(ledger::TopicFile::parse("topic.json", &read("topic.json")).unwrap().began_in_topic_scope());
+
+    let note = String::from_utf8(read("commit-metadata.txt")).unwrap();
+    let (own, id) =
+        (ledger::LedgerId::of(&World::unstarted(json!({}), 0).sink.spec.s3), TopicId("bYsMuzM5QO6ng7M_DPQf5Q".into()));
+    let authors = [own.in_topic_scope(), own].map(|ledger| ledger::Author::of(&note, &ledger, [&id; 2]));
+    assert_eq!(authors, [ledger::Author::Sink(2), ledger::Author::OtherScope]);
+}
