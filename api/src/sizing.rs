@@ -44,8 +44,13 @@ pub struct Plan {
     pub folders: Option<u64>,
     /// Of one batch, counted in the same way.
     pub open_objects: u64,
-    /// `None` with `flush.scope: Topic`, where a partition has no objects of its own.
-    pub packing: Option<Packing>,
+    /// With `flush.scope: Topic` a partition has no objects of its own, and the next three terms have no part in the plan.
+    pub spans_topic: bool,
+    pub per_partition: ByteSize,
+    /// The partitions that fit in one worker of `maxMemory`.
+    pub fit: u64,
+    /// The tasks needed at that fit, up to `maxTasks`.
+    pub wanted: u64,
     pub tasks: u64,
     pub partitions_per_task: u64,
     pub batches_per_task: u64,
@@ -54,16 +59,6 @@ pub struct Plan {
     pub memory_limit: ByteSize,
     /// Connect's bound for the same number of tasks.
     pub worst_case_heap_per_task: ByteSize,
-}
-
-/// How partitions that each have their own batch are packed into workers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Packing {
-    pub per_partition: ByteSize,
-    /// The partitions that fit in one worker of `maxMemory`.
-    pub fit: u64,
-    /// The tasks needed at that fit, up to `maxTasks`.
-    pub wanted: u64,
 }
 
 /// The terms of a plan that do not depend on the number of tasks.
@@ -118,17 +113,22 @@ impl<'a> Demand<'a> {
         trees.saturating_mul(self.open_objects_per_batch()).min(batches.saturating_mul(self.records))
     }
 
-    fn packing(&self) -> Option<Packing> {
-        let per_partition = self.open_objects_per_batch().saturating_mul(self.part_size);
-        let fit = (self.room_bytes() / per_partition).max(1);
-        let wanted = self.partitions.div_ceil(fit).min(at_least_one(self.spec.sizing.max_tasks()));
-        (!self.spans_topic()).then_some(Packing { per_partition: ByteSize::from_bytes(per_partition), fit, wanted })
+    fn per_partition_bytes(&self) -> u64 {
+        self.open_objects_per_batch().saturating_mul(self.part_size)
+    }
+
+    fn fit(&self) -> u64 {
+        (self.room_bytes() / self.per_partition_bytes()).max(1)
+    }
+
+    fn wanted(&self) -> u64 {
+        self.partitions.div_ceil(self.fit()).min(at_least_one(self.spec.sizing.max_tasks()))
     }
 
     /// A task that would not lighten the fullest one is not worth running.
     fn useful_tasks(&self) -> u64 {
-        if let Some(Packing { wanted, .. }) = self.packing() {
-            return self.partitions.div_ceil(self.partitions.div_ceil(wanted));
+        if !self.spans_topic() {
+            return self.partitions.div_ceil(self.partitions.div_ceil(self.wanted()));
         }
         let most = at_least_one(self.spec.sizing.max_tasks()).min(self.partitions);
         let enough = self.open_objects(most).max(self.room_bytes() / self.part_size);
@@ -147,7 +147,10 @@ impl<'a> Demand<'a> {
             topics: self.topics,
             folders: self.folders,
             open_objects: self.open_objects_per_batch(),
-            packing: self.packing(),
+            spans_topic: self.spans_topic(),
+            per_partition: ByteSize::from_bytes(self.per_partition_bytes()),
+            fit: self.fit(),
+            wanted: self.wanted(),
             tasks,
             partitions_per_task,
             batches_per_task: self.batches(tasks),
@@ -180,7 +183,11 @@ impl Plan {
 
 impl PlanStatus {
     /// The size to run at. Until a worker has counted the partitions, that is `minTasks` small workers.
-    pub fn new(spec: &S3SinkSpec, extent: Option<Extent>) -> Self {
+    pub fn new(spec: &S3SinkSpec, partitions: Option<NonZeroU32>) -> Self {
+        Self::for_extent(spec, partitions.map(Extent::from))
+    }
+
+    pub fn for_extent(spec: &S3SinkSpec, extent: Option<Extent>) -> Self {
         let Some(extent) = extent else {
             return Self {
                 tasks: spec.sizing.min_tasks,
@@ -193,8 +200,21 @@ impl PlanStatus {
         Self::of(&Plan::new(spec, extent))
     }
 
+    /// As [`Self::shared_among`], for a sink whose partitions each have their own batch.
+    pub fn with_tasks(self, tasks: i32, partitions: Option<NonZeroU32>) -> Self {
+        let share = partitions.map(|count| u64::from(count.get()).div_ceil(at_least_one(tasks)));
+        let heap =
+            || Some((self.heap_per_task?.bytes() / at_least_one(self.partitions_per_task?)).saturating_mul(share?));
+        Self {
+            tasks,
+            partitions_per_task: share.and_then(|share| share.try_into().ok()),
+            heap_per_task: heap().map(ByteSize::from_bytes),
+            ..self
+        }
+    }
+
     /// The same workers, in another number.
-    pub fn with_tasks(self, tasks: i32, spec: &S3SinkSpec, extent: Option<Extent>) -> Self {
+    pub fn shared_among(self, tasks: i32, spec: &S3SinkSpec, extent: Option<Extent>) -> Self {
         let shared = extent.map_or(self, |extent| Self::of(&Demand::new(spec, extent).plan(at_least_one(tasks))));
         Self { tasks, memory_limit: self.memory_limit, ..shared }
     }
@@ -291,7 +311,7 @@ mod tests {
             let spec =
                 sink_with(json!({"partitionBy": [], "flush": {"scope": scope}, "sizing": {"autoscale": {}}})).spec;
             let extent = NonZeroU32::new(12).map(Extent::from);
-            let plan = PlanStatus::new(&spec, extent).with_tasks(4, &spec, extent);
+            let plan = PlanStatus::for_extent(&spec, extent).shared_among(4, &spec, extent);
             assert_eq!((plan.tasks, plan.partitions_per_task, plan.memory_limit), (4, Some(3), FIRST_LIMIT));
             plan.heap_per_task.unwrap()
         };
@@ -310,7 +330,7 @@ mod tests {
     fn a_heap_that_nothing_bounds_is_shown_as_such() {
         let status = |records: i64| {
             let changes = json!({"partitionBy": [{"field": {"path": "a"}}], "flush": {"records": records}});
-            let status = json!(PlanStatus::new(&sink_with(changes).spec, NonZeroU32::new(9).map(Extent::from)));
+            let status = json!(PlanStatus::new(&sink_with(changes).spec, NonZeroU32::new(9)));
             json!([status["heapPerTask"], status["unboundedHeap"]])
         };
         assert_eq!([status(1_000_000), status(1_000)], [json!([null, true]), json!(["75000Mi", null])]);
@@ -342,7 +362,7 @@ mod tests {
             let plan = plan(partitions, changes.clone());
             let context = format!("{changes} gave {plan:?}");
             let share_of = |tasks: u64| plan.partitions.div_ceil(tasks);
-            let per_partition = plan.packing.unwrap().per_partition;
+            let per_partition = plan.per_partition;
             let fits = |tasks| OVERHEAD.bytes() + share_of(tasks) * per_partition.bytes() <= max_memory.bytes();
             let most_tasks = max_tasks.min(plan.partitions);
 

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use s3sink_api::S3SinkSpec;
-use s3sink_api::sizing::{Extent, FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Packing, Plan};
+use s3sink_api::sizing::{Extent, FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Plan};
 use s3sink_api::spec::{Rollout, Segment};
 use s3sink_api::units::ByteSize;
 use serde_json::json;
@@ -129,9 +129,9 @@ fn peak_memory(spec: &S3SinkSpec, plan: &Plan) -> ByteSize {
 fn steps(spec: &S3SinkSpec, plan: &Plan) -> Vec<Step> {
     let folders = plan.folders.map_or("unbounded".to_owned(), |folders| folders.to_string());
     let mut steps = vec![("folders", folders.clone(), folder_factors(spec))];
-    match plan.packing {
-        Some(packing) => steps.extend(partition_steps(spec, plan, packing, &folders)),
-        None => steps.extend(topic_steps(spec, plan, &folders)),
+    match plan.spans_topic {
+        false => steps.extend(partition_steps(spec, plan, &folders)),
+        true => steps.extend(topic_steps(spec, plan, &folders)),
     }
     let max_memory = spec.sizing.max_memory;
     let floor = spec.sizing.min_memory.map(|least| format!(", at least minMemory {least}")).unwrap_or_default();
@@ -145,9 +145,9 @@ fn steps(spec: &S3SinkSpec, plan: &Plan) -> Vec<Step> {
     steps
 }
 
-fn partition_steps(spec: &S3SinkSpec, plan: &Plan, packing: Packing, folders: &str) -> [Step; 6] {
-    let Plan { partitions, open_objects, tasks, .. } = plan;
-    let (Packing { fit, wanted, .. }, per_partition) = (packing, approximate(packing.per_partition));
+fn partition_steps(spec: &S3SinkSpec, plan: &Plan, folders: &str) -> [Step; 6] {
+    let Plan { partitions, open_objects, fit, wanted, tasks, .. } = plan;
+    let per_partition = approximate(plan.per_partition);
     let (max_tasks, max_memory) = (spec.sizing.max_tasks(), spec.sizing.max_memory);
     [
         (
@@ -195,8 +195,8 @@ fn tasks_step(spec: &S3SinkSpec, plan: &Plan, useful: &str) -> Step {
     let how = if spec.sizing.autoscale.is_some() {
         format!("minTasks {min_tasks}, at most {partitions}; load adds workers of the same size, up to {max_tasks}")
     } else {
-        // A packing has applied maxTasks already.
-        let most = if plan.packing.is_some() { partitions } else { partitions.min(max_tasks.unsigned_abs().into()) };
+        // Otherwise `wanted` has applied maxTasks already.
+        let most = if plan.spans_topic { partitions.min(max_tasks.unsigned_abs().into()) } else { partitions };
         format!("{useful}, at least minTasks {min_tasks}, at most {most}")
     };
     ("tasks", plan.tasks.to_string(), how)

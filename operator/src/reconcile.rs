@@ -79,12 +79,13 @@ struct Pass<'a> {
 impl Pass<'_> {
     /// Returns the time until the next pass.
     async fn run(&self) -> kube::Result<Duration> {
-        let (mut remarks, mut overdue) = (Vec::new(), Vec::new());
+        let (mut remarks, mut overdue) = (Vec::new(), self.stored.status.overdue_watermarks.clone());
         let outcome = match self.admit(&mut remarks) {
             Ok(sink) => {
                 self.advise(&sink);
-                overdue = self.overdue_watermarks(&sink);
-                remarks.extend(watermarks::cause(&overdue).map(|cause| (Condition::WATERMARK_BEHIND, cause)));
+                let behind = self.overdue_watermarks(&sink);
+                overdue = watermarks::listed(&behind);
+                remarks.extend(watermarks::cause(&behind).map(|cause| (Condition::WATERMARK_BEHIND, cause)));
                 let outcome = self.apply(&sink).await?;
                 if let Ok(applied) = &outcome {
                     if !applied.is_count_held {
@@ -94,13 +95,19 @@ impl Pass<'_> {
                 }
                 outcome
             }
-            Err(cause) => Err(Health::Stalled(cause)),
+            Err(cause) => {
+                // The workers run on under a spec that is no longer known, so the last word on them stands.
+                let behind = self.stored.status.condition(Condition::WATERMARK_BEHIND);
+                remarks
+                    .extend(behind.map(|it| (Condition::WATERMARK_BEHIND, Cause::new(&it.reason, it.message.clone()))));
+                Err(Health::Stalled(cause))
+            }
         };
         let health = match &outcome {
             Ok(applied) => self.health(applied),
             Err(health) => health.clone(),
         };
-        let status = self.next_status(outcome.as_ref().ok(), &health, &remarks, &overdue);
+        let status = self.next_status(outcome.as_ref().ok(), &health, &remarks, overdue);
 
         // Until every worker has been heard, an operator that just started knows less than the status says.
         let is_premature = self.stored.status.observed_generation == status.observed_generation
@@ -163,8 +170,8 @@ impl Pass<'_> {
     }
 
     fn overdue_watermarks(&self, sink: &S3Sink) -> Vec<Watermark> {
-        let (flush, listed) = (&sink.spec.flush, &self.stored.status.overdue_watermarks);
-        self.context.remember(self.stored, |state| state.watermarks.overdue(flush, &self.workers, listed, self.now))
+        let (spec, listed) = (&sink.spec, &self.stored.status.overdue_watermarks);
+        self.context.remember(self.stored, |state| state.watermarks.overdue(spec, &self.workers, listed, self.now))
     }
 
     fn advisor(&self) -> Advisor {

@@ -6,7 +6,6 @@ use clap::Parser;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
 use s3sink_api::S3Sink;
-use s3sink_api::sizing::Extent;
 use s3sink_api::status::PlanStatus;
 use serde_json::{Value, json};
 
@@ -38,8 +37,7 @@ pub fn sink(fields: Value) -> S3Sink {
 pub fn deployment(sink: &S3Sink, partitions: u32, settings: &Settings) -> Deployment {
     let partitions = NonZeroU32::new(partitions);
     let mut deployment =
-        build::deployment(sink, &PlanStatus::new(&sink.spec, partitions.map(Extent::from)), partitions, settings)
-            .unwrap();
+        build::deployment(sink, &PlanStatus::new(&sink.spec, partitions), partitions, settings).unwrap();
     let replicas = deployment.spec.as_ref().unwrap().replicas;
     deployment.status = Some(DeploymentStatus {
         replicas,

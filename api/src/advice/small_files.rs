@@ -50,8 +50,6 @@ pub(super) fn small_files(evidence: &Evidence<'_>, slack: f64) -> Option<Verdict
     let (trigger, closed) = flushes.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
     let (setting, change) = remedy(trigger, flush, target / median, objects / batches);
     let sharing = sharing(evidence).filter(|_| TIMERS.contains(&trigger.as_str())).unwrap_or_default();
-    // A topic's ledger is listed before each entry.
-    let ledger_requests = batches * if flush.scope == Some(Scope::Topic) { 2.0 } else { 1.0 };
     Some(Verdict::Holds(format!(
         "The median object is under {}, and flush.objectSize is {}. {} of batches are closed by {setting}. That makes \
          about {objects:.0} objects a day, whose PUTs and ledger entries cost ${:.2} a day at S3's list price. \
@@ -59,7 +57,7 @@ pub(super) fn small_files(evidence: &Evidence<'_>, slack: f64) -> Option<Verdict
         bytes(median),
         flush.object_size,
         percent(closed / batches),
-        (objects + ledger_requests) * DOLLARS_PER_PUT,
+        (objects + batches) * DOLLARS_PER_PUT,
     )))
 }
 

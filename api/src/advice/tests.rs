@@ -196,7 +196,7 @@ fn small_files_of_many_partitions_are_told_to_share_their_objects() {
         (flat.clone(), &["Set flush.scope to Topic, which cannot be undone: ", "up to 4 times fewer", "$0.24"][..]),
         (json!({}), &["Set flush.scope to Topic", "without kafkaPartition"]),
         (json!({"flush": {"scope": "Topic"}}), &["Take kafkaPartition out"]),
-        (topic.clone(), &["run fewer workers", "$0.36"]),
+        (topic.clone(), &["run fewer workers", "$0.24"]),
     ] {
         let message = message(spec, "interval", 4);
         words.iter().for_each(|word| assert!(message.contains(word), "no {word:?} in: {message}"));

@@ -74,9 +74,8 @@ impl Bill {
     fn month(&self) -> Option<Month> {
         let objects = self.objects_per_day()?.saturating_mul(DAYS_A_MONTH);
         let entries = self.batches.saturating_mul(self.flushes_per_day).saturating_mul(DAYS_A_MONTH);
-        // A worker looks for the head of a topic's ledger before it writes, and reads it if it is another worker's.
-        let lists = if self.scope == Scope::Topic { entries } else { 0 };
-        let gets = if self.tasks > 1 { lists } else { 0 };
+        // A worker that shares a topic's ledger looks for its head before it writes, and reads that.
+        let (lists, gets) = if self.scope == Scope::Topic && self.tasks > 1 { (entries, entries) } else { (0, 0) };
         let dear = objects.saturating_add(entries).saturating_add(lists);
         let dollars = dear as f64 * DOLLARS_PER_PUT + gets as f64 * DOLLARS_PER_GET;
         Some(Month { objects, requests: dear.saturating_add(gets), dollars: (dollars * 100.0).round() / 100.0 })
@@ -163,12 +162,12 @@ mod tests {
         let tenants = "{field: {path: tenant, expectedValues: 1000}}";
         let expected = json!({
             "partition": {"tasks": 1, "objects": 30 * 200_000, "requests": 30 * 200_200, "dollars": 30.03},
-            "topic": {"tasks": 1, "objects": 30 * 1_000, "requests": 30 * 1_002, "dollars": 0.15},
+            "topic": {"tasks": 1, "objects": 30 * 1_000, "requests": 30 * 1_001, "dollars": 0.15},
         });
         assert_eq!(month(1, tenants), expected);
         let three = json!({"tasks": 3, "objects": 30 * 3_000, "requests": 30 * 3_009, "dollars": 0.45});
         assert_eq!(month(3, tenants)["topic"], three);
-        let apart = json!({"tasks": 1, "objects": 30 * 200, "requests": 30 * 202, "dollars": 0.03});
+        let apart = json!({"tasks": 1, "objects": 30 * 200, "requests": 30 * 201, "dollars": 0.03});
         assert_eq!(month(1, "{kafkaPartition: {}}")["topic"], apart);
     }
 }

@@ -14,15 +14,17 @@ fn live(sink: &Value, reports: &[&WorkerReport]) -> Option<Vec<Watermark>> {
     (sink["spec"]["flush"]["scope"] == "Topic").then(|| Watermark::of_topics(&shares()))
 }
 
-fn late_records(topic: &str, reports: &[&WorkerReport]) -> u64 {
-    reports.iter().filter_map(|report| report.totals.topics.get(topic)).map(|totals| totals.late_records).sum()
+/// `None` without `markers`, since no period is then complete.
+fn late_records(sink: &Value, topic: &str, reports: &[&WorkerReport]) -> Option<u64> {
+    let counts = reports.iter().filter_map(|report| report.totals.topics.get(topic)).map(|totals| totals.late_records);
+    sink["spec"]["markers"].is_object().then(|| counts.sum())
 }
 
 pub fn as_json(sink: &Value, reports: &[&WorkerReport]) -> Option<Value> {
     let item = |Watermark { topic, through, partition, obstacle }: &Watermark| {
         json!({
             "topic": topic, "through": through, "partition": partition, "reason": obstacle.to_string(),
-            "lateRecords": late_records(topic, reports),
+            "lateRecords": late_records(sink, topic, reports),
         })
     };
     Some(live(sink, reports)?.iter().map(item).collect())
@@ -54,7 +56,7 @@ pub fn rows(
     watermarks.sort_by_key(|watermark| watermark.through);
     let present = |Watermark { topic, through, partition, obstacle }: &Watermark| {
         let holder = (*obstacle != Obstacle::NextFlush).then(|| (*partition, obstacle.to_string()));
-        row(topic, *through, Some(late_records(topic, reports)), holder)
+        row(topic, *through, late_records(sink, topic, reports), holder)
     };
     let mut lines = headed(head, watermarks.iter().take(shown).map(present));
     if watermarks.len() > shown {
@@ -81,7 +83,7 @@ mod tests {
     fn each_topic_has_its_watermark_with_what_holds_it() {
         let first = report(json!([{"topic": "clicks", "through": at(90)}, {"topic": "orders", "through": at(95)}]), 2);
         let second = report(json!([{"topic": "orders", "partition": 1, "through": at(30), "heldBy": "Backlog"}]), 5);
-        let (sink, reports) = (json!({"spec": {"flush": {"scope": "Topic"}}}), [&first, &second]);
+        let (sink, reports) = (json!({"spec": {"flush": {"scope": "Topic"}, "markers": {}}}), [&first, &second]);
         let lines = |sink: &Value, shown| rows(sink, &S3SinkStatus::default(), &reports, shown, at(100));
         let expected = [
             "TOPIC    WATERMARK              BEHIND   LATE   HELD BY",
@@ -94,6 +96,9 @@ mod tests {
         let orders =
             json!({"topic": "orders", "through": at(30), "partition": 1, "reason": "Backlog", "lateRecords": 7});
         assert_eq!(as_json(&sink, &reports).unwrap()[1], orders);
+
+        let unmarked = json!({"spec": {"flush": {"scope": "Topic"}}});
+        assert_eq!(as_json(&unmarked, &reports).unwrap()[1]["lateRecords"], Value::Null);
 
         let unset = json!({"spec": {"flush": {}}});
         assert_eq!((lines(&unset, 20), as_json(&unset, &reports)), (Vec::new(), None));

@@ -33,7 +33,7 @@ impl Scaler {
         workers: &[Worker],
         now: Timestamp,
     ) -> PlanStatus {
-        let plan = PlanStatus::new(spec, extent);
+        let plan = PlanStatus::for_extent(spec, extent);
         let Some(settings) = spec.sizing.autoscale else {
             *self = Self::default();
             return plan;
@@ -51,7 +51,7 @@ impl Scaler {
             autoscale::decide(self.state.unwrap_or(State::at(running.unwrap_or(plan.tasks))), &situation);
         self.state = Some(state);
         self.unannounced = change.or(self.unannounced.take());
-        plan.with_tasks(state.tasks, spec, extent)
+        plan.shared_among(state.tasks, spec, extent)
     }
 
     /// Gives the plan the limit that measurements call for. An operator with no memory goes on from `stored`.

@@ -2,9 +2,8 @@
 
 use kube::runtime::events::Event;
 use kube::{Api, Resource, ResourceExt};
-use s3sink_api::status::{Condition, ConditionStatus, S3SinkStatus};
+use s3sink_api::status::{Condition, ConditionStatus, OverdueWatermark, S3SinkStatus};
 use s3sink_api::units::ByteSize;
-use s3sink_api::watermark::Watermark;
 use tracing::{info, warn};
 
 use super::Pass;
@@ -74,7 +73,7 @@ impl Pass<'_> {
         applied: Option<&Applied>,
         health: &Health,
         remarks: &[Remark],
-        overdue: &[Watermark],
+        overdue_watermarks: Vec<OverdueWatermark>,
     ) -> S3SinkStatus {
         let previous = &self.stored.status;
         let mut conditions =
@@ -114,7 +113,7 @@ impl Pass<'_> {
             plan: applied.map(|applied| applied.plan).or(previous.plan),
             stopped_partitions: status::stopped_partitions(&self.workers).0,
             jumps: status::jumps::fold(&previous.jumps, &self.workers, self.now),
-            overdue_watermarks: status::watermarks::listed(overdue),
+            overdue_watermarks,
         }
     }
 

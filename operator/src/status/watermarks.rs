@@ -1,10 +1,11 @@
 //! The watermarks that are overdue. One that keeps up is left out of the status, which would otherwise never rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use s3sink_api::spec::{Flush, Scope};
+use s3sink_api::S3SinkSpec;
+use s3sink_api::spec::Scope;
 use s3sink_api::status::OverdueWatermark;
 use s3sink_api::watermark::{Obstacle, Watermark};
 
@@ -19,30 +20,52 @@ const SETTLING: Duration = Duration::from_secs(30);
 const STEP_SECONDS: i64 = 300;
 const MOST_LISTED: usize = 20;
 
-/// Since when each topic's watermark has been old or missing.
 #[derive(Debug, Default)]
-pub struct WatermarkWatch(BTreeMap<String, Timestamp>);
+pub struct WatermarkWatch {
+    /// Since when each topic's watermark has been old or missing.
+    since: BTreeMap<String, Timestamp>,
+    /// The first of those that workers last reported.
+    topics: Vec<String>,
+}
 
 impl WatermarkWatch {
     /// By topic. `listed` is what the status has, so that an operator that has just started does not wait again.
     pub fn overdue(
         &mut self,
-        flush: &Flush,
+        spec: &S3SinkSpec,
         workers: &[Worker],
         listed: &[OverdueWatermark],
         now: Timestamp,
     ) -> Vec<Watermark> {
-        let mut watermarks = if flush.scope == Some(Scope::Topic) { observe::watermarks(workers) } else { Vec::new() };
+        let has_watermarks = spec.flush.scope == Some(Scope::Topic) && !spec.suspend;
+        let mut watermarks = if has_watermarks { self.present(spec, workers, listed) } else { Vec::new() };
         let is_older = |time: Timestamp, age: Duration| now.checked_sub(age).is_ok_and(|oldest| time < oldest);
-        let longest = flush.interval.duration() + ALLOWANCE;
+        let longest = spec.flush.interval.duration() + ALLOWANCE;
         watermarks.retain(|watermark| watermark.through.is_none_or(|through| is_older(through, longest)));
-        self.0 =
-            watermarks.iter().map(|it| (it.topic.clone(), self.0.get(&it.topic).copied().unwrap_or(now))).collect();
+        self.since =
+            watermarks.iter().map(|it| (it.topic.clone(), self.since.get(&it.topic).copied().unwrap_or(now))).collect();
         watermarks.retain(|Watermark { topic, through, .. }| {
-            is_older(self.0[topic], if through.is_some() { SETTLING } else { longest })
+            is_older(self.since[topic], if through.is_some() { SETTLING } else { longest })
                 || listed.iter().any(|item| item.topic == *topic)
         });
         watermarks
+    }
+
+    /// With no worker to say so, every topic that is known lacks an owner.
+    fn present(&mut self, spec: &S3SinkSpec, workers: &[Worker], listed: &[OverdueWatermark]) -> Vec<Watermark> {
+        if workers.iter().any(|worker| !worker.is_leaving && worker.summary().is_some()) {
+            let watermarks = observe::watermarks(workers);
+            self.topics = watermarks.iter().take(MOST_LISTED).map(|watermark| watermark.topic.clone()).collect();
+            return watermarks;
+        }
+        let topics = spec.kafka.topics.iter().chain(&self.topics).chain(listed.iter().map(|item| &item.topic));
+        let unowned = |topic: &String| Watermark {
+            topic: topic.clone(),
+            through: None,
+            partition: 0,
+            obstacle: Obstacle::NoOwner,
+        };
+        BTreeSet::from_iter(topics).into_iter().map(unowned).collect()
     }
 }
 
@@ -85,8 +108,8 @@ mod tests {
     use super::*;
     use crate::testing::{at, reporting, sink};
 
-    fn flush(scope: &str) -> Flush {
-        sink(json!({"flush": {"scope": scope, "interval": "1m"}})).spec.flush
+    fn spec(scope: &str) -> S3SinkSpec {
+        sink(json!({"flush": {"scope": scope, "interval": "1m"}})).spec
     }
 
     /// One worker, which owns partition 0 of a topic with so many partitions.
@@ -99,16 +122,16 @@ mod tests {
     fn lasting(scope: &str, workers: &[Worker], now: i64) -> Vec<Watermark> {
         let mut watch = WatermarkWatch::default();
         for early in [0, 30] {
-            assert_eq!(watch.overdue(&flush(scope), workers, &[], at(now + early)), []);
+            assert_eq!(watch.overdue(&spec(scope), workers, &[], at(now + early)), []);
         }
-        watch.overdue(&flush(scope), workers, &[], at(now + 31))
+        watch.overdue(&spec(scope), workers, &[], at(now + 31))
     }
 
     #[test]
     fn a_watermark_that_keeps_up_changes_nothing() {
         let mut watch = WatermarkWatch::default();
         for now in (1_000..9_000).step_by(500) {
-            assert_eq!(watch.overdue(&flush("Topic"), &workers(1, now - 180, Some("Backlog")), &[], at(now)), []);
+            assert_eq!(watch.overdue(&spec("Topic"), &workers(1, now - 180, Some("Backlog")), &[], at(now)), []);
         }
         assert_eq!(workers(1, 0, None)[0].report_state, workers(1, 99, Some("Backlog"))[0].report_state);
     }
@@ -131,12 +154,24 @@ mod tests {
     fn a_topic_with_no_watermark_gets_as_long_and_stays_listed_under_a_new_operator() {
         let mut watch = WatermarkWatch::default();
         let mut pass =
-            |partitions, now| listed(&watch.overdue(&flush("Topic"), &workers(partitions, now, None), &[], at(now)));
+            |partitions, now| listed(&watch.overdue(&spec("Topic"), &workers(partitions, now, None), &[], at(now)));
         assert_eq!([pass(2, 0), pass(1, 100), pass(2, 200), pass(2, 380)].concat(), []);
         let before = pass(2, 381);
         assert_eq!(json!(before), json!([{"topic": "orders", "partition": 1, "reason": "NoOwner"}]));
-        let after = WatermarkWatch::default().overdue(&flush("Topic"), &workers(2, 400, None), &before, at(400));
+        let after = WatermarkWatch::default().overdue(&spec("Topic"), &workers(2, 400, None), &before, at(400));
         assert_eq!(listed(&after), before);
+    }
+
+    #[test]
+    fn a_sink_whose_workers_are_all_gone_is_overdue_unless_it_is_suspended() {
+        let (mut watch, mut spec) = (WatermarkWatch::default(), spec("Topic"));
+        spec.kafka.topics.clear();
+        assert_eq!(watch.overdue(&spec, &workers(1, 0, None), &[], at(0)), []);
+        assert_eq!(watch.overdue(&spec, &[], &[], at(10)), []);
+        let overdue = listed(&watch.overdue(&spec, &[], &[], at(191)));
+        assert_eq!(json!(overdue), json!([{"topic": "orders", "partition": 0, "reason": "NoOwner"}]));
+        spec.suspend = true;
+        assert_eq!(watch.overdue(&spec, &[], &overdue, at(200)), []);
     }
 
     #[test]

@@ -166,9 +166,9 @@ impl Budget {
         self.jobs.free() > 0
     }
 
-    /// How many a job may take now.
+    /// How many a job may take now. Memory is set aside for the pool's number, so those beyond its own must be idle.
     pub fn free_threads(&self) -> usize {
-        self.jobs.free().min(self.limits.threads)
+        self.limits.threads.saturating_sub(self.jobs.used()).max(1)
     }
 
     /// Whether a job may begin with a chunk of this size.
