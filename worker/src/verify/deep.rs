@@ -143,7 +143,11 @@ impl Comparer {
             isolation: config.layout.isolation,
             with_headers: config.format.reads_headers() || !range.dead_letters.is_empty(),
         };
-        self.rebuilder.fill(&mut buffer, read, range.end, tally)?;
+        if !self.rebuilder.fill(&mut buffer, read, range.end, tally)? {
+            let text = format_args!("its records for {} left Kafka meanwhile, and were not compared", checked.key);
+            tally.note(&partition, text);
+            return Ok(());
+        }
 
         let (strays, key) = (buffer.summary().counts.strays, &checked.key);
         if strays > 0 {

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use s3sink_engine::buffer::{Buffer, Halt, Run, UploadKind};
 use s3sink_engine::{Input, Read};
 use s3sink_kafka::{Connection, CrossCheckReader};
@@ -34,7 +34,8 @@ impl Rebuilder {
         Self { spill_above_bytes, reader, woken, reading: None, inbox: VecDeque::new() }
     }
 
-    pub fn fill(&mut self, buffer: &mut Buffer, read: Read, end: Offset, tally: &mut Tally) -> anyhow::Result<()> {
+    /// Returns whether Kafka still had the range. Retention goes on while a long check does.
+    pub fn fill(&mut self, buffer: &mut Buffer, read: Read, end: Offset, tally: &mut Tally) -> anyhow::Result<bool> {
         let mut read = self.go_to(read)?;
         let mut progressed_at = Instant::now();
         while read.from < end {
@@ -51,10 +52,7 @@ impl Rebuilder {
                     }
                 }
                 Some(Input::Position(offset, _)) => read.from = read.from.max(offset),
-                Some(Input::OutOfRange { .. }) => bail!(
-                    "retention removed records of {} while they were being read; run verify again",
-                    read.partition
-                ),
+                Some(Input::OutOfRange { .. }) => return Ok(false),
                 Some(Input::Failed(fault)) => return Err(fault.into()),
                 None => self.fetch(),
             }
@@ -73,7 +71,7 @@ impl Rebuilder {
             tally.show_progress(&read.partition);
         }
         self.reading = Some(read);
-        Ok(())
+        Ok(true)
     }
 
     /// Gives the reading that serves this one.
