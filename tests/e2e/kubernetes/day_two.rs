@@ -26,7 +26,8 @@ fn a_stopped_partition_is_shown_and_its_fix_rolls_out() {
     assert_health(&stored, "stopped-partition", "Degraded");
     let stop = &stored["status"]["stoppedPartitions"][0];
     assert_eq!([&stop["topic"], &stop["partition"], &stop["offset"]], [&json!(topic.name), &json!(1), &json!(1)]);
-    assert!(namespace.pods().iter().all(Pod::is_ready));
+    // The operator may hear of the stop before the kubelet's first probe.
+    namespace.wait_pods("the pod to be ready in spite of the stop", |pods| matches!(pods, [pod] if pod.is_ready()));
     wait::until_ok("the stop and its lag in `status`", || {
         let (code, table) = plugin(&namespace, &["status", sink.name()]);
         let row = [topic.name.as_str(), "1", "BadRecord", "1", "4", "3"];
