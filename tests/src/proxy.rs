@@ -68,6 +68,7 @@ struct Effect {
 }
 
 /// An injected fault. It lasts until it is lifted or the proxy is dropped.
+#[derive(Clone)]
 pub struct Fault(Arc<Effect>);
 
 impl Fault {

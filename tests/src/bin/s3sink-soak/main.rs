@@ -62,7 +62,7 @@ fn main() {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("allow more open files");
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     println!("==> Seed {seed}. Starting {BROKERS} brokers, a store and {WORKERS} workers");
-    let mut stage = Stage::set_up();
+    let mut stage = Stage::set_up(options.topic_scope);
     let namespace = Namespace::existing(&stage.namespace.name);
     let logs = PathBuf::from(lab_var("S3SINK_LAB_DIR")).join("log").join(&namespace.name);
     std::fs::create_dir(&logs).expect("create a folder for the logs");

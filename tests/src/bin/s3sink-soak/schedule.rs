@@ -19,9 +19,11 @@ const LENGTH_MS: [Range<u64>; 3] = [500..5_000, 5_000..15_000, 15_000..30_000];
 /// A few outlast the silence after which a worker replaces its Kafka clients.
 const RARE_LENGTH_MS: Range<u64> = 65_000..80_000;
 /// Longer than the flush interval, so that every partition of a worker is then in the middle of a write.
-const STALL: Duration = FLUSH_INTERVAL.saturating_add(Duration::from_secs(1));
-/// Time for the group to drop a worker, and for its successors to collect a batch and declare it.
-const SUCCESSION: Duration = FLUSH_INTERVAL.saturating_add(Duration::from_secs(15));
+pub const STALL: Duration = FLUSH_INTERVAL.saturating_add(Duration::from_secs(1));
+/// Time for the group to drop a worker and to give out its partitions.
+pub const HANDOVER: Duration = Duration::from_secs(15);
+/// And for its successors to collect a batch and declare it.
+const SUCCESSION: Duration = HANDOVER.saturating_add(FLUSH_INTERVAL);
 /// How long a round's first race has the stage to itself: by then the successors have declared.
 const OPENING: Duration = STALL.saturating_add(FLUSH_INTERVAL).saturating_add(Duration::from_secs(10));
 /// The time that a killed broker is given to catch up.

@@ -2,16 +2,17 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use s3sink_tests::cluster::{Pod, PodProcess};
 use s3sink_tests::network::Network;
+use s3sink_tests::proxy::Outcome;
 use s3sink_tests::servers::{Brokers, Place, Server};
 use s3sink_tests::topic::client_config;
 use s3sink_tests::{Action, Bucket, KafkaProxy, Namespace, Proxy, When, proxy};
 
-use crate::schedule::{BROKERS, Fault, Harm, Peers, Target};
+use crate::schedule::{BROKERS, Fault, HANDOVER, Harm, Peers, STALL, Target};
 
 pub const KAFKA_ROUND_TRIP: Duration = Duration::from_millis(2);
 pub const STORE_DELAY: Duration = Duration::from_millis(50);
@@ -26,6 +27,8 @@ pub struct Stage {
     pub store_proxy: Arc<Proxy>,
     /// It goes with its server, whose data stays if the soak fails.
     pub bucket: ManuallyDrop<Bucket>,
+    /// Whether the workers share one ledger.
+    topic_scope: bool,
 }
 
 /// What ends a fault.
@@ -39,7 +42,7 @@ pub enum Remedy {
 }
 
 impl Stage {
-    pub fn set_up() -> Self {
+    pub fn set_up(topic_scope: bool) -> Self {
         let properties = [
             // Leaders go back to a broker soon after it returns, which doubles the leader changes.
             "leader.imbalance.check.interval.seconds=15",
@@ -55,7 +58,7 @@ impl Stage {
         let store_proxy = Arc::new(Proxy::start(&bucket));
         store_proxy.delay(STORE_DELAY);
         store_proxy.cap_connections(STORE_BYTES_PER_SECOND);
-        Self { namespace, brokers, kafka_proxy, store, store_proxy, bucket }
+        Self { namespace, brokers, kafka_proxy, store, store_proxy, bucket, topic_scope }
     }
 
     /// `None` if the target is not running.
@@ -100,6 +103,7 @@ impl Stage {
                 network.cut(direction, &addresses);
                 return Some(Remedy::Mend(network));
             }
+            Harm::HoldEntries(_) if self.topic_scope => return self.hold_shared_entry(pod),
             Harm::HoldEntries(outcome) => return self.hold(pod, When::declaring(), Action::Race(outcome)),
             Harm::HoldObjects => {
                 let most = When::request(|request| {
@@ -119,6 +123,17 @@ impl Stage {
 
     fn hold(&self, pod: &Pod, when: When, action: Action) -> Option<Remedy> {
         Some(Remedy::Lift(self.store_proxy.inject(when.sent_by(pod.ip()?), action)))
+    }
+
+    /// On a shared ledger any worker's next entry is a rival, and to lose against one is routine. So the others' entries
+    /// are refused until they have this worker's partitions, and then the held one wins.
+    fn hold_shared_entry(&self, pod: &Pod) -> Option<Remedy> {
+        let held = self.store_proxy.inject(When::declaring().sent_by(pod.ip()?), Action::Race(Outcome::Wins));
+        let (watched, handed_over_at) = (held.clone(), Instant::now() + STALL + HANDOVER);
+        let is_early =
+            move |request: &proxy::Request| request.declares() && watched.hits() > 0 && Instant::now() < handed_over_at;
+        self.store_proxy.inject(When::request(is_early), Action::Refuse);
+        Some(Remedy::Lift(held))
     }
 
     /// The index of the broker that coordinates the sink's group, if one does.
