@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::S3SinkSpec;
 use crate::layout::{Folder, Layout, TimePattern};
-use crate::spec::{FieldSource, OutputFormat};
+use crate::spec::{FieldSource, OutputFormat, Scope};
 use crate::units::{ByteSize, Interval};
 
 /// Anything smaller is a number that has lost its unit.
@@ -32,6 +32,11 @@ impl S3SinkSpec {
             add(field, cores.map(|cores| format!("{cores} is that many cores; did you mean {cores}m?")));
         }
         let layout = Layout::of(self);
+        if flush.scope == Some(Scope::Topic) && matches!(layout.folders[..], [Folder::KafkaPartition]) {
+            let message = "kafkaPartition, the default, keeps partitions in separate objects, so flush.scope: Topic \
+                           saves none; use other folders, or [] for none";
+            add("partitionBy", Some(message.to_owned()));
+        }
         for (index, folder) in layout.folders.iter().enumerate() {
             if let Folder::Time { pattern, .. } = folder {
                 let slip = TimePattern::parse(pattern).ok().and_then(|parsed| parsed.likely_slip());
@@ -142,6 +147,7 @@ mod tests {
             (json!({"sizing": {"cpu": 250}}), "sizing.cpu", "250m?"),
             (json!({"flush": {"interval": "5ms"}}), "flush.interval", "5m or"),
             (json!({"s3": {"prefix": "raw/${topic}"}}), "s3.prefix", "as it is written"),
+            (json!({"flush": {"scope": "Topic"}}), "partitionBy", "use other folders"),
             (topics("orders-*"), "kafka.topicPattern", "orders-.*?"),
             (table("Country", json!({"field": {"path": "country"}})), "partitionBy[0]", "\"country\""),
             (table("dt", json!({"time": {"pattern": "'dt'=yyyy"}})), "partitionBy[0]", "\"dt\""),
