@@ -66,16 +66,14 @@ impl Lookup {
         Ok(Self { cluster: Arc::new(Cluster::new(connection.clone())), consumer, connection, has_seen_commit: false })
     }
 
-    /// For an outsider, which has no thread to serve its client. `None`: the partition does not exist.
-    pub fn log(&self, partition: &PartitionId) -> Result<Option<LogState>, Fault> {
-        let ask = || {
+    /// For an outsider, which has no thread to serve its client. Partitions that do not exist are left out.
+    pub fn existing_logs(&self, partitions: &[PartitionId]) -> Result<BTreeMap<PartitionId, LogState>, Fault> {
+        let ask = || -> Result<BTreeMap<_, _>, Fault> {
             while self.consumer.poll(Duration::from_millis(1)).is_some() {}
-            self.answer_for(&self.logs(std::slice::from_ref(partition))?, partition)
+            let logs = self.logs(partitions)?.into_iter().map(|(id, log)| Ok((id, log?)));
+            logs.filter(|log| !matches!(log, Err(Fault { reason: Reason::UnknownTopic, .. }))).collect()
         };
-        match ask().or_else(|_| ask()).or_else(|_| ask()) {
-            Err(fault) if fault.reason == Reason::UnknownTopic => Ok(None),
-            outcome => outcome.map(Some),
-        }
+        ask().or_else(|_| ask()).or_else(|_| ask())
     }
 
     /// The brokers' ids, and the sink's topics. A listed topic that does not exist has an error.

@@ -47,8 +47,10 @@ impl Ends {
 
     /// Partitions that have records and no ledger.
     pub fn find_unbegun(&self, lookup: &Lookup, tally: &mut Tally) -> Result<(), Fault> {
-        for partition in lookup.all_partitions()?.1.iter().filter(|partition| !self.0.contains_key(partition)) {
-            if let Some(log) = lookup.log(partition)?.filter(|log| log.end > log.start) {
+        let mut partitions = lookup.all_partitions()?.1;
+        partitions.retain(|partition| !self.0.contains_key(partition));
+        for (partition, log) in &lookup.existing_logs(&Vec::from_iter(partitions))? {
+            if log.end > log.start {
                 let offsets = format!("offsets {} to {}", log.start, log.end.previous());
                 tally.finding(
                     partition,

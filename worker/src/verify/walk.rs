@@ -24,6 +24,7 @@ use super::tally::Tally;
 const ENTRIES_AT_ONCE: usize = 8;
 const ENTRY_BYTES_AT_ONCE: usize = 8 << 20;
 const OBJECTS_AT_ONCE: usize = 8;
+const PARTITIONS_AT_ONCE: usize = 1_000;
 
 pub struct Walker<'a> {
     sink: &'a S3Sink,
@@ -123,9 +124,15 @@ impl<'a> Walker<'a> {
 
     fn ask_kafka(&self, name: &LedgerName) -> Result<BTreeMap<i32, LogState>, Fault> {
         let mut logs = BTreeMap::new();
-        for index in name.partition.map_or(0..=i32::MAX, |index| index..=index) {
-            let Some(log) = self.lookup.log(&name.partition_id(index))? else { break };
-            logs.insert(index, log);
+        for first in name.partition.map_or(0..=i32::MAX, |index| index..=index).step_by(PARTITIONS_AT_ONCE) {
+            let count = if name.partition.is_some() { 1 } else { PARTITIONS_AT_ONCE };
+            let found =
+                self.lookup.existing_logs(&Vec::from_iter((first..).take(count).map(|it| name.partition_id(it))))?;
+            let is_last = found.len() < count;
+            logs.extend(found.into_iter().map(|(id, log)| (id.index, log)));
+            if is_last {
+                break;
+            }
         }
         Ok(logs)
     }
