@@ -219,7 +219,7 @@ impl Budget {
                 busy_batches += usize::from(bytes[lane as usize] > 0);
             }
         }
-        let is_piling_up = self.inbox_bytes(Lane::Main) >= self.limits.inbox_bytes / 2;
+        let is_piling_up = self.inbox_bytes(Lane::Main) >= self.limits.piece_bytes;
         self.threads_per_job = if is_piling_up { (self.limits.threads / busy_batches.max(1)).max(1) } else { 1 };
     }
 

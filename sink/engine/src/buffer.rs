@@ -86,8 +86,10 @@ pub struct Buffer {
     segment: SpoolSegment,
     /// Of the objects and their file types alone.
     footprint: Footprint,
-    /// For each piece of rows that waits to be encoded with others, its object.
+    /// For each piece of rows that waits for the next job to encode it, its object.
     due_pieces: Vec<usize>,
+    /// The rows that other threads are encoding while this one takes records.
+    detached_bytes: usize,
     /// Objects that have a whole part waiting.
     full_parts: VecDeque<u32>,
     /// How many objects have been handed over whole.
@@ -154,6 +156,7 @@ impl Buffer {
             file_types: vec![s3sink_format::plain_lines()],
             footprint: Footprint::default(),
             due_pieces: Vec::new(),
+            detached_bytes: 0,
             full_parts: VecDeque::new(),
             published: 0,
             shares: Shares::default(),

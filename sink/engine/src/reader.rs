@@ -92,7 +92,7 @@ impl PartitionReader {
             Halt::End => {}
             Halt::NeedsSchema(fault) => self.wait_for_schema(fault, context),
             Halt::Stop(rejection) => return Some(Stop::rejected(position, rejection).into()),
-            Halt::TooLarge(fault) => return Some(fault.into()),
+            Halt::Failed(fault) => return Some(fault.into()),
         }
         None
     }
@@ -124,7 +124,8 @@ impl PartitionReader {
     }
 }
 
-/// The records that one job is given: up to a piece from each reader, and a piece in all for each of its threads.
+/// The records that one job is given: up to a piece from each reader. Several threads get more pieces in all than
+/// they are, so that the one that decodes finds some left to encode.
 pub(crate) struct JobInput {
     runs: Vec<Run>,
     threads: usize,
@@ -134,7 +135,7 @@ pub(crate) struct JobInput {
 impl JobInput {
     pub fn new(budget: &Budget) -> Self {
         let threads = budget.threads_per_job.min(budget.free_threads()).max(1);
-        Self { runs: Vec::new(), threads, room_bytes: threads * budget.limits.piece_bytes }
+        Self { runs: Vec::new(), threads, room_bytes: threads * 3 / 2 * budget.limits.piece_bytes }
     }
 
     pub fn is_empty(&self) -> bool {

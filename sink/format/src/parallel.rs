@@ -1,13 +1,11 @@
-//! Sharing one job's work among threads, which end with it.
-
-use std::panic::resume_unwind;
+//! Sharing one job's work with the idle threads of its pool.
 
 use parking_lot::Mutex;
 
-/// Less is decoded or compressed sooner than a thread is started.
+/// Less is decoded or compressed sooner than a thread wakes.
 const LEAST_BYTES_FOR_A_THREAD: usize = 64 << 10;
 
-/// How many threads are worth their start for so many bytes.
+/// How many threads are worth waking for so many bytes.
 pub fn threads_for(bytes: usize, most: usize) -> usize {
     (bytes / LEAST_BYTES_FOR_A_THREAD).min(most).max(1)
 }
@@ -37,22 +35,31 @@ pub fn map_with<Item, T: Send, Worker: FnMut(Item) -> T>(
         return items.map(new_worker()).collect();
     }
     let items = Mutex::new(items.fuse().enumerate());
+    let results = Mutex::new(Vec::new());
     let take_part = || {
-        let mut work = new_worker();
-        std::iter::from_fn(|| items.lock().next()).map(|(place, item)| (place, work(item))).collect::<Vec<_>>()
+        // One that comes too late makes no worker.
+        let mut work = None;
+        let next = std::iter::from_fn(|| items.lock().next());
+        let own = Vec::from_iter(next.map(|(place, item)| (place, work.get_or_insert_with(&new_worker)(item))));
+        results.lock().extend(own);
     };
-    let mut results = std::thread::scope(|scope| {
-        // If the system refuses a thread, the others do its share.
-        let helpers: Vec<_> =
-            (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, take_part).ok()).collect();
-        let mut results = take_part();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        }
-        results
+    rayon_core::in_place_scope(|scope| {
+        (1..threads).for_each(|_| scope.spawn(|_| take_part()));
+        take_part();
     });
+    let mut results = results.into_inner();
     results.sort_unstable_by_key(|&(place, _)| place);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Does `own` on the caller's thread, while an idle one may begin `other`.
+pub fn beside<Own, Other: Send>(own: impl FnOnce() -> Own, other: impl FnOnce() -> Other + Send) -> (Own, Other) {
+    let mut result = None;
+    let own = rayon_core::in_place_scope(|scope| {
+        scope.spawn(|_| result = Some(other()));
+        own()
+    });
+    (own, result.expect("a scope ends after its tasks"))
 }
 
 #[cfg(test)]
@@ -65,10 +72,12 @@ mod tests {
     fn so_many_threads_work_at_once_and_the_results_keep_their_order() {
         for threads in 1..=4 {
             let all_at_once = Barrier::new(threads);
-            let results = map(threads, 0..5 * threads, |item| {
+            let wait = |item| {
                 all_at_once.wait();
                 item
-            });
+            };
+            let pool = rayon_core::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+            let results = pool.install(|| map(threads, 0..5 * threads, wait));
             assert_eq!(results, Vec::from_iter(0..5 * threads));
         }
     }

@@ -149,6 +149,13 @@ impl Records<'_> {
     pub fn remaining_bytes(&self) -> usize {
         self.0.len()
     }
+
+    /// Brings the next bytes into this core's cache. Stepping through records that are not there waits for each in turn.
+    pub fn prefetch(&self, bytes: usize) {
+        const CACHE_LINE_BYTES: usize = 64;
+        let lines = self.0[..bytes.min(self.0.len())].chunks_exact(CACHE_LINE_BYTES);
+        std::hint::black_box(lines.fold(0, |sum, line| sum ^ line[0]));
+    }
 }
 
 impl<'a> Iterator for Records<'a> {

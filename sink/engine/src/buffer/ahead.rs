@@ -126,6 +126,7 @@ fn slices(runs: &[Run], slice_bytes: usize, mut most_records: u64) -> impl Itera
     std::iter::from_fn(move || {
         while chunks.next_if(|(_, records)| records.remaining_bytes() == 0).is_some() {}
         let (run, records) = chunks.peek_mut().filter(|_| most_records > 0)?;
+        records.prefetch(slice_bytes);
         let position = &mut positions[*run];
         let mut slice = Slice { run: *run, records: records.clone(), count: 0, bytes: 0, from: *position };
         while slice.bytes < slice_bytes

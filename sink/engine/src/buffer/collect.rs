@@ -8,7 +8,7 @@ use std::sync::Arc;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::{OnBadRecord, OnTombstone};
 use s3sink_format::record::{Chunk, Record};
-use s3sink_format::{Decoder, FileType, Row, Verdict};
+use s3sink_format::{Decoder, FileType, Row, Verdict, parallel};
 use s3sink_ledger::{Fault, MAX_ENTRY_BYTES, Offset, OffsetsHash, PartitionId, Range};
 
 use super::ahead::Ahead;
@@ -64,8 +64,8 @@ pub enum Halt {
     Stop(Rejection),
     /// The record at the position needs a schema that has not arrived.
     NeedsSchema(Option<Fault>),
-    /// The row of the record at the position needs more memory than the worker has.
-    TooLarge(Fault),
+    /// The record at the position set off a bug, or its row needs more memory than the worker has.
+    Failed(Fault),
     /// A replay has passed the end of its range.
     End,
 }
@@ -85,6 +85,8 @@ struct Cursor<'a> {
     /// The footprint at which the job ends.
     most_bytes: usize,
     has_room: bool,
+    /// Objects with a block that cannot wait for the next job. The job ends after that record.
+    overdue: Vec<usize>,
     /// The place of the run at hand in the job.
     run: usize,
     partition: PartitionId,
@@ -92,6 +94,8 @@ struct Cursor<'a> {
     range: Option<&'a Range>,
     /// The offset of the record at hand, or else the next one.
     position: Offset,
+    /// Until the decoder returns, the batch is as it was before that record.
+    is_decoding: bool,
     /// The records that are not to be decoded.
     listed: Vec<Offset>,
     forward: Option<DeadLetters>,
@@ -103,20 +107,46 @@ struct Cursor<'a> {
 
 impl Buffer {
     pub fn collect(&mut self, runs: Vec<Run>, threads: usize) -> Result<Collected, Fault> {
+        let mut blocks = self.detach_blocks(threads)?;
+        let (mut collected, overdue) = if blocks.is_empty() {
+            self.take_runs(runs, threads, threads)?
+        } else {
+            let encode = || parallel::map(threads, blocks.iter_mut(), |(_, block)| block.encode());
+            let (taken, encoded) = parallel::beside(|| self.take_runs(runs, threads, threads - 1), encode);
+            encoded.into_iter().collect::<Result<(), _>>().and(taken)?
+        };
+        collected.full = self.attach_blocks(blocks).or(collected.full);
+        for index in overdue {
+            collected.full = self.encode_block(index, threads)?.or(collected.full);
+        }
+        Ok(Collected { full: collected.full.filter(|_| self.plan.is_none()), ..collected })
+    }
+
+    /// Also gives the objects whose blocks are to be encoded as soon as none is detached.
+    fn take_runs(
+        &mut self,
+        runs: Vec<Run>,
+        threads: usize,
+        decoding_threads: usize,
+    ) -> Result<(Collected, Vec<usize>), Fault> {
         let entry = self.plan.as_ref().map(|plan| plan.entry.clone());
-        let (mut ahead, file_types_ahead) = self.decode_ahead(&runs, threads);
+        let (mut ahead, file_types_ahead) = self.decode_ahead(&runs, decoding_threads);
         let (config, partition) =
             (self.config.clone(), self.ledger.partition_id(runs.first().map_or(0, |run| run.partition)));
-        let mut decoder = config.format.decoder(&partition.topic, partition.index, self.clock_ms);
+        let clock_ms = self.clock_ms;
+        let new_decoder = || config.format.decoder(&partition.topic, partition.index, clock_ms);
+        let mut decoder = new_decoder();
         let mut cursor = Cursor {
             last_object: 0,
             full: None,
             most_bytes: self.footprint.total() + PIECES_PER_THREAD * threads * config.limits.piece_bytes,
             has_room: true,
+            overdue: Vec::new(),
             run: 0,
             partition: partition.clone(),
             range: None,
             position: Offset::ZERO,
+            is_decoding: false,
             listed: Vec::new(),
             forward: None,
             threads,
@@ -135,13 +165,14 @@ impl Buffer {
                          and list the record in errors.skip to go on",
                     cursor.position, cursor.partition
                 );
-                Err(Fault::new(Reason::EncodingFailed, message))
+                let fault = Fault::new(Reason::EncodingFailed, message);
+                decoder = new_decoder();
+                if std::mem::take(&mut cursor.is_decoding) { Ok(Some(Halt::Failed(fault))) } else { Err(fault) }
             })?;
             let (position, forward) = (cursor.position, cursor.forward.take());
             ends.push(RunEnd { partition, position, rest: chunks, halt, forward });
         }
-        let full = cursor.full.filter(|_| self.plan.is_none());
-        Ok(Collected { runs: ends, full, largest_row_bytes: cursor.largest_row_bytes })
+        Ok((Collected { runs: ends, full: cursor.full, largest_row_bytes: cursor.largest_row_bytes }, cursor.overdue))
     }
 
     fn take_all(
@@ -177,6 +208,7 @@ impl Buffer {
                 }
                 unread_bytes = records.remaining_bytes();
                 cursor.has_room = (cursor.full.is_none() || self.plan.is_some())
+                    && cursor.overdue.is_empty()
                     && self.footprint.total() < cursor.most_bytes
                     && cursor.largest_row_bytes < large_bytes;
                 if !cursor.has_room {
@@ -226,8 +258,10 @@ impl Buffer {
         } else if is_in_skip {
             Verdict::Bad(LISTED.to_owned())
         } else {
+            cursor.is_decoding = true;
             decoder.decode(record)
         };
+        cursor.is_decoding = false;
         let (reason, cause) = match verdict {
             Verdict::Store { folder, time_ms, ref rows } if !is_listed => {
                 if let Some(halt) = self.store(record, folder, time_ms, rows, cursor)? {
@@ -293,7 +327,7 @@ impl Buffer {
     fn refuse_row(&self, bytes: usize, cursor: &mut Cursor) -> Option<Refusal> {
         cursor.largest_row_bytes = cursor.largest_row_bytes.max(bytes);
         (bytes > self.config.limits.row_bytes && self.plan.is_none())
-            .then(|| Refusal::Halt(Halt::TooLarge(Indivisible::Row.refusal(bytes, &cursor.partition, cursor.position))))
+            .then(|| Refusal::Halt(Halt::Failed(Indivisible::Row.refusal(bytes, &cursor.partition, cursor.position))))
     }
 
     #[cold]
@@ -411,8 +445,13 @@ impl Buffer {
         let next_row_bytes = (parts[0].len() * 2).min(object.encode_at / SIZE_MARGIN as usize);
         // Several large rows in one block would all be held once more while it is encoded.
         let is_large = parts[0].len() >= (object.encode_at / 4).max(self.config.limits.large_bytes);
-        if is_large || object.rows.total_bytes() + next_row_bytes >= object.encode_at {
-            cursor.full = self.on_block_due(cursor.last_object, is_large, cursor.threads)?.or(cursor.full);
+        let is_due = object.rows.total_bytes() + next_row_bytes >= object.encode_at;
+        if is_large || (is_due && !self.defer_block(cursor.last_object, cursor.threads)) {
+            if self.detached_bytes == 0 {
+                cursor.full = self.encode_block(cursor.last_object, cursor.threads)?.or(cursor.full);
+            } else {
+                cursor.overdue.push(cursor.last_object);
+            }
         }
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! When an object's rows become a block, and how blocks share a job's threads.
 
+use std::collections::BTreeSet;
+
 use parking_lot::Mutex;
+use s3sink_api::spec::Compression;
 use s3sink_format::parallel;
 use s3sink_ledger::Fault;
 
-use super::Buffer;
-use super::object::Object;
+use super::object::{DetachedBlock, Object};
+use super::{Buffer, PIECES_PER_THREAD};
 use crate::flush::FlushReason;
 
 /// S3 takes 10,000 parts; the rest is room for the last block.
@@ -14,55 +17,71 @@ const MAX_PARTS: u64 = 9_900;
 pub const SIZE_MARGIN: u64 = 50;
 
 impl Buffer {
-    /// The object has a block of rows. Gives the reason if the batch is full after that.
-    ///
-    /// A block of one piece is work for one thread. So it waits, and grows, until there is a piece for each.
+    /// Whether the object's block of rows is left for the next job, which encodes it beside its own work.
     #[cold]
-    pub(super) fn on_block_due(
-        &mut self,
-        index: usize,
-        is_large: bool,
-        threads: usize,
-    ) -> Result<Option<FlushReason>, Fault> {
+    pub(super) fn defer_block(&mut self, index: usize, threads: usize) -> bool {
         let (object, piece_bytes) = (&self.objects[index], self.config.limits.piece_bytes);
-        let may_wait = !is_large
+        let may_wait = threads > 1
+            && self.config.layout.compression != Compression::None
             && self.file_types[object.file_type as usize].block_bytes() <= piece_bytes
-            && object.encode_at + piece_bytes <= self.largest_block_bytes(object);
-        if !may_wait {
-            self.due_pieces.retain(|&other| other != index);
-            return self.encode_blocks(&[(index, threads)], threads);
-        }
-        self.due_pieces.push(index);
-        if self.due_pieces.len() < threads {
+            && self.due_pieces.len() < PIECES_PER_THREAD * threads
+            && self.detached_bytes + object.encode_at + piece_bytes <= self.largest_block_bytes(object);
+        if may_wait {
+            self.due_pieces.push(index);
             self.objects[index].encode_at += piece_bytes;
-            return Ok(None);
         }
-        let mut due = std::mem::take(&mut self.due_pieces);
-        due.sort_unstable();
-        let share = |own: &[usize]| (own[0], (own.len() * threads / due.len()).max(1));
-        self.encode_blocks(&Vec::from_iter(due.chunk_by(usize::eq).map(share)), threads)
+        may_wait
     }
 
-    fn encode_blocks(&mut self, shares: &[(usize, usize)], threads: usize) -> Result<Option<FlushReason>, Fault> {
-        let (part_bytes, target_bytes) = (self.config.limits.part_bytes, self.config.flush.object_bytes);
-        let has_full_part = |object: &Object| object.waiting_bytes() >= part_bytes;
-        let had_full_part: Vec<_> = shares.iter().map(|&(index, _)| has_full_part(&self.objects[index])).collect();
-        self.encode(shares, threads, false)?;
-        let mut full = None;
-        for (&(index, _), had_full_part) in shares.iter().zip(had_full_part) {
-            self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
-            let object = &self.objects[index];
-            if !had_full_part && has_full_part(object) {
-                self.full_parts.push_back(index as u32);
-            }
-            let stored_bytes = object.encoded.as_ref().map_or(0, |encoded| encoded.stored_bytes);
-            if stored_bytes >= target_bytes - target_bytes / SIZE_MARGIN {
-                full = Some(FlushReason::Size);
-            } else if stored_bytes >= MAX_PARTS * part_bytes as u64 {
-                full = Some(FlushReason::Limit);
-            }
+    /// Takes out the deferred blocks, once there is a piece for each thread. Each has its object's index.
+    pub(super) fn detach_blocks(&mut self, threads: usize) -> Result<Vec<(usize, DetachedBlock)>, Fault> {
+        // What was spilled meanwhile is read back a piece at a time, when its next block is due.
+        self.due_pieces.retain(|&index| self.objects[index].rows.is_in_memory());
+        if self.due_pieces.len() < threads {
+            return Ok(Vec::new());
         }
-        Ok(full)
+        let (indexes, piece_bytes) = (BTreeSet::from_iter(self.due_pieces.drain(..)), self.config.limits.piece_bytes);
+        let detach = |index: usize| {
+            self.detached_bytes += self.objects[index].rows.total_bytes();
+            self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
+            let file_type = self.file_types[self.objects[index].file_type as usize].clone();
+            Ok((index, self.change(index, |object, segment| object.detach_block(&*file_type, segment, piece_bytes))?))
+        };
+        indexes.into_iter().map(detach).collect()
+    }
+
+    /// Gives the reason if the batch is full after that.
+    pub(super) fn attach_blocks(&mut self, blocks: Vec<(usize, DetachedBlock)>) -> Option<FlushReason> {
+        self.detached_bytes = 0;
+        blocks.into_iter().fold(None, |full, (index, block)| {
+            let waiting_bytes = self.objects[index].waiting_bytes();
+            self.change(index, |object, _| object.attach_block(block));
+            self.on_encoded(index, waiting_bytes).or(full)
+        })
+    }
+
+    /// Gives the reason if the batch is full after that.
+    #[cold]
+    pub(super) fn encode_block(&mut self, index: usize, threads: usize) -> Result<Option<FlushReason>, Fault> {
+        self.due_pieces.retain(|&other| other != index);
+        let waiting_bytes = self.objects[index].waiting_bytes();
+        self.encode(&[(index, threads)], threads, false)?;
+        self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
+        Ok(self.on_encoded(index, waiting_bytes))
+    }
+
+    fn on_encoded(&mut self, index: usize, waiting_bytes_before: usize) -> Option<FlushReason> {
+        let (part_bytes, target_bytes) = (self.config.limits.part_bytes, self.config.flush.object_bytes);
+        let object = &self.objects[index];
+        if waiting_bytes_before < part_bytes && object.waiting_bytes() >= part_bytes {
+            self.full_parts.push_back(index as u32);
+        }
+        let stored_bytes = object.encoded.as_ref().map_or(0, |encoded| encoded.stored_bytes);
+        if stored_bytes >= target_bytes - target_bytes / SIZE_MARGIN {
+            Some(FlushReason::Size)
+        } else {
+            (stored_bytes >= MAX_PARTS * part_bytes as u64).then_some(FlushReason::Limit)
+        }
     }
 
     /// Encodes the rows of several objects side by side. `shares` has their indexes in order, each with the threads

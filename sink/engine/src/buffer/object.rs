@@ -2,6 +2,7 @@
 
 use std::io;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use s3sink_api::report::Reason;
 use s3sink_format::{Encoder, FileType};
@@ -31,12 +32,43 @@ pub struct Object {
 }
 
 pub struct Encoded {
-    /// `None` once the file is ended.
+    /// `None` once the file is ended, and while a [`DetachedBlock`] has it.
     encoder: Option<Box<dyn Encoder>>,
     pub blocks: Blocks,
     pub raw_bytes: u64,
     pub stored_bytes: u64,
     pub parts_sent: u32,
+}
+
+/// An object's rows and its encoder, so that another thread can encode them while the object takes more.
+pub struct DetachedBlock {
+    encoder: Box<dyn Encoder>,
+    pieces: Vec<(Vec<u8>, u64)>,
+    raw_bytes: usize,
+    out: Vec<Bytes>,
+}
+
+impl DetachedBlock {
+    pub fn encode(&mut self) -> Result<(), Fault> {
+        let Self { encoder, pieces, out, .. } = self;
+        let written = encoder.write_together(std::mem::take(pieces), out);
+        written.and_then(|()| encoder.end_block(false, out)).map_err(|error| encoding_fault(&error))
+    }
+}
+
+impl Encoded {
+    fn new(file_type: &dyn FileType) -> Box<Self> {
+        let encoder = Some(file_type.encoder());
+        Box::new(Self { encoder, blocks: Blocks::default(), raw_bytes: 0, stored_bytes: 0, parts_sent: 0 })
+    }
+
+    fn add(&mut self, raw_bytes: usize, out: Vec<Bytes>) {
+        self.raw_bytes += raw_bytes as u64;
+        for bytes in out {
+            self.stored_bytes += bytes.len() as u64;
+            self.blocks.push(bytes);
+        }
+    }
 }
 
 /// Memory that a spill would free, and memory that only publishing frees.
@@ -88,31 +120,52 @@ impl Object {
         threads: usize,
         last: bool,
     ) -> Result<(), Fault> {
-        let encoded = self.encoded.get_or_insert_with(|| {
-            let encoder = Some(file_type.encoder());
-            Box::new(Encoded { encoder, blocks: Blocks::default(), raw_bytes: 0, stored_bytes: 0, parts_sent: 0 })
-        });
+        let encoded = self.encoded.get_or_insert_with(|| Encoded::new(file_type));
         let Some(encoder) = &mut encoded.encoder else { return Ok(()) };
-        encoded.raw_bytes += self.rows.total_bytes() as u64;
-        let (mut out, mut pieces) = (Vec::new(), Vec::new());
+        let (raw_bytes, mut out, mut pieces) = (self.rows.total_bytes(), Vec::new(), Vec::new());
         let gather = |rows, count| {
             pieces.push((rows, count));
             if pieces.len() < threads { Ok(()) } else { encoder.write_together(std::mem::take(&mut pieces), &mut out) }
         };
-        self.rows.drain(segment, piece_bytes, gather).map_err(|error| match error {
-            DrainError::Spool(error) => spool_fault(&error),
-            DrainError::Consumer(error) => encoding_fault(&error),
-        })?;
+        self.rows.drain(segment, piece_bytes, gather).map_err(drain_fault)?;
         encoder.write_together(pieces, &mut out).map_err(|error| encoding_fault(&error))?;
         encoder.end_block(last, &mut out).map_err(|error| encoding_fault(&error))?;
-        for bytes in out {
-            encoded.stored_bytes += bytes.len() as u64;
-            encoded.blocks.push(bytes);
-        }
+        encoded.add(raw_bytes, out);
         if last {
             encoded.encoder = None;
         }
         Ok(())
+    }
+
+    /// The object cannot be encoded until the block is attached again.
+    pub fn detach_block(
+        &mut self,
+        file_type: &dyn FileType,
+        segment: &mut SpoolSegment,
+        piece_bytes: usize,
+    ) -> Result<DetachedBlock, Fault> {
+        let encoder = self.encoded.get_or_insert_with(|| Encoded::new(file_type)).encoder.take();
+        let encoder = encoder.expect("an object that takes rows is not ended");
+        let (raw_bytes, mut pieces) = (self.rows.total_bytes(), Vec::new());
+        let gather = |rows, count| {
+            pieces.push((rows, count));
+            Ok(())
+        };
+        self.rows.drain(&Mutex::new(segment), piece_bytes, gather).map_err(drain_fault)?;
+        Ok(DetachedBlock { encoder, pieces, raw_bytes, out: Vec::new() })
+    }
+
+    pub fn attach_block(&mut self, DetachedBlock { encoder, raw_bytes, out, .. }: DetachedBlock) {
+        let encoded = self.encoded.as_mut().expect("the block was detached from it");
+        encoded.encoder = Some(encoder);
+        encoded.add(raw_bytes, out);
+    }
+}
+
+fn drain_fault(error: DrainError) -> Fault {
+    match error {
+        DrainError::Spool(error) => spool_fault(&error),
+        DrainError::Consumer(error) => encoding_fault(&error),
     }
 }
 

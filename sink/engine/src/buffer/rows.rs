@@ -50,6 +50,10 @@ impl Rows {
         self.tail.capacity() + self.pieces().map(|piece| piece.bytes.capacity()).sum::<usize>()
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        self.last_run == NO_RUN
+    }
+
     /// Returns by how much the memory grew.
     #[inline]
     pub fn push(&mut self, parts: [&[u8]; 2], piece_bytes: usize) -> usize {

@@ -269,13 +269,17 @@ fn the_same_jobs_give_the_same_bytes_and_objects_close_at_their_size() {
 }
 
 #[test]
-fn a_panic_names_its_record_and_a_listed_record_is_not_decoded() {
+fn a_panic_names_its_record_and_ends_only_its_run_and_a_listed_record_is_not_decoded() {
     let runs =
-        || vec![plain_run(0, 0, 1, |_| 1), plain_run(5, 0, 1, |offset| if offset == 1_234 { PANICS } else { 1 })];
+        || vec![plain_run(5, 0, 1, |offset| if offset == 1_234 { PANICS } else { 1 }), plain_run(0, 0, 1, |_| 1)];
     let mut config = config(spec(json!({})), &Registry);
-    let fault = of_topic(&super::config(spec(json!({})), &Registry).into(), None).collect(runs(), 4).err().unwrap();
+    let mut buffer = of_topic(&super::config(spec(json!({})), &Registry).into(), None);
+    let ends = buffer.collect(runs(), 4).unwrap().runs;
     let partition = PartitionId { topic: "t".into(), index: 5 };
+    let Some(Halt::Failed(fault)) = &ends[0].halt else { panic!("the run has gone on") };
     assert!(fault.message.contains(&format!("offset 1234 of {partition} set off a bug")), "{}", fault.message);
+    assert_eq!((ends[0].position, ends[1].position), (Offset(1_234), Offset(2_000)));
+    assert_eq!(buffer.summary().counts.records, 3_234);
 
     config.dead_letter_offsets = vec![(partition, Offset(1_234))];
     let mut buffer = of_topic(&config.into(), None);
@@ -305,6 +309,7 @@ impl SchemaSource for Meeting {
 fn a_job_decodes_on_all_its_threads_at_once_even_one_run() {
     let meeting = Meeting::default();
     let mut buffer = of_topic(&config(spec(json!({})), &meeting).into(), None);
-    buffer.collect(vec![plain_run(0, 0, 1, |_| 1)], 3).unwrap();
+    let pool = rayon_core::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    pool.install(|| buffer.collect(vec![plain_run(0, 0, 1, |_| 1)], 3)).unwrap();
     assert_eq!((meeting.0.0.lock().len(), buffer.summary().counts.records), (3, 2_000));
 }
