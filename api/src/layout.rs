@@ -9,6 +9,7 @@ mod connect;
 mod edit_tree;
 mod field_name;
 mod folder;
+mod folder_time;
 mod input_pattern;
 mod path;
 mod periods;

@@ -10,7 +10,7 @@ pub(super) const SECOND_MS: i64 = 1000;
 const HOUR_MS: i64 = 3600 * SECOND_MS;
 pub(super) const DAY_MS: i64 = 24 * HOUR_MS;
 
-const MONTHS: [&str; 12] = [
+pub(super) const MONTHS: [&str; 12] = [
     "January",
     "February",
     "March",
@@ -24,7 +24,7 @@ const MONTHS: [&str; 12] = [
     "November",
     "December",
 ];
-const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+pub(super) const WEEKDAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// Finds a zone by IANA name or as `+05:30`.
 ///
@@ -94,6 +94,11 @@ impl TimePattern {
             Some(letter) => Err(unknown_letter(pattern, letter)),
             None => Ok(Self(tokens)),
         }
+    }
+
+    /// The pattern of these folders, each inside the one before.
+    pub fn nested<'a>(patterns: impl Iterator<Item = &'a Self>) -> Self {
+        Self(Vec::from_iter(patterns.map(Self::tokens)).join(&Token::Literal('/')))
     }
 
     pub(super) fn tokens(&self) -> &[Token] {

@@ -140,7 +140,8 @@ impl Chain {
         if ledger.is_shared() {
             let flowing = partitions.readings().filter(|reading| reading.is_flowing());
             watermark.sample_if_due(ledger, flowing.map(|reading| reading.reader.feed.partition()), context);
-            watermark.mark(ledger, context);
+            // Several workers would each list all the topic's objects.
+            watermark.mark(ledger, partitions.get(0).is_some(), context);
             if ingest.writer.queue.is_empty() && watermark.take_need_for_entry(ledger, context) {
                 ingest.writer.queue_empty_entry(context);
             }
@@ -159,7 +160,9 @@ impl Chain {
             let Some(reading) = partition.state.reading_mut() else { continue };
             reading.last_batch.take_if(|last| *last == batch.id);
             reading.last_marker.take_if(|last| *last == batch.id);
-            ledger.commit(index).into_iter().for_each(|commit| partition.committer.want(commit));
+            if let Some(commit) = ledger.commit(index) {
+                partition.committer.want(commit);
+            }
             if range.jump.is_some() {
                 partition.note_jumps(ledger);
             }
@@ -192,7 +195,9 @@ impl Chain {
                 ingest.finish(reading, own_deadline.is_some(), ledger, context).map(|restart| (index, restart)),
             );
             deadline = deadline.into_iter().chain(own_deadline.filter(|_| reading.last_batch.is_some())).min();
-            stored.into_iter().for_each(|stored| partition.note_position(stored, read, ledger));
+            if let Some(stored) = stored {
+                partition.note_position(stored, read, ledger);
+            }
             if is_flowing {
                 partition.on_flowing(read, has_caught_up, ledger, context.now.steady);
             }

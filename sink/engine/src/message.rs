@@ -14,7 +14,7 @@ use s3sink_ledger::{Fault, Offset, PartitionId, TopicId};
 
 pub(crate) use self::reply::{
     Answer, Attempt, BatchAnswer, BatchId, ChainAnswer, ChainSerial, ClaimAnswer, FirstStartAnswer, LookupAnswer,
-    RepairAnswer,
+    MarkingAnswer, RepairAnswer,
 };
 pub use self::reply::{Reply, Responder, Ticket};
 pub use self::request::{KafkaRequest, Request, StoreRequest};

@@ -198,6 +198,7 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     fn ask_store(&mut self, request: StoreRequest) -> io::Result<Reply> {
         Ok(match request {
             StoreRequest::FindFirst { responder, .. } => responder.reply(None),
+            StoreRequest::ListAfter { responder, .. } => responder.reply(Vec::new()),
             StoreRequest::Read { key, responder } | StoreRequest::ReadStart { key, responder, .. } => {
                 responder.reply(self.files.get(&key).cloned().map(|bytes| File { key, bytes }))
             }

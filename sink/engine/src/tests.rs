@@ -222,6 +222,10 @@ impl World {
                     modified_ms: None,
                 }))
             }
+            StoreRequest::ListAfter { prefix, after, responder } => {
+                let keys = self.tokens.keys().filter(|key| key.starts_with(&prefix) && **key > after);
+                responder.reply(keys.take(2).cloned().collect())
+            }
             StoreRequest::Read { key, responder } => {
                 responder.reply(self.files.get(&key).cloned().map(|bytes| File { key, bytes }))
             }

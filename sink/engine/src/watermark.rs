@@ -3,6 +3,7 @@
 //! The worker samples its partitions' high watermarks. Once a partition is published up to a sample, it is stored
 //! `through` the time of that sample. Entries state that, so the head says what holds for all partitions.
 
+mod earlier;
 mod samples;
 
 use std::time::Duration;
@@ -10,10 +11,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use s3sink_ledger::Fault;
 
+use self::earlier::{EarlierPeriods, Step};
 pub(crate) use self::samples::Samples;
 use crate::context::Context;
 use crate::incident::Incident;
-use crate::message::{Attempt, ChainAnswer, ChainSerial, KafkaRequest, Request, StoreRequest};
+use crate::message::{Attempt, ChainAnswer, ChainSerial, KafkaRequest, MarkingAnswer, Request, StoreRequest};
 use crate::time::Instant;
 use crate::writer::{Ledger, marking};
 
@@ -21,6 +23,8 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 /// Partitions pass the end of a period one by one, and most are to share an entry.
 const ENTRY_EVERY: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// A long grace over short periods would otherwise have the topic's objects listed without a pause.
+const REST_PER_LISTING: u32 = 10;
 /// One fails whenever a broker restarts.
 const QUIET_FAILED_SAMPLES: u32 = 3;
 
@@ -33,9 +37,11 @@ pub(crate) struct Watermark {
     /// The time of the latest sample, and how many partitions there were after it.
     counted: Option<(i64, i32)>,
     pub marking: Attempt,
-    /// The end of the period whose marker is being written.
-    marks_ms: Option<i64>,
+    /// A marker is being written, or objects are being listed.
+    is_marking: bool,
     marks_at: Instant,
+    earlier: Option<EarlierPeriods>,
+    lists_at: Instant,
     /// Something has changed that could make a marker due, or an entry.
     may_mark: bool,
     may_need_entry: bool,
@@ -53,8 +59,10 @@ impl Watermark {
             samples_at: Instant::START,
             counted: None,
             marking: context.new_attempt(chain, None),
-            marks_ms: None,
+            is_marking: false,
             marks_at: Instant::START,
+            earlier: None,
+            lists_at: Instant::START,
             may_mark: false,
             may_need_entry: false,
             entry_at: Instant::START,
@@ -102,32 +110,70 @@ impl Watermark {
         (self.may_mark, self.may_need_entry) = (true, true);
     }
 
-    /// Writes the next marker, if the head shows one due.
-    pub fn mark(&mut self, ledger: &Ledger, context: &mut Context) {
-        let is_free = self.marks_ms.is_none() && context.budget.store_requests.free() > 0;
+    /// Writes the next marker, if the head shows one due. If there is none, it goes on with the earlier periods.
+    pub fn mark(&mut self, ledger: &Ledger, marks_earlier: bool, context: &mut Context) {
+        let is_free = !self.is_marking && context.budget.store_requests.free() > 0;
         if !is_free || context.now.steady < self.marks_at || !std::mem::take(&mut self.may_mark) {
             return;
         }
-        let Some((key, end_ms)) = self.counted.and_then(|counted| marking::due(ledger, counted, &context.settings))
-        else {
-            self.marker_incident = None;
-            return;
-        };
-        self.marks_ms = Some(end_ms);
-        let responder = self.marking.responder(|_| ChainAnswer::Marked);
-        context.ask(self.marking, Request::Store(StoreRequest::Create { key, bytes: Bytes::new(), responder }));
+        self.earlier.take_if(|_| !marks_earlier);
+        let watermark_ms = ledger
+            .head
+            .as_ref()
+            .zip(self.counted)
+            .and_then(|(head, (counted_ms, partitions))| Some(head.watermark_ms(partitions)?.min(counted_ms)));
+        let request =
+            watermark_ms.and_then(|watermark_ms| match marking::due(ledger, watermark_ms, &context.settings) {
+                Some((key, end_ms)) => Some(self.create(key, Some(end_ms))),
+                None if marks_earlier => self.request_for_earlier(ledger, watermark_ms, context),
+                None => None,
+            });
+        self.is_marking = request.is_some();
+        match request {
+            Some(request) => context.ask(self.marking, Request::Store(request)),
+            None => self.marker_incident = None,
+        }
     }
 
-    pub fn on_marked(&mut self, ledger: &mut Ledger, context: &mut Context) {
-        ledger.news.marked_ms = self.marks_ms.take();
-        context.totals.markers_written += 1;
-        self.marker_incident = None;
+    fn request_for_earlier(&mut self, ledger: &Ledger, watermark_ms: i64, context: &Context) -> Option<StoreRequest> {
+        let (periods, topic, now) = (context.settings.periods(), &ledger.name.topic, context.now.steady);
+        if self.earlier.is_none() && now >= self.lists_at {
+            let ends_ms = marking::due_earlier(ledger, watermark_ms, &context.settings)?;
+            self.earlier = Some(EarlierPeriods::new(ends_ms, periods.topic_prefix(topic), now));
+        }
+        Some(match self.earlier.as_ref()?.next_step()? {
+            Step::Mark { time_ms } => self.create(periods.marker_key(topic, time_ms)?, None),
+            Step::List { prefix, after } => {
+                let responder = self.marking.responder(|keys| ChainAnswer::Marking(MarkingAnswer::Listed(keys)));
+                StoreRequest::ListAfter { prefix: prefix.to_owned(), after: after.to_owned(), responder }
+            }
+        })
+    }
+
+    fn create(&self, key: String, end_ms: Option<i64>) -> StoreRequest {
+        let responder = self.marking.responder(move |_| ChainAnswer::Marking(MarkingAnswer::Marked { end_ms }));
+        StoreRequest::Create { key, bytes: Bytes::new(), responder }
+    }
+
+    pub fn on_marking(&mut self, answer: MarkingAnswer, ledger: &mut Ledger, context: &mut Context) {
+        context.totals.markers_written += u64::from(matches!(answer, MarkingAnswer::Marked { .. }));
+        match (answer, &mut self.earlier) {
+            (MarkingAnswer::Marked { end_ms: Some(end_ms) }, _) => ledger.news.marked_ms = end_ms,
+            (MarkingAnswer::Marked { end_ms: None }, Some(earlier)) => earlier.on_marked(),
+            (MarkingAnswer::Listed(keys), Some(earlier)) => earlier.on_listed(&keys, context.settings.periods()),
+            (_, None) => {}
+        }
+        if let Some(done) = self.earlier.take_if(|earlier| earlier.next_step().is_none()) {
+            ledger.news.earlier_marked_ms = done.ends_ms.end;
+            self.lists_at = context.now.steady + context.now.steady.since(done.began_at) * REST_PER_LISTING;
+        }
+        (self.is_marking, self.marker_incident) = (false, None);
         self.on_change();
     }
 
     pub fn on_marker_fault(&mut self, fault: &Fault, context: &mut Context) {
-        tracing::warn!(%fault, "a marker could not be written; it is tried again");
-        (self.marks_ms, self.may_mark) = (None, true);
+        tracing::warn!(%fault, "markers could not be written; that is tried again");
+        (self.is_marking, self.may_mark) = (false, true);
         self.marks_at = context.after_about(RETRY_AFTER);
         Incident::record(&mut self.marker_incident, fault, context.now);
     }
@@ -136,7 +182,7 @@ impl Watermark {
     pub fn take_need_for_entry(&mut self, ledger: &Ledger, context: &Context) -> bool {
         let now = context.now.steady;
         let is_needed = now >= self.entry_at
-            && self.marks_ms.is_none()
+            && (!self.is_marking || self.earlier.is_some())
             && std::mem::take(&mut self.may_need_entry)
             && marking::is_head_behind(ledger, &context.settings);
         if is_needed {

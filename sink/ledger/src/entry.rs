@@ -1,6 +1,5 @@
 //! One entry of a partition's ledger: a declared batch, or a change of position.
 
-use s3sink_api::layout::Layout;
 use s3sink_api::report::Jump;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -8,7 +7,6 @@ use serde_json::value::RawValue;
 use crate::fault::Fault;
 use crate::hash::OffsetsHash;
 use crate::ids::TopicId;
-use crate::layout::decode_layout;
 use crate::offset::Offset;
 use crate::side_files;
 use crate::storage::{FORMAT_VERSION, LAST_NUMBER, entry_name, parse_versioned, unreadable};
@@ -129,14 +127,5 @@ impl Entry {
             return Err(unreadable(key, "its offsets contradict each other"));
         }
         Ok(entry)
-    }
-
-    pub fn parse_layout(&self) -> Result<Layout, String> {
-        let text = self.layout.as_ref().ok_or("it has no layout")?;
-        let version = self.layout_version.unwrap_or(1);
-        if version > Layout::NEWEST_VERSION {
-            return Err(format!("its layout has version {version}, which only a newer release can finish"));
-        }
-        decode_layout(text.get(), version)
     }
 }

@@ -49,6 +49,9 @@ impl Store {
         async move {
             Ok(match request {
                 StoreRequest::FindFirst { prefix, responder } => responder.reply(store.find_first(&prefix).await?),
+                StoreRequest::ListAfter { prefix, after, responder } => {
+                    responder.reply(store.list_after(&prefix, &after).await?)
+                }
                 StoreRequest::Read { key, responder } => responder.reply(store.read(&key).await?),
                 StoreRequest::ReadStart { key, bytes, responder } => {
                     responder.reply(store.read_start(&key, bytes).await?)

@@ -1,11 +1,13 @@
-//! The switch to `flush.scope: Topic`, as a user makes it.
+//! `flush.scope: Topic` under the operator.
+
+use std::time::Duration;
 
 use s3sink_tests::load::under_load;
 use s3sink_tests::sink::ALL;
-use s3sink_tests::{Bucket, Namespace, Topic, wait};
+use s3sink_tests::{Bucket, Namespace, Producer, Record, Topic, wait};
 use serde_json::{Value, json};
 
-use super::support::{plugin, wait_reason};
+use super::support::{Release, condition, event_reasons, plugin, wait_reason};
 
 #[test]
 fn one_edit_switches_a_sink_under_load_and_the_way_back_is_refused() {
@@ -43,4 +45,51 @@ fn one_edit_switches_a_sink_under_load_and_the_way_back_is_refused() {
         let refusal = patch(json!({"flush": back})).unwrap_err();
         assert!(refusal.contains("cannot be changed back from Topic"), "{refusal}");
     }
+}
+
+#[test]
+fn a_watermark_is_in_the_stored_status_only_while_it_is_overdue() {
+    let (topic, bucket) = (Topic::create("overdue", 4), Bucket::create("overdue"));
+    let release = Release::install("overdue", json!({}));
+    let namespace = &release.managed;
+    let sink = release.sink(&topic, &bucket).in_topic_scope().with(json!({
+        "kafka": {"topics": null, "topicPattern": format!("{}.*", topic.name)},
+        "partitionBy": [{"time": {"pattern": "yyyy-MM-dd/HH"}}],
+        "markers": {},
+    }));
+    namespace.apply(&sink.manifest);
+    namespace.wait_sized_for(&sink, 4);
+    wait_reason(namespace, &sink, "Ready", "Running");
+
+    // Only the workers can count a pattern's topics, and a new operator has not heard from them yet.
+    let versions = || {
+        let deployment = namespace.get(&format!("deployment/s3sink-{}", sink.name()));
+        let stored = namespace.get(&format!("s3sink/{}", sink.name()));
+        json!([deployment["metadata"]["generation"], stored["metadata"]["resourceVersion"]])
+    };
+    let before = versions();
+    release.stop();
+    release.start();
+    topic.send_numbered(100);
+    wait::throughout(Duration::from_secs(30), "nothing is written", || versions() == before);
+
+    let producer = Producer::transactional(&topic);
+    producer.begin();
+    producer.send_all([Record::numbered().partition(1)]);
+    let status = wait::within(wait::LIMIT * 3, "an overdue watermark", || {
+        let status = namespace.status(&sink);
+        if condition(&status, "WatermarkBehind").is_null() { Err(status) } else { Ok(status) }
+    });
+    let overdue = ["topic", "partition", "reason"].map(|field| &status["overdueWatermarks"][0][field]);
+    assert_eq!(json!(overdue), json!([topic.name, 1, "OpenTransaction"]));
+    assert_eq!(condition(&status, "Ready")["status"], "True");
+    wait::until("an Event", || event_reasons(namespace, &sink).iter().any(|reason| reason == "OpenTransaction"));
+    let (code, table) = plugin(namespace, &["status", sink.name()]);
+    assert!(code == 0 && table.contains("partition 1: OpenTransaction"), "{code}: {table}");
+
+    producer.commit();
+    namespace.wait_status(&sink, "the watermark to catch up", |status| {
+        condition(status, "WatermarkBehind").is_null() && status["overdueWatermarks"].is_null()
+    });
+    sink.wait_exact(&topic);
 }

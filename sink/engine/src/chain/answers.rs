@@ -45,10 +45,9 @@ impl Chain {
             ChainAnswer::Log(log) => self.on_log(attempt, log, context),
             ChainAnswer::Committed => {
                 let partition = attempt.partition.and_then(|index| self.partitions.get_mut(index));
-                partition
-                    .filter(|it| it.committer.attempt == attempt)
-                    .into_iter()
-                    .for_each(|it| it.committer.on_committed());
+                if let Some(partition) = partition.filter(|it| it.committer.attempt == attempt) {
+                    partition.committer.on_committed();
+                }
             }
             ChainAnswer::Lookup(answer) => {
                 let Some(lookup) = self.lookup.as_mut().filter(|lookup| lookup.head.attempt == attempt) else { return };
@@ -73,10 +72,12 @@ impl Chain {
             ChainAnswer::HighWatermarks(sample) if attempt == self.watermark.sampling => {
                 self.on_sample(&sample, context.now.steady)
             }
-            ChainAnswer::Marked if attempt == self.watermark.marking => {
-                self.ledger.iter_mut().for_each(|ledger| self.watermark.on_marked(ledger, context));
+            ChainAnswer::Marking(answer) if attempt == self.watermark.marking => {
+                if let Some(ledger) = &mut self.ledger {
+                    self.watermark.on_marking(answer, ledger, context);
+                }
             }
-            ChainAnswer::HighWatermarks(_) | ChainAnswer::Marked => {}
+            ChainAnswer::HighWatermarks(_) | ChainAnswer::Marking(_) => {}
         }
     }
 

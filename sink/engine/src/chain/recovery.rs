@@ -139,19 +139,19 @@ impl Chain {
         let has_published = repair.replay_mut().is_some_and(|replay| std::mem::take(&mut replay.has_published));
         partitions.each_awake(|partition| {
             let State::Repairing(log, entry) = &partition.state else { return };
-            match repair.starts.get(&partition.id.index).filter(|_| *entry == number) {
-                _ if *entry == number && matches!(outcome, Ok(true)) => {
-                    partition.confirm_end(log.clone(), ledger, &mut ingest.writer, context);
+            if *entry != number {
+                return;
+            }
+            let index = partition.id.index;
+            if matches!(outcome, Ok(true)) {
+                partition.confirm_end(log.clone(), ledger, &mut ingest.writer, context);
+            } else if let Some((&start, replay)) = repair.starts.get(&index).zip(repair.replay()) {
+                let read = replay.readers.get(&index).map_or(start, |(reader, _)| reader.position());
+                partition.note_position(start, read, ledger);
+                partition.may_need_replay = true;
+                if has_published {
+                    partition.on_published();
                 }
-                Some(&start) if repair.replay().is_some() => {
-                    let reader = repair.replay().and_then(|replay| replay.readers.get(&partition.id.index));
-                    partition.note_position(start, reader.map_or(start, |(reader, _)| reader.position()), ledger);
-                    partition.may_need_replay = true;
-                    if has_published {
-                        partition.on_published();
-                    }
-                }
-                _ => {}
             }
         });
         if outcome? {

@@ -120,7 +120,9 @@ impl Chain {
         }
         let is_unwanted = |repair: &mut Repair| !self.partitions.awake().any(|it| it.state.waits_for(repair.entry));
         for mut repair in self.repairs.extract_if(.., is_unwanted) {
-            repair.replay_mut().into_iter().for_each(|replay| replay.abandon(context));
+            if let Some(replay) = repair.replay_mut() {
+                replay.abandon(context);
+            }
         }
         self.forget_ledger_if_unused(context);
     }

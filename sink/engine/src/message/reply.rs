@@ -55,7 +55,15 @@ pub(crate) enum ChainAnswer {
     Repair(RepairAnswer),
     Batch(BatchId, BatchAnswer),
     HighWatermarks(HighWatermarks),
-    Marked,
+    Marking(MarkingAnswer),
+}
+
+pub(crate) enum MarkingAnswer {
+    /// With the end of its period, unless that is from before markers were turned on.
+    Marked {
+        end_ms: Option<i64>,
+    },
+    Listed(Vec<String>),
 }
 
 impl Attempt {

@@ -42,6 +42,12 @@ pub enum StoreRequest {
         prefix: String,
         responder: Responder<Option<Listed>>,
     },
+    /// Gives the next keys under a prefix, up to 1,000, and none only at the end.
+    ListAfter {
+        prefix: String,
+        after: String,
+        responder: Responder<Vec<String>>,
+    },
     Read {
         key: String,
         responder: Responder<Option<File>>,

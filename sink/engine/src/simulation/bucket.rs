@@ -11,6 +11,7 @@ use super::world::World;
 use crate::{CreateOutcome, File, Found, Listed, PutOutcome, Reply, StoreRequest, Target, UploadId};
 
 const STATE_PREFIX: &str = "topics/_s3sink";
+const KEYS_IN_PAGE: usize = 5;
 /// Entries' names count down from here.
 const LAST_NUMBER: usize = 9_999_999_999_999_999;
 
@@ -86,6 +87,10 @@ impl World {
                     size: bytes.len(),
                     modified_ms: None,
                 }))
+            }
+            StoreRequest::ListAfter { prefix, after, responder } => {
+                let keys = bucket.tokens.keys().filter(|key| key.starts_with(prefix) && *key > after);
+                responder.reply(keys.take(KEYS_IN_PAGE).cloned().collect())
             }
             StoreRequest::Read { key, responder } => {
                 responder.reply(bucket.files.get(key).map(|(bytes, _)| File { key: key.clone(), bytes: bytes.clone() }))

@@ -30,15 +30,16 @@ fn replay(entry: Entry) -> Result<Vec<(String, String)>, String> {
     let spool = Spool::new(Box::new(std::fs::File::open("/dev/null").unwrap()), 0, Spool::PAGE_BYTES);
     let limits = Limits::new(256 * MIB, 1, 5 * MIB);
     let settings = Settings::new(&serde_json::from_value(sink).unwrap(), limits, spool, NoRegistry)?;
-    let config = settings.replay_config(entry.parse_layout()?)?;
+    let entry = s3sink_ledger::Declaration::of_partition(entry, 0);
+    let config = settings.replay_config(entry.contents.parse_layout()?)?;
 
     let mut chunk = Chunk::default();
     for (offset, value) in (120..).zip([Some("1"), Some("2"), None, Some("4"), Some("5"), Some("6")]) {
         chunk.push(&Record { offset, value: value.map(str::as_bytes), ..Record::default() });
     }
-    let (clock_ms, all) = (entry.clock_ms, (0..entry.objects.len()).collect::<Vec<_>>());
+    let (clock_ms, all) = (entry.contents.clock_ms, (0..entry.contents.objects.len()).collect::<Vec<_>>());
     let partition = PartitionId { topic: "orders".into(), index: 0 };
-    let plan = ReplayPlan::new(Arc::new(s3sink_ledger::Declaration::of_partition(entry, 0)), &all);
+    let plan = ReplayPlan::new(Arc::new(entry), &all);
     let mut buffer = Buffer::new(config, (&partition).into(), "".into(), clock_ms, Some(plan));
     buffer
         .collect(vec![Run { partition: 0, chunks: [chunk].into(), from: Offset(120) }], 1)

@@ -133,3 +133,48 @@ fn positions_longer_than_the_first_read_are_found_without_the_objects() {
     world.restart();
     assert_eq!((world.streams.len(), world.problems().len()), (1_000, 0));
 }
+
+#[test]
+fn hours_that_hold_objects_from_before_markers_are_marked_when_complete_and_listed_no_more() {
+    let mut world = World { partitions: 1, ..hourly(0) };
+    for key in ["01/a", "01/b", "01/c", "04/a", "09/a", "12/a", "x/a"] {
+        world.tokens.insert(format!("topics/t/1970-01-01/{key}"), "of an earlier spec".into());
+    }
+    world.mishap = |request| matches!(request, Request::Store(StoreRequest::ListAfter { .. })).then(unavailable);
+    world.restart();
+    world.wait(MINUTE_MS);
+    assert_eq!((world.marked_hours().len(), world.problems()), (0, vec!["StoreUnavailable"]));
+
+    world.mishap = |_| None;
+    world.wait(3 * MINUTE_MS);
+    assert_eq!((world.marked_hours(), world.problems().len()), (vec!["01", "04"], 0), "09 is within its grace");
+    world.wait(2 * MINUTE_MS);
+    assert_eq!(world.marked_hours(), ["01", "04", "09"]);
+
+    world.mishap = |request| matches!(request, Request::Store(StoreRequest::ListAfter { .. })).then(unavailable);
+    world.restart();
+    world.wait(60 * MINUTE_MS);
+    assert_eq!((world.marked_hours(), world.problems().len()), (vec!["01", "04", "09", "10"], 0));
+}
+
+#[test]
+fn a_partition_with_a_backlog_does_not_fill_every_batch() {
+    let mut world = World::new(json!({"partitionBy": [], "flush": {"scope": "Topic", "records": 2}}), 2, |_| false);
+    for (partition, count) in [(0, 40), (1, 1)] {
+        let mut chunk = Chunk::default();
+        (0..count).for_each(|offset| chunk.push(&Record { offset, value: Some(b"{}"), ..Record::default() }));
+        world.engine.apply(Event::Input(world.streams[&partition].0, Input::Records(chunk)), world.now);
+    }
+    world.settle();
+    let has_second = |entry: &Declaration| entry.contents.range(1).is_some_and(|range| range.end == Offset(1));
+    assert!(matches!(world.topic_entries().iter().position(has_second), Some(1 | 2)));
+}
+
+#[test]
+fn the_ledger_of_an_idle_topic_with_markers_is_pruned() {
+    let mut world = World { partitions: 1, ..hourly(0) };
+    world.sink.spec.s3.state_retention = serde_json::from_value(json!("2d")).unwrap();
+    world.restart();
+    world.wait(8 * 60 * MINUTE_MS);
+    assert_eq!((world.tokens.len(), world.prunings.len()), (0, 2));
+}

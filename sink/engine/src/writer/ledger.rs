@@ -43,8 +43,10 @@ pub(crate) struct News {
     pub inherited: BTreeMap<i32, Position>,
     pub ignored_resets: BTreeMap<i32, Jump>,
     pub through_ms: BTreeMap<i32, i64>,
-    /// The periods that end by this time have their markers.
-    pub marked_ms: Option<i64>,
+    /// The periods that end by this time have their markers, from the one in which those were turned on.
+    pub marked_ms: i64,
+    /// The same for the periods before that one.
+    pub earlier_marked_ms: i64,
 }
 
 impl Ledger {

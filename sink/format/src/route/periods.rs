@@ -1,5 +1,7 @@
 //! The periods of the time folders, and the keys of their markers.
 
+use s3sink_api::layout::TimePattern;
+
 use super::time::TimeFolders;
 use super::{Clock, FolderRule, ObjectNames, Routes};
 
@@ -23,10 +25,46 @@ impl<'a> Periods<'a> {
 
     /// In the period's own folder if there is one, as when time comes first.
     pub fn marker_key(self, topic: &str, time_ms: i64) -> Option<String> {
-        let names: Vec<String> = self.folders().map(|folders| folders.name_at(time_ms)).collect::<Option<_>>()?;
-        let is_time_first = self.routes.rules[..names.len()].iter().all(|rule| matches!(rule, FolderRule::Time { .. }));
-        let apart = if is_time_first { "" } else { "_complete" };
-        Some(self.names.folder_key(&[apart, topic, &names.join("/")]) + "_SUCCESS")
+        let apart = if self.is_time_first() { "" } else { "_complete" };
+        Some(self.names.folder_key(&[apart, topic, &self.name_at(time_ms)?]) + "_SUCCESS")
+    }
+
+    /// What the keys of all the topic's data objects begin with.
+    pub fn topic_prefix(self, topic: &str) -> String {
+        self.names.folder_key(&[topic])
+    }
+
+    /// A time in the period of a data object with this folder, which is what lies between the topic and the file.
+    pub fn time_of_folder(self, folder: &str) -> Option<i64> {
+        let (mut places, mut depth) = (Vec::new(), 0);
+        for rule in &self.routes.rules {
+            if let FolderRule::Time { folders, .. } = rule {
+                places.extend(folders.name_at(0)?.split('/').zip(depth..).map(|(_, place)| place));
+                depth = places.last()? + 1;
+            } else if !places.is_empty() {
+                depth += 1;
+            }
+        }
+        let steps = Vec::from_iter(folder.split('/'));
+        // A value that is not escaped may be several folders.
+        let mut starts = steps.windows(places.last()? + 1).take(if self.is_time_first() { 1 } else { usize::MAX });
+        starts.find_map(|steps| self.time_named(&Vec::from_iter(places.iter().map(|&at| steps[at])).join("/")))
+    }
+
+    fn time_named(self, name: &str) -> Option<i64> {
+        let pattern = TimePattern::nested(self.folders().map(|folders| &folders.pattern));
+        // With a duration, a period may begin later than its name says.
+        let instants = self.folders().next()?.instants_named(&pattern, name);
+        let mut instants = instants.flat_map(|time_ms| [Some(time_ms), self.end_ms(time_ms)]).flatten();
+        instants.find(|&time_ms| self.name_at(time_ms).as_deref() == Some(name))
+    }
+
+    fn name_at(self, time_ms: i64) -> Option<String> {
+        Some(self.folders().map(|folders| folders.name_at(time_ms)).collect::<Option<Vec<_>>>()?.join("/"))
+    }
+
+    fn is_time_first(self) -> bool {
+        self.routes.rules[..self.folders().count()].iter().all(|rule| matches!(rule, FolderRule::Time { .. }))
     }
 
     fn folders(self) -> impl Iterator<Item = &'a TimeFolders> {

@@ -318,3 +318,53 @@ fn fuzzed_paths_are_refused_or_can_be_spelled_again() {
         assert_eq!(if path.starts_with('/') { pointer } else { steps.join(".") }, path);
     });
 }
+
+#[test]
+fn a_folder_tells_its_period_whatever_the_pattern() {
+    let time = |pattern: &str| json!({"time": {"pattern": pattern}});
+    let in_oslo = |pattern: &str| json!({"time": {"pattern": pattern, "timeZone": "Europe/Oslo"}});
+    let lasting = |pattern: &str, duration: &str| json!({"time": {"pattern": pattern, "duration": duration}});
+    let header = json!({"header": {"key": "path", "name": "path", "escape": "None"}});
+    let layouts = [
+        json!([time("'dt'=yyyy-MM-dd/'hour'=HH"), {"kafkaPartition": {}}]),
+        json!([{"kafkaPartition": {}}, time("yyyy/MM"), {"kafkaPartition": {}}, time("dd/HH")]),
+        json!([header, time("yyyyMMddHHmm")]),
+        json!([time("d.M.yy/k")]),
+        json!([time("yyyyMdd")]),
+        json!([time("G C yyyy/MMMM/EEE d/h a")]),
+        json!([time("yyyy/DDD/K a ZZZ")]),
+        json!([time("xxxx-'W'ww")]),
+        json!([time("xxxx/w/e")]),
+        json!([time("xxxx")]),
+        json!([time("yyyy/MMM")]),
+        json!([in_oslo("yyyy-MM-dd/HH")]),
+        json!([in_oslo("yyyy-MM-dd/HH-mmZZ")]),
+        json!([lasting("yyyy-MM-dd", "7h")]),
+        json!([lasting("yyyy-MM-dd/HH-mm-ss.SSS", "5s")]),
+    ];
+    let mut headers = HeaderList::default();
+    headers.push(b"path", Some(b"a/b/c"));
+    let mut rng = fastrand::Rng::with_seed(1);
+    for segments in layouts {
+        let format = by(segments.clone());
+        let periods = format.periods();
+        for _ in 0..200 {
+            // Half of the times are around a change of Oslo's clocks.
+            let change_ms = ms(rng.choice(["2026-03-29T01:00Z", "2026-10-25T01:00Z"]).unwrap());
+            let reach_ms = if rng.bool() { 2 * HOUR_MS } else { 100_000 * HOUR_MS };
+            let time_ms = change_ms + rng.i64(-reach_ms..reach_ms);
+            let record = Record { timestamp_ms: Some(time_ms), headers: headers.headers(), ..record("1") };
+            let folder = folder(&format, &record).unwrap();
+            let end_ms = periods.time_of_folder(&folder).and_then(|found_ms| periods.end_ms(found_ms));
+            assert_eq!(end_ms, periods.end_ms(time_ms), "{segments}: {folder}");
+
+            let mut garbled = folder.clone();
+            garbled.insert(rng.usize(..=folder.len()), rng.choice(['é', '9', '/', '-']).unwrap());
+            if let Some(key) = periods.time_of_folder(&garbled).and_then(|ms| periods.marker_key("t", ms)) {
+                let name = key.trim_end_matches("/_SUCCESS").rsplit('/').next().unwrap();
+                assert!(garbled.contains(name), "{segments}: {garbled} gave {key}");
+            }
+        }
+        assert_eq!(periods.time_of_folder("partition=0"), None);
+    }
+}

@@ -21,7 +21,7 @@ pub enum Time {
 }
 
 pub struct TimeFolders {
-    pattern: TimePattern,
+    pub pattern: TimePattern,
     /// With a duration, buckets follow Connect's arithmetic to the letter. With none, a folder shows the time itself.
     duration_ms: Option<i64>,
     width_ms: i64,
@@ -92,6 +92,12 @@ impl TimeFolders {
         let mut name = String::new();
         self.pattern.format(start, offset, &self.zone_name, &mut name);
         Some(name)
+    }
+
+    /// The instants that `text` may stand for, by this pattern and the folders' zone.
+    pub fn instants_named(&self, pattern: &TimePattern, text: &str) -> impl Iterator<Item = i64> {
+        let time = pattern.read(text, &self.zone_name).map(|local| self.zone.to_ambiguous_timestamp(local));
+        time.into_iter().flat_map(|time| [time.earlier(), time.later()]).flatten().map(Timestamp::as_millisecond)
     }
 
     /// The first instant after this one with another name, if that comes within a year or so.

@@ -57,12 +57,22 @@ impl Store {
     }
 
     pub async fn find_first(&self, prefix: &str) -> Result<Option<Listed>, Fault> {
+        Ok(self.first_objects(prefix, self.client.list_objects_v2().max_keys(1)).await?.into_iter().next())
+    }
+
+    pub(super) async fn list_after(&self, prefix: &str, after: &str) -> Result<Vec<String>, Fault> {
+        let objects = self.first_objects(prefix, self.client.list_objects_v2().start_after(after)).await?;
+        Ok(objects.into_iter().map(|object| object.key).collect())
+    }
+
+    /// A page may be empty though more follow.
+    async fn first_objects(&self, prefix: &str, request: ListObjectsV2FluentBuilder) -> Result<Vec<Listed>, Fault> {
         let mut token = None;
         loop {
-            let page = self.list(prefix, false, 1, token).await?;
+            let page = self.list_page(prefix, request.clone().set_continuation_token(token)).await?;
             token = page.next;
             if token.is_none() || !page.objects.is_empty() {
-                return Ok(page.objects.into_iter().next());
+                return Ok(page.objects);
             }
         }
     }

@@ -107,6 +107,25 @@ fn the_earlier_periods_of_a_backlog_are_marked_once_it_is_stored() {
 }
 
 #[test]
+fn periods_that_were_stored_before_a_switch_get_their_markers() {
+    let (topic, sink) = marked("switched", 2, json!([by_period(), by_tenant()[0]]));
+    // More objects than one page of a listing has.
+    let times_ms = [3, 2, 1].map(|hours| now_ms() - hours * 3_600_000);
+    let record = |time_ms: i64, tenant| Record::with_fields(format!(r#""tenant":"{tenant}""#)).timestamp_ms(time_ms);
+    topic.send(times_ms.into_iter().flat_map(|time_ms| (0..400).map(move |tenant| record(time_ms, tenant))));
+    let old = sink.with(json!({"markers": null, "flush": {"scope": null}}));
+    let worker = Worker::start(&old);
+    old.wait_exact(&topic);
+    worker.stop();
+
+    let (switched_ms, _worker) = (now_ms(), Worker::start(&sink));
+    let earlier = times_ms.map(|time_ms| wait_marker(&sink, &topic, time_ms));
+    wait_marker(&sink, &topic, now_ms());
+    let markers = sink.wait_exact(&topic).markers;
+    assert!(markers.iter().filter(|marker| marker.end_ms <= switched_ms).eq(&earlier), "{markers:?}");
+}
+
+#[test]
 fn a_stopped_partition_holds_the_markers_back() {
     let (topic, sink) = marked("held-stop", 2, json!([by_period()]));
     let worker = Worker::start(&sink);

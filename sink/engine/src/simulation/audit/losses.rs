@@ -158,7 +158,8 @@ impl World {
         // A client does not say where the log was cut, so whatever the head lacks of it is given up. In a topic's
         // ledger that may be done by the owner of another partition, who cannot write down the cut.
         let is_cut_noted = next.is_some_and(|next| next.kind == "logCut" && next.notes_shortfall);
-        let is_given_up = !log.cuts.is_empty() && (is_cut_noted || (entry.is_shared && batch.ranges.len() > 1));
+        let is_cut_in_shared = entry.is_shared && batch.ranges.len() > 1 && log.cuts.iter().any(|&at| at < entry.end);
+        let is_given_up = (is_cut_noted && !log.cuts.is_empty()) || is_cut_in_shared;
         // Retention takes a partition's own records, but an object that comes out differently is given up whole.
         let is_accepted = self.may_continue() && (record.offset < log.start || self.has_changed(&batch.ranges));
         // The worker may have died between its replay and the entry that notes the shortfall.

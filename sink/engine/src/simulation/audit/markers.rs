@@ -1,13 +1,11 @@
 //! No marker comes before its records, and every period that is owed one gets it.
 
-use std::collections::BTreeSet;
-
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::Violation;
 use super::forms::TopicEntry;
-use super::objects::is_dead_letters;
+use super::objects::{Part, is_dead_letters};
 use crate::simulation::world::World;
 
 /// What one ledger of a topic owes. A period goes by its first millisecond.
@@ -17,10 +15,8 @@ pub(super) struct Marks {
     first: Option<i64>,
     /// The period that the head names as the next.
     next: Option<i64>,
-    /// Those before the first that were given objects before they were complete.
-    earlier: BTreeSet<i64>,
-    /// The furthest that the least `through` has come.
-    watermark_ms: Option<i64>,
+    /// The time that the first entry with a marking names.
+    turned_on_ms: Option<i64>,
 }
 
 impl World {
@@ -41,18 +37,13 @@ impl World {
         self.audit.markers.insert((topic.into(), period));
 
         let ledger = logs.first().and_then(|log| self.audit.topic_ledgers.get(log));
-        self.saw_if(ledger.is_some_and(|it| it.marks.earlier.contains(&period)), "a marker for an earlier period");
+        self.saw_if(ledger.is_some_and(|it| Some(period) < it.marks.first), "a marker for an earlier period");
         self.saw_if(self.is_stormy, "a marker in the storm");
         Ok(())
     }
 
     /// The ledger does not pass a period that lacks its marker, since nobody would come back to it.
-    pub(super) fn check_marking(
-        &mut self,
-        first_log: usize,
-        entry: &TopicEntry,
-        batch: usize,
-    ) -> Result<(), Violation> {
+    pub(super) fn check_marking(&mut self, first_log: usize, entry: &TopicEntry) -> Result<(), Violation> {
         let Some(plan) = self.plan.markers else { return Ok(()) };
         let marks = &mut self.audit.topic_ledgers.entry(first_log).or_default().marks;
         let next = entry.marking.as_ref().map(|marking| plan.period_of(marking.next_ms));
@@ -63,12 +54,7 @@ impl World {
         let now = plan.period_of(self.latest_wall_ms);
         let first = *marks.first.get_or_insert(next.map_or(now, |next| next.min(now)));
         let passed = std::mem::replace(&mut marks.next, next).unwrap_or(first)..next.unwrap_or(first);
-
-        let least_through_ms = entry.positions.values().map(|position| position.through_ms).min().flatten();
-        marks.watermark_ms = marks.watermark_ms.max(least_through_ms);
-        let keys = self.audit.batches[batch].objects.iter().map(|object| &*object.key);
-        let periods = keys.filter(|key| !is_dead_letters(key)).filter_map(|key| key.split('/').find_map(period_named));
-        marks.earlier.extend(periods.filter(|&it| it < first && Some(plan.due_ms(it)) > marks.watermark_ms));
+        marks.turned_on_ms = marks.turned_on_ms.or(entry.marking.as_ref().map(|marking| marking.next_ms));
 
         match passed.step_by(plan.period_ms as usize).find(|&period| !self.is_marked(first_log, period)) {
             Some(period) => Err(format!("skips the marker of the period at {period}")),
@@ -80,7 +66,14 @@ impl World {
     pub fn unmarked_period(&self, first_log: usize, until_ms: i64) -> Option<i64> {
         let (plan, marks) = (self.plan.markers?, &self.audit.topic_ledgers.get(&first_log)?.marks);
         let in_a_row = (marks.first?..=until_ms).step_by(plan.period_ms as usize);
-        marks.earlier.iter().copied().chain(in_a_row).find(|&period| !self.is_marked(first_log, period))
+        // Also those that were stored in the other scope.
+        let topic = self.kafka.topic(&self.kafka.logs[first_log].partition.topic)?;
+        let ids = topic.logs.iter().flat_map(|&log| &self.kafka.logs[log].slots);
+        let old_ids = ids.filter(|&&id| Some(self.kafka.records[id].arrived_ms) < marks.turned_on_ms);
+        let keys =
+            old_ids.filter_map(|&id| self.audit.object_with(id, Part::Value)).filter(|key| !is_dead_letters(key));
+        let earlier = keys.filter_map(|key| key.split('/').find_map(period_named)).filter(|&it| Some(it) < marks.first);
+        earlier.chain(in_a_row).find(|&period| !self.is_marked(first_log, period))
     }
 
     fn is_marked(&self, log: usize, period: i64) -> bool {

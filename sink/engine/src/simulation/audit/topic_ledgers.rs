@@ -89,7 +89,7 @@ impl World {
         for (index, position) in &entry.positions {
             self.check_through(logs[index], before.get(index).and_then(|it| it.through_ms), position.through_ms)?;
         }
-        self.check_marking(first_log, &entry, batch)?;
+        self.check_marking(first_log, &entry)?;
 
         let has_objects = !self.audit.batches[batch].objects.is_empty();
         self.saw_if(has_objects && entry.ranges.len() > 1, "a batch of several partitions");
