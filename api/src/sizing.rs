@@ -306,6 +306,13 @@ mod tests {
     }
 
     #[test]
+    fn with_tasks_agrees_with_shared_among_in_the_unset_scope() {
+        let (spec, partitions) = (sink_with(json!({})).spec, NonZeroU32::new(12));
+        let plan = PlanStatus::new(&spec, partitions);
+        assert_eq!(plan.with_tasks(5, partitions), plan.shared_among(5, &spec, partitions.map(Extent::from)));
+    }
+
+    #[test]
     fn more_workers_share_the_heap_only_if_batches_are_of_one_partition() {
         let heap_of_four = |scope: &str| {
             let spec =

@@ -263,7 +263,7 @@ mod tests {
     #[test]
     fn the_shipped_sample_has_a_plan_with_an_estimate_of_objects() {
         let text = explain_shipped("sample/sink.yaml", 2, 0);
-        assert!(text.starts_with("1 worker of ") && text.contains("About 1728 objects a day"), "{text}");
+        assert!(text.starts_with("1 worker of ") && text.contains("About 864 objects a day"), "{text}");
         assert!(include_str!("../../docs/tutorial.md").contains(&text), "{text}");
     }
 

@@ -28,5 +28,7 @@ spec:
   partitionBy:
     - time: {pattern: "'dt'=yyyy-MM-dd", source: Field, path: event_time, expectedValues: 2}
     - field: {path: country, expectedValues: 3}
+  flush:
+    scope: Topic
   errors:
     onBadRecord: DeadLetter

@@ -30,7 +30,7 @@ const STEADY_INTERVAL: Duration = Duration::from_secs(60);
 /// For a sink whose workers report evidence for advice.
 const ADVICE_INTERVAL: Duration = Duration::from_secs(15);
 const UNSETTLED_INTERVAL: Duration = Duration::from_secs(10);
-/// For an upgrade, a pod that was just refused, an overdue watermark, or a gap in reading that is still being passed over.
+/// For an upgrade, a pod that was just refused, or a gap in reading that is still being passed over.
 const EAGER_INTERVAL: Duration = Duration::from_secs(3);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -121,9 +121,9 @@ impl Pass<'_> {
                 EAGER_INTERVAL
             }
             (_, Health::Ready(cause)) if cause.reason == RUNNING && self.has_gap() => EAGER_INTERVAL,
-            // A watermark that advances brings no pass.
-            _ if !status.overdue_watermarks.is_empty() => EAGER_INTERVAL,
             _ if self.context.remember(self.stored, |state| state.scaler.is_on()) => scaling::INTERVAL,
+            // A watermark that advances brings no pass.
+            _ if !status.overdue_watermarks.is_empty() => UNSETTLED_INTERVAL,
             (_, Health::Ready(_)) if observe::reports(&self.workers).is_empty() => STEADY_INTERVAL,
             (_, Health::Ready(_)) => ADVICE_INTERVAL,
             _ => UNSETTLED_INTERVAL,

@@ -71,9 +71,8 @@ impl Audit {
         let letters = sink.dead_letters(topic);
         let mut replaced = sink.bucket.replaced("");
         if sink.manifest["spec"]["s3"]["stateRetention"].is_string() {
-            // Pruning leaves delete markers, but a file that is there after one has been created again.
-            let (ledger, kept) = (sink.state_prefix(), sink.bucket.keys(&sink.state_prefix()));
-            replaced.retain(|key| !key.starts_with(&ledger) || kept.binary_search(key).is_ok());
+            replaced.retain(|key| !key.starts_with(&sink.state_prefix()));
+            replaced.extend(sink.bucket.rewritten(&sink.state_prefix()));
         }
         let journal = topic.journal();
         let mut auditor = Auditor {

@@ -174,13 +174,14 @@ impl Bucket {
         self.put_aged(key, body, age);
     }
 
-    /// The keys under `prefix` that were written more than once. Always empty in an unversioned store.
+    /// The keys under `prefix` that were written more than once, or deleted. Always empty in an unversioned store.
     pub fn replaced(&self, prefix: &str) -> Vec<String> {
-        let mut counts = BTreeMap::<String, usize>::new();
-        for (key, _) in self.versions(prefix).expect("list versions") {
-            *counts.entry(key).or_default() += 1;
-        }
-        counts.into_iter().filter(|(_, count)| *count > 1).map(|(key, _)| key).collect()
+        repeated_keys(self.versions(prefix).expect("list versions"))
+    }
+
+    /// The same for a ledger that is pruned, where a deletion does not count.
+    pub fn rewritten(&self, prefix: &str) -> Vec<String> {
+        repeated_keys(self.list_versions(prefix, false).expect("list versions"))
     }
 
     pub fn start_upload(&self, key: &str) {
@@ -195,6 +196,10 @@ impl Bucket {
 
     /// Keys with their version ids, delete markers included.
     fn versions(&self, prefix: &str) -> anyhow::Result<Vec<(String, Option<String>)>> {
+        self.list_versions(prefix, true)
+    }
+
+    fn list_versions(&self, prefix: &str, with_deletions: bool) -> anyhow::Result<Vec<(String, Option<String>)>> {
         let mut found = Vec::new();
         if !self.store.versioned {
             let pages = self.client.list_objects_v2().bucket(&self.name).prefix(prefix).into_paginator().send();
@@ -207,7 +212,8 @@ impl Bucket {
         loop {
             let page = block_on(request.clone().send())?;
             let versions = page.versions().iter().map(|version| (&version.key, &version.version_id));
-            let markers = page.delete_markers().iter().map(|marker| (&marker.key, &marker.version_id));
+            let markers =
+                page.delete_markers().iter().filter(|_| with_deletions).map(|marker| (&marker.key, &marker.version_id));
             found.extend(versions.chain(markers).filter_map(|(key, id)| Some((key.clone()?, id.clone()))));
             if page.is_truncated != Some(true) {
                 return Ok(found);
@@ -257,4 +263,12 @@ pub fn decompress<'a>(key: &str, body: &'a [u8]) -> Box<dyn Read + 'a> {
         Some("zst") => Box::new(zstd::Decoder::with_buffer(body).expect("create a zstd decoder")),
         _ => Box::new(body),
     }
+}
+
+fn repeated_keys(versions: Vec<(String, Option<String>)>) -> Vec<String> {
+    let mut counts = BTreeMap::<String, usize>::new();
+    for (key, _) in versions {
+        *counts.entry(key).or_default() += 1;
+    }
+    counts.into_iter().filter(|(_, count)| *count > 1).map(|(key, _)| key).collect()
 }

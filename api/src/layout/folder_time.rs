@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jiff::civil::{Date, DateTime, ISOWeekDate, Weekday};
+use jiff::ToSpan;
+use jiff::civil::{Date, DateTime, ISOWeekDate, Time, Weekday};
 
 use super::time_pattern::{MONTHS, TimePattern, Token, WEEKDAYS};
 
@@ -10,10 +11,14 @@ use super::time_pattern::{MONTHS, TimePattern, Token, WEEKDAYS};
 type Fields = BTreeMap<char, i16>;
 
 impl TimePattern {
-    /// The first local time that `text` can stand for. It checks little, so write the result again and compare.
-    pub fn read(&self, text: &str, zone_name: &str) -> Option<DateTime> {
+    /// Local times of which one is in the period that `text` names, or just before it. It checks little, so write each
+    /// again and compare.
+    pub fn read(&self, text: &str, zone_name: &str) -> Vec<DateTime> {
         let mut fields = Fields::new();
-        read_fields(self.tokens(), text, zone_name, &mut fields).then(|| time_of(&fields))?
+        let time = read_fields(self.tokens(), text, zone_name, &mut fields).then(|| time_of(&fields)).flatten();
+        time.into_iter()
+            .flat_map(|time| dates_of(&fields).into_iter().map(move |date| date.to_datetime(time)))
+            .collect()
     }
 }
 
@@ -59,19 +64,29 @@ fn read_fields(tokens: &[Token], text: &str, zone_name: &str, fields: &mut Field
     }
 }
 
-fn time_of(fields: &Fields) -> Option<DateTime> {
-    let wide = |letters: &str| letters.chars().find_map(|letter| fields.get(&letter).copied());
-    let field = |letters: &str| wide(letters).map(|value| value as i8);
-    let date = match (wide("yY"), wide("D"), field("M").zip(field("d")), field("w")) {
-        (Some(year), Some(day), ..) => Date::new(year, 1, 1).ok()?.with().day_of_year(day).build().ok()?,
-        (Some(year), _, Some((month, day)), _) => Date::new(year, month, day).ok()?,
-        (Some(year), .., None) => Date::new(year, field("M").unwrap_or(1), 1).ok()?,
+fn first_of(fields: &Fields, letters: &str) -> Option<i16> {
+    letters.chars().find_map(|letter| fields.get(&letter).copied())
+}
+
+fn dates_of(fields: &Fields) -> Vec<Date> {
+    let field = |letters| first_of(fields, letters).map(|value| value as i8);
+    let date = match (first_of(fields, "yY"), first_of(fields, "D"), field("M").zip(field("d")), field("w")) {
+        (Some(year), Some(day), ..) => Date::new(year, 1, 1).and_then(|date| date.with().day_of_year(day).build()),
+        (Some(year), _, Some((month, day)), _) => Date::new(year, month, day),
+        (Some(year), .., None) => Date::new(year, field("M").unwrap_or(1), 1),
+        // Around New Year, a week belongs to another year than some of its days.
         (.., week) => {
-            let weekday = Weekday::from_monday_one_offset(field("eE").unwrap_or(1)).ok()?;
-            ISOWeekDate::new(wide("xyY")?, week.unwrap_or(1), weekday).ok()?.date()
+            let years = first_of(fields, "xyY").into_iter().flat_map(|year| [year, year - 1, year.saturating_add(1)]);
+            let mondays = years.flat_map(|year| ISOWeekDate::new(year, week.unwrap_or(1), Weekday::Monday));
+            return mondays.flat_map(|monday| monday.date().series(1.day()).take(7)).collect();
         }
     };
+    date.into_iter().collect()
+}
+
+fn time_of(fields: &Fields) -> Option<Time> {
+    let field = |letters| first_of(fields, letters).map(|value| value as i8);
     let of_half_day = field("hK").unwrap_or(0) % 12 + if field("a") == Some(2) { 12 } else { 0 };
     let hour = field("Hk").map_or(of_half_day, |hour| hour % 24);
-    DateTime::new(date.year(), date.month(), date.day(), hour, field("m").unwrap_or(0), field("s").unwrap_or(0), 0).ok()
+    Time::new(hour, field("m").unwrap_or(0), field("s").unwrap_or(0), 0).ok()
 }

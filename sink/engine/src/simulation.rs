@@ -82,9 +82,12 @@ fn assert_caught_in(scopes: Scopes, guard: Guard, expected: &[&str]) {
     let is_caught = |outcome: &seeds::Outcome| {
         outcome.as_ref().is_err_and(|violation| expected.iter().any(|words| violation.contains(words)))
     };
-    let outcomes = seeds::run(SABOTAGED_SEEDS, forced_scopes().or(Some(scopes)), Some(guard), is_caught);
+    let scopes = forced_scopes().or(Some(scopes));
+    let outcomes = seeds::run(SABOTAGED_SEEDS, scopes, Some(guard), is_caught);
     assert!(outcomes.last().is_some_and(is_caught), "no seed caught an engine without {guard:?}");
-    println!("without {guard:?}, seed {} gives {:?}", outcomes.len() - 1, outcomes.last());
+    let seed = outcomes.len() as u64 - 1;
+    assert_eq!(world::World::new(seed, scopes).run().err(), None, "seed {seed} fails with {guard:?} too");
+    println!("without {guard:?}, seed {seed} gives {:?}", outcomes.last());
 }
 
 #[test]

@@ -24,7 +24,7 @@ const SAMPLE_EVERY: Duration = Duration::from_secs(10);
 const ENTRY_EVERY: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// A long grace over short periods would otherwise have the topic's objects listed without a pause.
-const REST_PER_LISTING: u32 = 10;
+const REST_PER_PAGE: Duration = Duration::from_secs(1);
 /// One fails whenever a broker restarts.
 const QUIET_FAILED_SAMPLES: u32 = 3;
 
@@ -139,7 +139,7 @@ impl Watermark {
         let (periods, topic, now) = (context.settings.periods(), &ledger.name.topic, context.now.steady);
         if self.earlier.is_none() && now >= self.lists_at {
             let ends_ms = marking::due_earlier(ledger, watermark_ms, &context.settings)?;
-            self.earlier = Some(EarlierPeriods::new(ends_ms, periods.topic_prefix(topic), now));
+            self.earlier = Some(EarlierPeriods::new(ends_ms, periods.topic_prefix(topic)));
         }
         Some(match self.earlier.as_ref()?.next_step()? {
             Step::Mark { time_ms } => self.create(periods.marker_key(topic, time_ms)?, None),
@@ -165,7 +165,7 @@ impl Watermark {
         }
         if let Some(done) = self.earlier.take_if(|earlier| earlier.next_step().is_none()) {
             ledger.news.earlier_marked_ms = done.ends_ms.end;
-            self.lists_at = context.now.steady + context.now.steady.since(done.began_at) * REST_PER_LISTING;
+            self.lists_at = context.now.steady + REST_PER_PAGE * done.pages;
         }
         (self.is_marking, self.marker_incident) = (false, None);
         self.on_change();

@@ -68,12 +68,13 @@ impl Lookup {
 
     /// For an outsider, which has no thread to serve its client. Partitions that do not exist are left out.
     pub fn existing_logs(&self, partitions: &[PartitionId]) -> Result<BTreeMap<PartitionId, LogState>, Fault> {
-        let ask = || -> Result<BTreeMap<_, _>, Fault> {
+        // A broker that has just started may not know a partition yet.
+        let ask = |is_last: bool| -> Result<BTreeMap<_, _>, Fault> {
             while self.consumer.poll(Duration::from_millis(1)).is_some() {}
             let logs = self.logs(partitions)?.into_iter().map(|(id, log)| Ok((id, log?)));
-            logs.filter(|log| !matches!(log, Err(Fault { reason: Reason::UnknownTopic, .. }))).collect()
+            logs.filter(|log| !(is_last && matches!(log, Err(Fault { reason: Reason::UnknownTopic, .. })))).collect()
         };
-        ask().or_else(|_| ask()).or_else(|_| ask())
+        ask(false).or_else(|_| ask(false)).or_else(|_| ask(true))
     }
 
     /// The brokers' ids, and the sink's topics. A listed topic that does not exist has an error.

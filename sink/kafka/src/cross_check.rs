@@ -143,7 +143,8 @@ fn notice(message: &Message, read: &Read, connection: &Connection) -> Input {
     let partition = &read.partition;
     match code {
         RDKafkaErrorCode::PartitionEOF => Input::Position(message.offset(), None),
-        RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation => Input::OutOfRange { cut: false },
+        RDKafkaErrorCode::AutoOffsetReset => Input::OutOfRange { cut: false },
+        RDKafkaErrorCode::LogTruncation => Input::OutOfRange { cut: true },
         // After these the client would go on with the next batch.
         RDKafkaErrorCode::BadMessage | RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented => {
             let message = format!(

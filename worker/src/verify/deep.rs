@@ -49,6 +49,8 @@ struct Gathered {
     config: Arc<BatchConfig>,
     /// One for each of its objects: how many records Kafka has for it, and their rows.
     rebuilt: Vec<(u64, Expected)>,
+    /// Retention took one of its ranges during the check.
+    is_overtaken: bool,
 }
 
 impl Gathered {
@@ -88,7 +90,7 @@ impl Comparer {
             batch.checked.items() + contents.ranges.iter().map(|range| range.dead_letters.len()).sum::<usize>();
         self.records = contents.objects.iter().fold(self.records, |sum, object| sum.saturating_add(object.records));
         let rebuilt = vec![Default::default(); contents.objects.len()];
-        self.gathered.push(Gathered { batch, config, rebuilt });
+        self.gathered.push(Gathered { batch, config, rebuilt, is_overtaken: false });
         if self.gathered.len() >= MOST_BATCHES || self.items >= MOST_ITEMS || self.records >= MOST_RECORDS {
             self.finish(ledger, logs, tally)?;
         }
@@ -146,6 +148,7 @@ impl Comparer {
         if !self.rebuilder.fill(&mut buffer, read, range.end, tally)? {
             let text = format_args!("its records for {} left Kafka meanwhile, and were not compared", checked.key);
             tally.note(&partition, text);
+            gathered.is_overtaken = true;
             return Ok(());
         }
 
@@ -205,7 +208,7 @@ impl Comparer {
 fn find_comparable(ledger: &LedgerName, logs: &Logs, gathered: &Gathered, tally: &mut Tally) -> Vec<usize> {
     let Contents { objects, ranges, .. } = gathered.contents();
     // What retention has taken is not worth a note for each object.
-    let has_all_ranges = ranges.iter().all(|range| is_in_kafka(range, logs));
+    let has_all_ranges = !gathered.is_overtaken && ranges.iter().all(|range| is_in_kafka(range, logs));
     let mut comparable = Vec::new();
     for (index, (object, &(records, _))) in objects.iter().zip(&gathered.rebuilt).enumerate() {
         let (key, declared) = (&object.key, object.records);

@@ -52,7 +52,10 @@ impl Rebuilder {
                     }
                 }
                 Some(Input::Position(offset, _)) => read.from = read.from.max(offset),
-                Some(Input::OutOfRange { .. }) => return Ok(false),
+                Some(Input::OutOfRange { cut }) => {
+                    ensure!(!cut, "the log of {} was truncated during the check; check again", read.partition);
+                    return Ok(false);
+                }
                 Some(Input::Failed(fault)) => return Err(fault.into()),
                 None => self.fetch(),
             }

@@ -167,7 +167,12 @@ impl Buffer {
                 );
                 let fault = Fault::new(Reason::EncodingFailed, message);
                 decoder = new_decoder();
-                if std::mem::take(&mut cursor.is_decoding) { Ok(Some(Halt::Failed(fault))) } else { Err(fault) }
+                // A replay needs every one of its ranges.
+                if std::mem::take(&mut cursor.is_decoding) && self.plan.is_none() {
+                    Ok(Some(Halt::Failed(fault)))
+                } else {
+                    Err(fault)
+                }
             })?;
             let (position, forward) = (cursor.position, cursor.forward.take());
             ends.push(RunEnd { partition, position, rest: chunks, halt, forward });

@@ -24,6 +24,7 @@ impl Buffer {
         let may_wait = threads > 1
             && self.config.layout.compression != Compression::None
             && self.file_types[object.file_type as usize].block_bytes() <= piece_bytes
+            && object.rows.is_in_memory()
             && self.due_pieces.len() < PIECES_PER_THREAD * threads
             && self.detached_bytes + object.encode_at + piece_bytes <= self.largest_block_bytes(object);
         if may_wait {
@@ -37,13 +38,15 @@ impl Buffer {
     pub(super) fn detach_blocks(&mut self, threads: usize) -> Result<Vec<(usize, DetachedBlock)>, Fault> {
         // What was spilled meanwhile is read back a piece at a time, when its next block is due.
         self.due_pieces.retain(|&index| self.objects[index].rows.is_in_memory());
-        if self.due_pieces.len() < threads {
+        if threads == 1 || self.due_pieces.len() < threads {
             return Ok(Vec::new());
         }
         let (indexes, piece_bytes) = (BTreeSet::from_iter(self.due_pieces.drain(..)), self.config.limits.piece_bytes);
         let detach = |index: usize| {
-            self.detached_bytes += self.objects[index].rows.total_bytes();
-            self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
+            let object = &self.objects[index];
+            let left_bytes = self.largest_block_bytes(object).saturating_sub(object.rows.total_bytes());
+            self.detached_bytes += object.rows.total_bytes();
+            self.objects[index].encode_at = self.next_block_bytes(object).min(left_bytes);
             let file_type = self.file_types[self.objects[index].file_type as usize].clone();
             Ok((index, self.change(index, |object, segment| object.detach_block(&*file_type, segment, piece_bytes))?))
         };

@@ -210,6 +210,11 @@ impl Kafka {
 }
 
 impl Log {
+    /// Whether some of these offsets may have been cut off.
+    pub fn was_cut_within(&self, offsets: std::ops::Range<i64>) -> bool {
+        offsets.start < self.reused_below && self.cuts.iter().any(|&at| at < offsets.end)
+    }
+
     pub fn end(&self) -> i64 {
         self.slots.len() as i64
     }

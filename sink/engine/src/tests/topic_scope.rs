@@ -178,3 +178,18 @@ fn the_ledger_of_an_idle_topic_with_markers_is_pruned() {
     world.wait(8 * 60 * MINUTE_MS);
     assert_eq!((world.tokens.len(), world.prunings.len()), (0, 2));
 }
+
+#[test]
+fn under_load_a_marker_waits_for_one_flush_at_most() {
+    for phase_ms in [0, 2 * MINUTE_MS, 4 * MINUTE_MS + 55_000, 5 * MINUTE_MS + 5_000] {
+        let mut world = World { partitions: 2, ..hourly(0) };
+        world.sink.spec.flush.interval = serde_json::from_value(json!("10m")).unwrap();
+        world.restart();
+        world.wait(phase_ms);
+        while world.now.wall_ms < 11 * HOUR_MS + (15 * MINUTE_MS + 25_000) as i64 {
+            (0..2).for_each(|partition| world.deliver(partition, world.now.wall_ms, "{}"));
+            world.wait(5_000);
+        }
+        assert_eq!(world.marked_hours(), ["10"], "{phase_ms}");
+    }
+}

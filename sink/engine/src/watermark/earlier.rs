@@ -5,8 +5,6 @@ use std::ops::Range;
 
 use s3sink_format::Periods;
 
-use crate::time::Instant;
-
 /// Past this, a period that is in several folders may have its marker written again.
 const MOST_REMEMBERED: usize = 100_000;
 
@@ -14,7 +12,7 @@ const MOST_REMEMBERED: usize = 100_000;
 pub(super) struct EarlierPeriods {
     /// It is for the periods that end after the start and by the end.
     pub ends_ms: Range<i64>,
-    pub began_at: Instant,
+    pub pages: u32,
     prefix: String,
     /// Where the listing goes on. `None` once it has ended.
     after: Option<String>,
@@ -29,9 +27,9 @@ pub(super) enum Step<'a> {
 }
 
 impl EarlierPeriods {
-    pub fn new(ends_ms: Range<i64>, prefix: String, now: Instant) -> Self {
+    pub fn new(ends_ms: Range<i64>, prefix: String) -> Self {
         let (after, unmarked, found_ends_ms) = (Some(prefix.clone()), VecDeque::new(), BTreeSet::new());
-        Self { ends_ms, began_at: now, prefix, after, unmarked, found_ends_ms }
+        Self { ends_ms, pages: 0, prefix, after, unmarked, found_ends_ms }
     }
 
     /// `None` when the pass is done.
@@ -41,13 +39,13 @@ impl EarlierPeriods {
     }
 
     pub fn on_listed(&mut self, keys: &[String], periods: Periods<'_>) {
+        self.pages = self.pages.saturating_add(1);
         if self.found_ends_ms.len() > MOST_REMEMBERED {
             self.found_ends_ms.clear();
         }
         let folder_of = |key| str::strip_prefix(key, &self.prefix)?.rsplit_once('/').map(|(folder, _)| folder);
-        let mut folders = Vec::from_iter(keys.iter().filter_map(|key| folder_of(key)));
-        folders.dedup();
-        for time_ms in folders.into_iter().filter_map(|folder| periods.time_of_folder(folder)) {
+        let folders = BTreeSet::from_iter(keys.iter().filter_map(|key| folder_of(key)));
+        for time_ms in BTreeSet::from_iter(folders.into_iter().filter_map(|folder| periods.time_of_folder(folder))) {
             let end_ms = periods.end_ms(time_ms).filter(|&ms| self.ends_ms.start < ms && ms <= self.ends_ms.end);
             if end_ms.is_some_and(|end_ms| self.found_ends_ms.insert(end_ms)) {
                 self.unmarked.push_back(time_ms);

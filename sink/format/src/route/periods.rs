@@ -53,9 +53,9 @@ impl<'a> Periods<'a> {
 
     fn time_named(self, name: &str) -> Option<i64> {
         let pattern = TimePattern::nested(self.folders().map(|folders| &folders.pattern));
+        let named = Vec::from_iter(self.folders().next()?.instants_named(&pattern, name));
         // With a duration, a period may begin later than its name says.
-        let instants = self.folders().next()?.instants_named(&pattern, name);
-        let mut instants = instants.flat_map(|time_ms| [Some(time_ms), self.end_ms(time_ms)]).flatten();
+        let mut instants = named.iter().copied().chain(named.iter().filter_map(|&time_ms| self.end_ms(time_ms)));
         instants.find(|&time_ms| self.name_at(time_ms).as_deref() == Some(name))
     }
 

@@ -335,6 +335,9 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
         json!([time("yyyy/DDD/K a ZZZ")]),
         json!([time("xxxx-'W'ww")]),
         json!([time("xxxx/w/e")]),
+        json!([time("yyyy/MM/ww")]),
+        json!([time("xxxx-ww/MM-dd")]),
+        json!([time("xxxx/ww/DDD/HH")]),
         json!([time("xxxx")]),
         json!([time("yyyy/MMM")]),
         json!([in_oslo("yyyy-MM-dd/HH")]),
@@ -349,8 +352,10 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
         let format = by(segments.clone());
         let periods = format.periods();
         for _ in 0..200 {
-            // Half of the times are around a change of Oslo's clocks.
-            let change_ms = ms(rng.choice(["2026-03-29T01:00Z", "2026-10-25T01:00Z"]).unwrap());
+            // Half of the times are around a change of Oslo's clocks, or a New Year in the middle of a week.
+            let change_ms = ms(rng
+                .choice(["2026-03-29T01:00Z", "2026-10-25T01:00Z", "2026-01-01T00:00Z", "2027-01-01T00:00Z"])
+                .unwrap());
             let reach_ms = if rng.bool() { 2 * HOUR_MS } else { 100_000 * HOUR_MS };
             let time_ms = change_ms + rng.i64(-reach_ms..reach_ms);
             let record = Record { timestamp_ms: Some(time_ms), headers: headers.headers(), ..record("1") };

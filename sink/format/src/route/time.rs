@@ -96,8 +96,8 @@ impl TimeFolders {
 
     /// The instants that `text` may stand for, by this pattern and the folders' zone.
     pub fn instants_named(&self, pattern: &TimePattern, text: &str) -> impl Iterator<Item = i64> {
-        let time = pattern.read(text, &self.zone_name).map(|local| self.zone.to_ambiguous_timestamp(local));
-        time.into_iter().flat_map(|time| [time.earlier(), time.later()]).flatten().map(Timestamp::as_millisecond)
+        let times = pattern.read(text, &self.zone_name).into_iter().map(|it| self.zone.to_ambiguous_timestamp(it));
+        times.flat_map(|time| [time.earlier(), time.later()]).flatten().map(Timestamp::as_millisecond)
     }
 
     /// The first instant after this one with another name, if that comes within a year or so.

@@ -57,7 +57,7 @@ fn random_kills_beside_a_worker_that_lives_lose_and_repeat_nothing() {
             worker.kill();
         }
     });
-    survivor.stop();
+    survivor.terminate();
     drain(&sink, &topic);
     assert_verdict(&sink, DEEP, 0, &["no findings"]);
 }

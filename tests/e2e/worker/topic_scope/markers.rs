@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use s3sink_tests::audit::markers::{Marker, count_skipped};
 use s3sink_tests::env::now_ms;
-use s3sink_tests::{KafkaProxy, Producer, Record, Sink, Status, Topic, Worker, wait};
+use s3sink_tests::{Bucket, KafkaProxy, Producer, Record, Sink, Status, Store, Topic, Worker, wait};
 use serde_json::{Value, json};
 
 use super::{fixture, wait_begun};
@@ -107,8 +107,19 @@ fn the_earlier_periods_of_a_backlog_are_marked_once_it_is_stored() {
 }
 
 #[test]
-fn periods_that_were_stored_before_a_switch_get_their_markers() {
-    let (topic, sink) = marked("switched", 2, json!([by_period(), by_tenant()[0]]));
+fn periods_that_were_stored_before_a_switch_get_their_markers_on_minio() {
+    mark_periods_from_before_a_switch(Store::minio());
+}
+
+#[test]
+fn periods_that_were_stored_before_a_switch_get_their_markers_on_seaweedfs() {
+    mark_periods_from_before_a_switch(Store::seaweedfs());
+}
+
+fn mark_periods_from_before_a_switch(store: Store) {
+    let (topic, bucket) = (Topic::create("switched", 2), Bucket::create_on(store, "switched"));
+    let spec = json!({"partitionBy": [by_period(), by_tenant()[0]], "markers": {"grace": "2s"}});
+    let sink = Sink::new(&topic, &bucket).in_topic_scope().with(spec);
     // More objects than one page of a listing has.
     let times_ms = [3, 2, 1].map(|hours| now_ms() - hours * 3_600_000);
     let record = |time_ms: i64, tenant| Record::with_fields(format!(r#""tenant":"{tenant}""#)).timestamp_ms(time_ms);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use s3sink_tests::load::under_load;
 use s3sink_tests::sink::ALL;
-use s3sink_tests::{Proxy, Record, Sink, Topic, Worker, wait};
+use s3sink_tests::{Launch, Proxy, Record, Sink, Topic, Worker, wait};
 use serde_json::json;
 
 use super::{batches, fixture, wait_begun};
@@ -55,7 +55,7 @@ fn a_flush_of_200_partitions_over_1000_folders_is_1000_objects_and_one_entry() {
 fn three_workers_make_at_most_3000_objects_of_them() {
     let (topic, sink) =
         fixture("thirds", PARTITIONS as i32, json!({"partitionBy": by_tenant(), "flush": every(RECORDS)}));
-    let workers = [(); 3].map(|()| Worker::start(&sink));
+    let workers = [(); 3].map(|()| Launch::new(&sink).flag("--shutdown-seconds", "100").start());
     wait_balanced(&sink, &topic, &workers);
     send_to_every_folder(&topic);
     for worker in &workers {
@@ -72,7 +72,7 @@ fn three_workers_make_at_most_3000_objects_of_them() {
 #[test]
 fn a_start_on_1000_partitions_takes_at_most_20_requests() {
     let (topic, sink) = fixture("thousand", 1_000, json!({"partitionBy": by_tenant()}));
-    for start in ["the first start", "a start after a clean stop", "a start after a kill"] {
+    for start in ["the first start", "a start after a clean stop", "a start after a kill with nothing unfinished"] {
         let proxy = Proxy::start(&sink.bucket);
         let worker =
             Worker::start(&sink.with(json!({"kafka": {"config": {"session.timeout.ms": "10000"}}})).through(&proxy));

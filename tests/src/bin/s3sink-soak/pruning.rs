@@ -14,6 +14,9 @@ const LEAST_AGE: Duration = Duration::from_mins(3);
 
 /// The workers that the next faults start will prune them. Each entry is absent for a moment, so the sink must have caught up.
 pub fn age_old_entries(sink: &Sink, topic: &Topic) {
+    // Backdating wipes out an entry's versions, so the audit at the end would not see this.
+    let rewritten = sink.bucket.rewritten(&format!("{}/{}/", sink.state_prefix(), topic.name));
+    assert!(rewritten.is_empty(), "these files of the ledger were replaced: {rewritten:?}");
     let entries = prunable(sink, topic).into_iter().filter(|entry| (LEAST_AGE..PAST_RETENTION).contains(&age(entry)));
     entries.for_each(|entry| sink.bucket.backdate(&entry.key, PAST_RETENTION));
 }

@@ -269,6 +269,29 @@ fn the_same_jobs_give_the_same_bytes_and_objects_close_at_their_size() {
 }
 
 #[test]
+fn an_object_that_was_spilled_goes_on_being_compressed() {
+    let mut buffer = of_topic(&config(spec(json!({"compression": "Zstd"})), &Registry).into(), None);
+    for job in 0..100 {
+        buffer.collect((0..4).map(|partition| plain_run(partition, job * 2_000, 1, |_| 1)).collect(), 2).unwrap();
+        assert!(buffer.spill().is_ok());
+        assert!(buffer.objects[0].rows.total_bytes() < 8 * MIB, "job {job}");
+    }
+    assert!(buffer.objects[0].encoded.as_ref().unwrap().raw_bytes > 16 * MIB as u64);
+}
+
+#[test]
+fn a_panic_fails_a_replay() {
+    let entry = json!({
+        "version": 1, "number": 0, "token": "", "groupId": "", "kind": "records",
+        "start": 0, "end": 2_000, "clockMs": 0, "objects": [],
+    });
+    let entry = Declaration::of_partition(serde_json::from_str(&entry.to_string()).unwrap(), 0);
+    let mut buffer = of_topic(&config(spec(json!({})), &Registry).into(), Some(ReplayPlan::new(entry.into(), &[])));
+    let fault = buffer.collect(vec![plain_run(0, 0, 1, |_| PANICS)], 1).err().unwrap();
+    assert!(fault.message.contains("set off a bug"), "{}", fault.message);
+}
+
+#[test]
 fn a_panic_names_its_record_and_ends_only_its_run_and_a_listed_record_is_not_decoded() {
     let runs =
         || vec![plain_run(5, 0, 1, |offset| if offset == 1_234 { PANICS } else { 1 }), plain_run(0, 0, 1, |_| 1)];

@@ -158,7 +158,7 @@ impl World {
         // A client does not say where the log was cut, so whatever the head lacks of it is given up. In a topic's
         // ledger that may be done by the owner of another partition, who cannot write down the cut.
         let is_cut_noted = next.is_some_and(|next| next.kind == "logCut" && next.notes_shortfall);
-        let is_cut_in_shared = entry.is_shared && batch.ranges.len() > 1 && log.cuts.iter().any(|&at| at < entry.end);
+        let is_cut_in_shared = entry.is_shared && batch.ranges.len() > 1 && log.was_cut_within(entry.start..entry.end);
         let is_given_up = (is_cut_noted && !log.cuts.is_empty()) || is_cut_in_shared;
         // Retention takes a partition's own records, but an object that comes out differently is given up whole.
         let is_accepted = self.may_continue() && (record.offset < log.start || self.has_changed(&batch.ranges));
@@ -172,7 +172,7 @@ impl World {
     pub(super) fn has_changed(&self, ranges: &[(usize, Range<i64>)]) -> bool {
         ranges.iter().any(|(log, offsets)| {
             let log = &self.kafka.logs[*log];
-            self.audit.has_removed_schema || log.is_rerouted || log.cuts.iter().any(|&at| at < offsets.end)
+            self.audit.has_removed_schema || log.is_rerouted || log.was_cut_within(offsets.clone())
         })
     }
 
