@@ -225,10 +225,21 @@ impl Shared {
         state.rules.iter_mut().find_map(|(when, effect)| when.fires(request).then(|| effect.clone()))
     }
 
+    async fn has(&self, key: &str) -> bool {
+        self.client.head_object().bucket(&self.bucket).key(key).send().await.is_ok()
+    }
+
     async fn disturb(&self, exchange: &mut Exchange, head: http::request::Parts, body: Bytes) -> io::Result<Response> {
         let request = &exchange.request;
-        let _losers = if request.creates() { self.races.challenge(&request.key, &body).await } else { Vec::new() };
-        let Some(effect) = self.effect_on(&exchange.request) else { return self.forward(exchange, head, body).await };
+        let mut effect = self.effect_on(request);
+        let action = effect.as_ref().map(|effect| effect.action);
+        // No rival would come for a key that is taken.
+        if matches!(action, Some(Action::Race(_))) && self.has(&request.key).await {
+            effect = None;
+        }
+        let is_rival = request.creates() && !matches!(action, Some(Action::Refuse));
+        let _losers = if is_rival { self.races.challenge(&request.key, &body).await } else { Vec::new() };
+        let Some(effect) = effect else { return self.forward(exchange, head, body).await };
         let hit = || effect.hits.fetch_add(1, Ordering::SeqCst);
         let lifted = async || _ = effect.lifted.subscribe().wait_for(|lifted| *lifted).await;
         if !matches!(effect.action, Action::LoseReply | Action::HoldReply) {
