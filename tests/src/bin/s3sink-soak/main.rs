@@ -134,7 +134,9 @@ fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, options:
         let last = minutes.min(first + ROUND_MINUTES);
         println!("==> Minutes {first} to {last} of {minutes}");
         let length = Duration::from_secs((last - first) * 60);
-        let (faults, bulk_rng) = (schedule(&mut rng, length), rng.fork());
+        // On a shared ledger a race is about one entry, and not one for each of the worker's partitions.
+        let opening_races = if options.topic_scope { 2 } else { 1 };
+        let (faults, bulk_rng) = (schedule(&mut rng, length, opening_races), rng.fork());
         std::thread::scope(|scope| {
             scope.spawn(|| send_bulk(topic, bulk_rng, length));
             let mut moments: Vec<_> = faults.iter().zip(0..).flat_map(|(f, id)| [(f.at, id), (f.end(), id)]).collect();

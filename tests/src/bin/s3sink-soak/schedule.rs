@@ -105,11 +105,12 @@ impl fmt::Display for Fault {
 
 /// Faults that begin within `length`. They overlap, but never on one target.
 ///
-/// The first is a race, while all is well, so that the number of races does not hang on luck.
-pub fn schedule(rng: &mut Rng, length: Duration) -> Vec<Fault> {
+/// The first are races, while all is well, so that the number of races does not hang on luck.
+pub fn schedule(rng: &mut Rng, length: Duration, opening_races: usize) -> Vec<Fault> {
     let (mut faults, mut free_at, mut now) = (Vec::new(), HashMap::new(), Duration::ZERO);
+    let mut incidents = 0;
     while now < length {
-        let opens = faults.is_empty();
+        let opens = incidents < opening_races;
         let incident = if opens {
             race(
                 now,
@@ -129,6 +130,7 @@ pub fn schedule(rng: &mut Rng, length: Duration) -> Vec<Fault> {
             free_at.insert(fault.target, fault.end() + if restarts { RECOVERY } else { Duration::ZERO });
         }
         faults.extend(incident);
+        incidents += 1;
         now += if opens { OPENING } else { Duration::from_millis(rng.u64(PAUSE_MS)) };
     }
     faults
@@ -181,21 +183,26 @@ mod tests {
 
     use super::*;
 
-    fn half_hour(seed: u64) -> Vec<Vec<Fault>> {
+    fn half_hour(seed: u64, opening_races: usize) -> Vec<Vec<Fault>> {
         let mut rng = Rng::with_seed(seed);
-        (0..6).map(|_| schedule(&mut rng, Duration::from_secs(5 * 60))).collect()
+        (0..6).map(|_| schedule(&mut rng, Duration::from_secs(5 * 60), opening_races)).collect()
     }
 
     #[test]
     fn the_seed_decides_the_faults() {
-        assert_eq!(half_hour(1), half_hour(1));
-        assert_ne!(half_hour(1), half_hour(2));
+        assert_eq!(half_hour(1, 1), half_hour(1, 1));
+        assert_ne!(half_hour(1, 1), half_hour(2, 1));
+    }
+
+    #[test]
+    fn two_opening_races_leave_room_for_a_hundred_faults() {
+        assert!((0..20).all(|seed| half_hour(seed, 2).concat().len() >= 130));
     }
 
     #[test]
     fn half_an_hour_has_a_hundred_faults_of_every_kind_and_none_overlap_on_a_target() {
         for seed in 0..20 {
-            let rounds = half_hour(seed);
+            let rounds = half_hour(seed, 1);
             let faults = rounds.concat();
             // Some will find their target down, and not count.
             assert!(faults.len() >= 150, "seed {seed} has {} faults", faults.len());
