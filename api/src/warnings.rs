@@ -34,7 +34,7 @@ impl S3SinkSpec {
         let layout = Layout::of(self);
         if flush.scope == Some(Scope::Topic) && matches!(layout.folders[..], [Folder::KafkaPartition]) {
             let message = "kafkaPartition, the default, keeps partitions in separate objects, so flush.scope: Topic \
-                           saves none; use other folders, or [] for none";
+                           makes no fewer; use other folders, or [] for none";
             add("partitionBy", Some(message.to_owned()));
         }
         for (index, folder) in layout.folders.iter().enumerate() {

@@ -140,8 +140,7 @@ impl Chain {
         if ledger.is_shared() {
             let flowing = partitions.readings().filter(|reading| reading.is_flowing());
             watermark.sample_if_due(ledger, flowing.map(|reading| reading.reader.feed.partition()), context);
-            // Several workers would each list all the topic's objects.
-            watermark.mark(ledger, partitions.get(0).is_some(), context);
+            watermark.mark(ledger, context);
             if ingest.writer.queue.is_empty() && watermark.take_need_for_entry(ledger, context) {
                 ingest.writer.queue_empty_entry(context);
             }

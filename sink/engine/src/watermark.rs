@@ -111,12 +111,11 @@ impl Watermark {
     }
 
     /// Writes the next marker, if the head shows one due. If there is none, it goes on with the earlier periods.
-    pub fn mark(&mut self, ledger: &Ledger, marks_earlier: bool, context: &mut Context) {
+    pub fn mark(&mut self, ledger: &Ledger, context: &mut Context) {
         let is_free = !self.is_marking && context.budget.store_requests.free() > 0;
         if !is_free || context.now.steady < self.marks_at || !std::mem::take(&mut self.may_mark) {
             return;
         }
-        self.earlier.take_if(|_| !marks_earlier);
         let watermark_ms = ledger
             .head
             .as_ref()
@@ -125,8 +124,7 @@ impl Watermark {
         let request =
             watermark_ms.and_then(|watermark_ms| match marking::due(ledger, watermark_ms, &context.settings) {
                 Some((key, end_ms)) => Some(self.create(key, Some(end_ms))),
-                None if marks_earlier => self.request_for_earlier(ledger, watermark_ms, context),
-                None => None,
+                None => self.request_for_earlier(ledger, watermark_ms, context),
             });
         self.is_marking = request.is_some();
         match request {
@@ -137,9 +135,11 @@ impl Watermark {
 
     fn request_for_earlier(&mut self, ledger: &Ledger, watermark_ms: i64, context: &Context) -> Option<StoreRequest> {
         let (periods, topic, now) = (context.settings.periods(), &ledger.name.topic, context.now.steady);
+        let due_ms = marking::due_earlier(ledger, watermark_ms, &context.settings);
+        // Another worker may have finished it first.
+        self.earlier.take_if(|pass| due_ms.as_ref().is_none_or(|due_ms| due_ms.start >= pass.ends_ms.end));
         if self.earlier.is_none() && now >= self.lists_at {
-            let ends_ms = marking::due_earlier(ledger, watermark_ms, &context.settings)?;
-            self.earlier = Some(EarlierPeriods::new(ends_ms, periods.topic_prefix(topic)));
+            self.earlier = Some(EarlierPeriods::new(due_ms?, periods.topic_prefix(topic)));
         }
         Some(match self.earlier.as_ref()?.next_step()? {
             Step::Mark { time_ms } => self.create(periods.marker_key(topic, time_ms)?, None),
@@ -160,10 +160,15 @@ impl Watermark {
         match (answer, &mut self.earlier) {
             (MarkingAnswer::Marked { end_ms: Some(end_ms) }, _) => ledger.news.marked_ms = end_ms,
             (MarkingAnswer::Marked { end_ms: None }, Some(earlier)) => earlier.on_marked(),
-            (MarkingAnswer::Listed(keys), Some(earlier)) => earlier.on_listed(&keys, context.settings.periods()),
+            (MarkingAnswer::Listed(keys), Some(earlier)) => {
+                if let Err(fault) = earlier.on_listed(&keys, context.settings.periods()) {
+                    return self.on_marker_fault(&fault, context);
+                }
+            }
             (_, None) => {}
         }
         if let Some(done) = self.earlier.take_if(|earlier| earlier.next_step().is_none()) {
+            tracing::info!(topic = %ledger.name, pages = done.pages, "the earlier periods that are complete have their markers");
             ledger.news.earlier_marked_ms = done.ends_ms.end;
             self.lists_at = context.now.steady + REST_PER_PAGE * done.pages;
         }

@@ -49,7 +49,7 @@ impl Tally {
             let Self { begun_ledgers, ledgers, entries, objects, .. } = self;
             let _ = writeln!(
                 stderr(),
-                "checking {subject} ({begun_ledgers} of {ledgers}); {entries} entries and {objects} objects so far"
+                "checking {subject} (ledger {begun_ledgers} of {ledgers}); {entries} entries and {objects} objects so far"
             );
         }
     }

@@ -193,3 +193,31 @@ fn under_load_a_marker_waits_for_one_flush_at_most() {
         assert_eq!(world.marked_hours(), ["10"], "{phase_ms}");
     }
 }
+
+#[test]
+fn earlier_hours_are_marked_soon_when_markers_are_turned_on_for_an_idle_topic() {
+    let mut world = World { partitions: 2, ..hourly(0) };
+    world.now.wall_ms += 20 * MINUTE_MS as i64;
+    let markers = world.sink.spec.markers.take();
+    world.restart();
+    for _ in 0..2 {
+        (0..2).for_each(|partition| world.deliver(partition, 7 * HOUR_MS, "{}"));
+        world.wait(2 * MINUTE_MS);
+    }
+    world.sink.spec.markers = markers;
+    world.restart();
+    world.wait(30_000);
+    assert_eq!(world.marked_hours(), ["07"]);
+}
+
+#[test]
+fn a_store_that_lists_the_same_page_again_is_reported() {
+    let mut world = World { partitions: 1, ..hourly(0) };
+    world.mishap = |request| {
+        let Request::Store(StoreRequest::ListAfter { responder, .. }) = request else { return None };
+        Some(Ok(responder.reply(vec!["topics/t/other".to_owned()])))
+    };
+    world.restart();
+    world.wait(MINUTE_MS);
+    assert_eq!(world.problems(), ["StoreRefused"]);
+}

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
+use s3sink_api::report::Reason;
 use s3sink_format::Periods;
+use s3sink_ledger::Fault;
 
 /// Past this, a period that is in several folders may have its marker written again.
 const MOST_REMEMBERED: usize = 100_000;
@@ -38,7 +40,7 @@ impl EarlierPeriods {
         self.unmarked.front().map(|&time_ms| Step::Mark { time_ms }).or_else(list)
     }
 
-    pub fn on_listed(&mut self, keys: &[String], periods: Periods<'_>) {
+    pub fn on_listed(&mut self, keys: &[String], periods: Periods<'_>) -> Result<(), Fault> {
         self.pages = self.pages.saturating_add(1);
         if self.found_ends_ms.len() > MOST_REMEMBERED {
             self.found_ends_ms.clear();
@@ -52,10 +54,20 @@ impl EarlierPeriods {
             }
         }
         // The rest of a period's folder has nothing new to tell, and '0' is the character after '/'.
-        self.after = keys.last().map(|key| match folder_of(key).filter(|it| periods.time_of_folder(it).is_some()) {
+        let after = keys.last().map(|key| match folder_of(key).filter(|it| periods.time_of_folder(it).is_some()) {
             Some(folder) => format!("{}{folder}0", self.prefix),
             None => key.clone(),
         });
+        if after == self.after {
+            let message = format!(
+                "the store ignores start-after when it lists {}, so the periods from before markers were turned on \
+                 cannot all be found; upgrade the store",
+                self.prefix
+            );
+            return Err(Fault::new(Reason::StoreRefused, message));
+        }
+        self.after = after;
+        Ok(())
     }
 
     pub fn on_marked(&mut self) {

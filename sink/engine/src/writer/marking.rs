@@ -32,14 +32,18 @@ pub(crate) fn due_earlier(ledger: &Ledger, watermark_ms: i64, settings: &Setting
 pub(crate) fn is_head_behind(ledger: &Ledger, settings: &Settings) -> bool {
     let (Some(grace_ms), Some(head)) = (settings.marker_grace_ms, &ledger.head) else { return false };
     let Some(marking) = &head.marking else { return true };
-    let has_passed_a_period = |(partition, &through_ms): (&i32, &i64)| {
+    let turned_on_ms = marking.earlier_ms.as_ref().map(|earlier| earlier.end);
+    let has_passed_a_due_time = |(partition, &through_ms): (&i32, &i64)| {
         let Some(position) = head.positions.get(partition) else { return false };
         position.through_ms.is_none_or(|stated_ms| {
             let next_end_ms = || settings.periods().end_ms(stated_ms.saturating_sub(grace_ms));
-            stated_ms < through_ms && next_end_ms().is_some_and(|end_ms| end_ms.saturating_add(grace_ms) <= through_ms)
+            let is_passed = |due_ms: i64| stated_ms < due_ms && due_ms <= through_ms;
+            turned_on_ms.is_some_and(is_passed)
+                || (stated_ms < through_ms
+                    && next_end_ms().is_some_and(|end_ms| is_passed(end_ms.saturating_add(grace_ms))))
         })
     };
-    without_marked(marking, ledger) != *marking || ledger.news.through_ms.iter().any(has_passed_a_period)
+    without_marked(marking, ledger) != *marking || ledger.news.through_ms.iter().any(has_passed_a_due_time)
 }
 
 /// Brings an entry's marking up to date. Returns how many of its batch's records are late.

@@ -3,7 +3,6 @@
 use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
 use aws_sdk_s3::primitives::ByteStream;
 use bytes::Bytes;
-use s3sink_api::report::Reason;
 use s3sink_engine::{CreateOutcome, File, Found, Listed, PutOutcome, Target};
 use s3sink_ledger::{self as ledger, Fault, MAX_ENTRY_BYTES};
 
@@ -63,12 +62,6 @@ impl Store {
 
     pub(super) async fn list_after(&self, prefix: &str, after: &str) -> Result<Vec<String>, Fault> {
         let objects = self.first_objects(prefix, self.client.list_objects_v2().start_after(after)).await?;
-        if objects.last().is_some_and(|last| *last.key <= *after) {
-            let message = format!(
-                "the store lists {prefix} from its start and ignores start-after; earlier periods get no markers there"
-            );
-            return Err(Fault::new(Reason::StoreRefused, message));
-        }
         Ok(objects.into_iter().map(|object| object.key).collect())
     }
 

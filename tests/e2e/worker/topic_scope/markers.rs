@@ -137,6 +137,21 @@ fn mark_periods_from_before_a_switch(store: Store) {
 }
 
 #[test]
+fn markers_that_are_turned_on_for_an_idle_topic_come_before_the_current_period_ends() {
+    let by_day = json!([{"time": {"pattern": "yyyy-MM-dd"}}]);
+    let ((topic, sink), time_ms) = (marked("turned-on", 2, by_day), now_ms() - 3 * 86_400_000);
+    let unmarked = sink.with(json!({"markers": null}));
+    let worker = Worker::start(&unmarked);
+    worker.wait("a watermark", |status| status.partitions.iter().filter_map(|it| it.through_ms()).count() == 2);
+    topic.send([Record::numbered().timestamp_ms(time_ms)]);
+    unmarked.wait_exact(&topic);
+    worker.stop();
+
+    let _workers = [(); 2].map(|()| Worker::start(&sink));
+    wait_marker(&sink, &topic, time_ms);
+}
+
+#[test]
 fn a_stopped_partition_holds_the_markers_back() {
     let (topic, sink) = marked("held-stop", 2, json!([by_period()]));
     let worker = Worker::start(&sink);
