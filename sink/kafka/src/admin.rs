@@ -68,11 +68,29 @@ impl Lookup {
 
     /// For an outsider, which has no thread to serve its client. Partitions that do not exist are left out.
     pub fn existing_logs(&self, partitions: &[PartitionId]) -> Result<BTreeMap<PartitionId, LogState>, Fault> {
+        self.existing_logs_among(|| Ok(partitions.to_vec()))
+    }
+
+    /// As [`Self::existing_logs`], for all its partitions.
+    pub fn existing_logs_of(&self, topic: &Arc<str>) -> Result<BTreeMap<PartitionId, LogState>, Fault> {
+        self.existing_logs_among(|| {
+            let count = self.topic(&self.describe(vec![topic])?, topic)?.partitions;
+            Ok((0..count).map(|index| PartitionId { topic: topic.clone(), index }).collect())
+        })
+    }
+
+    fn existing_logs_among(
+        &self,
+        partitions: impl Fn() -> Result<Vec<PartitionId>, Fault>,
+    ) -> Result<BTreeMap<PartitionId, LogState>, Fault> {
         // A broker that has just started may not know a partition yet.
         let ask = |is_last: bool| -> Result<BTreeMap<_, _>, Fault> {
             while self.consumer.poll(Duration::from_millis(1)).is_some() {}
-            let logs = self.logs(partitions)?.into_iter().map(|(id, log)| Ok((id, log?)));
-            logs.filter(|log| !(is_last && matches!(log, Err(Fault { reason: Reason::UnknownTopic, .. })))).collect()
+            let is_absent = |fault: &Fault| is_last && fault.reason == Reason::UnknownTopic;
+            let partitions =
+                partitions().or_else(|fault| if is_absent(&fault) { Ok(Vec::new()) } else { Err(fault) })?;
+            let logs = self.logs(&partitions)?.into_iter().map(|(id, log)| Ok((id, log?)));
+            logs.filter(|log| !log.as_ref().is_err_and(is_absent)).collect()
         };
         ask(false).or_else(|_| ask(false)).or_else(|_| ask(true))
     }

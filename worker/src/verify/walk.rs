@@ -24,7 +24,6 @@ use super::tally::Tally;
 const ENTRIES_AT_ONCE: usize = 8;
 const ENTRY_BYTES_AT_ONCE: usize = 8 << 20;
 const OBJECTS_AT_ONCE: usize = 8;
-const PARTITIONS_AT_ONCE: usize = 1_000;
 
 pub struct Walker<'a> {
     sink: &'a S3Sink,
@@ -123,18 +122,11 @@ impl<'a> Walker<'a> {
     }
 
     fn ask_kafka(&self, name: &LedgerName) -> Result<BTreeMap<i32, LogState>, Fault> {
-        let mut logs = BTreeMap::new();
-        for first in name.partition.map_or(0..=i32::MAX, |index| index..=index).step_by(PARTITIONS_AT_ONCE) {
-            let count = if name.partition.is_some() { 1 } else { PARTITIONS_AT_ONCE };
-            let found =
-                self.lookup.existing_logs(&Vec::from_iter((first..).take(count).map(|it| name.partition_id(it))))?;
-            let is_last = found.len() < count;
-            logs.extend(found.into_iter().map(|(id, log)| (id.index, log)));
-            if is_last {
-                break;
-            }
-        }
-        Ok(logs)
+        let logs = match name.partition {
+            Some(index) => self.lookup.existing_logs(&[name.partition_id(index)])?,
+            None => self.lookup.existing_logs_of(&name.topic)?,
+        };
+        Ok(logs.into_iter().map(|(id, log)| (id.index, log)).collect())
     }
 
     /// Gives none for the ledger of a topic that has been deleted or re-created.
