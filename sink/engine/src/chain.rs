@@ -16,6 +16,7 @@ use crate::batch::Batch;
 use crate::context::Context;
 use crate::guard::Guard;
 use crate::ingest::Ingest;
+use crate::markers::MarkerWriter;
 use crate::message::{ChainSerial, Command};
 use crate::partition::{Partition, Partitions, State};
 use crate::recover::{HeadLookup, Repair};
@@ -39,6 +40,7 @@ pub(crate) struct Chain {
     lookup: Option<Lookup>,
     repairs: Vec<Repair>,
     watermark: Watermark,
+    markers: MarkerWriter,
     round_at: Instant,
     prunes_at: Instant,
 }
@@ -62,6 +64,7 @@ impl Chain {
             lookup: None,
             repairs: Vec::new(),
             watermark: Watermark::new(serial, context),
+            markers: MarkerWriter::new(serial, context),
             round_at: Instant::START,
             prunes_at: Instant::START,
         }
@@ -136,12 +139,12 @@ impl Chain {
         self.ingest.close_if_due(&mut self.partitions, context);
         self.take_published(context);
         let deadline = self.tend_partitions(context);
-        let Self { ledger: Some(ledger), ingest, watermark, partitions, .. } = self else { return Ok(()) };
+        let Self { ledger: Some(ledger), ingest, watermark, markers, partitions, .. } = self else { return Ok(()) };
         if ledger.is_shared() {
             let flowing = partitions.readings().filter(|reading| reading.is_flowing());
             watermark.sample_if_due(ledger, flowing.map(|reading| reading.reader.feed.partition()), context);
-            watermark.mark(ledger, context);
-            if ingest.writer.queue.is_empty() && watermark.take_need_for_entry(ledger, context) {
+            markers.mark(watermark, ledger, context);
+            if ingest.writer.queue.is_empty() && markers.take_need_for_entry(ledger, context) {
                 ingest.writer.queue_empty_entry(context);
             }
         }
@@ -169,7 +172,7 @@ impl Chain {
                 partition.on_published();
             }
         }
-        self.watermark.on_change();
+        self.markers.on_change();
         // With markers, the ledger of an idle topic grows too.
         if (has_objects || batch.ranges.is_empty()) && context.now.steady >= self.prunes_at {
             self.prunes_at = context.now.steady + PRUNE_EVERY;

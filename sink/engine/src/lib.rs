@@ -5,7 +5,7 @@
 //!
 //! - `engine` holds a `chain` for each ledger. Each `partition` of it goes through `recover`, perhaps `replay`, and then `ingest`.
 //! - In both, each partition's `reader` fills one `batch`. The ledger's `writer` declares and publishes a new one.
-//! - `watermark` finds out how far in time a topic is stored, and marks the periods that are complete.
+//! - `watermark` finds out how far in time a topic is stored, and `markers` marks the periods that are complete.
 //! - `flush` says when a batch closes, `restart` and `stop` why a partition drops its work, and `budget` what it may use.
 //! - [`buffer`] holds a batch's records. The work on them, and on the spool's file, runs as jobs on other threads.
 //!
@@ -26,6 +26,7 @@ mod incident;
 mod ingest;
 mod jumps;
 pub mod limits;
+mod markers;
 mod message;
 pub mod offline;
 mod partition;

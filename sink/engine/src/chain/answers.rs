@@ -69,12 +69,12 @@ impl Chain {
             ChainAnswer::Repair(answer) => {
                 self.in_repair(attempt, context, |repair, ledger, context| repair.on_answer(answer, ledger, context));
             }
-            ChainAnswer::HighWatermarks(sample) if attempt == self.watermark.sampling => {
+            ChainAnswer::HighWatermarks(sample) if attempt == self.watermark.attempt => {
                 self.on_sample(&sample, context.now.steady)
             }
-            ChainAnswer::Marking(answer) if attempt == self.watermark.marking => {
+            ChainAnswer::Marking(answer) if attempt == self.markers.attempt => {
                 if let Some(ledger) = &mut self.ledger {
-                    self.watermark.on_marking(answer, ledger, context);
+                    self.markers.on_answer(answer, ledger, context);
                 }
             }
             ChainAnswer::HighWatermarks(_) | ChainAnswer::Marking(_) => {}
@@ -93,10 +93,10 @@ impl Chain {
             self.restart_ingest(fault.into(), context);
         } else if self.lookup.as_ref().is_some_and(|lookup| lookup.head.attempt == attempt) {
             self.fail_lookup(fault.into(), context);
-        } else if attempt == self.watermark.sampling {
-            self.watermark.on_sample_fault(&fault, context);
-        } else if attempt == self.watermark.marking {
-            self.watermark.on_marker_fault(&fault, context);
+        } else if attempt == self.watermark.attempt {
+            self.watermark.on_fault(&fault, context);
+        } else if attempt == self.markers.attempt {
+            self.markers.on_fault(&fault, context);
         } else {
             self.in_repair(attempt, context, |_, _, _| Err(fault.into()));
         }
@@ -131,6 +131,7 @@ impl Chain {
         let Some((ledger, at_ms)) = ledger.zip(self.watermark.on_sampled(ledger.map(|_| sample.partitions))) else {
             return;
         };
+        self.markers.on_change();
         for (&index, &end) in &sample.ends {
             // A log that ends below what is stored was cut, or has a new leader that is behind.
             let is_sound = ledger.position(index).is_some_and(|position| end >= position.next);

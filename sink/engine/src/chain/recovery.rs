@@ -114,7 +114,7 @@ impl Chain {
         let placed = self.partitions.iter().filter(|it| is_newer && it.state.is_placed()).map(|it| it.id.index);
         let moved = Vec::from_iter(placed.filter(|&it| entry_of(known, it) != entry_of(&found, it) && is_compared(it)));
         (known.head, known.head_seen) = (found.head, found.head_seen);
-        self.watermark.on_change();
+        self.markers.on_change();
         if !moved.is_empty() {
             tracing::info!(ledger = %self.name, partitions = ?moved, "another worker has moved these partitions");
             self.restart(&moved, Restart::Afresh, context);

@@ -30,7 +30,8 @@ impl Chain {
         let of_replays =
             self.replays().flat_map(Replay::readers).filter_map(|reader| reader.registry_incident.as_ref());
         let of_partitions = self.partitions.iter().flat_map(Partition::incidents);
-        of_partitions.chain(of_replays).chain(&self.ingest.writer.incident).chain(self.watermark.incidents())
+        let of_ledger = [&self.ingest.writer.incident, &self.markers.incident, &self.watermark.incident];
+        of_partitions.chain(of_replays).chain(of_ledger.into_iter().flatten())
     }
 }
 

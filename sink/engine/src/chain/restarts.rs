@@ -6,6 +6,7 @@ use super::Chain;
 use crate::batch::{Batch, Stage};
 use crate::context::Context;
 use crate::ingest::Ingest;
+use crate::markers::MarkerWriter;
 use crate::partition::{Partition, State};
 use crate::recover::Repair;
 use crate::replay::Replay;
@@ -132,6 +133,7 @@ impl Chain {
         if !self.partitions.iter().any(|partition| partition.state.needs_ledger()) {
             (self.ledger, self.lookup) = (None, None);
             self.watermark = Watermark::new(self.serial, context);
+            self.markers = MarkerWriter::new(self.serial, context);
             self.drop_batches(context);
         }
     }

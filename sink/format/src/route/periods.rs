@@ -34,26 +34,33 @@ impl<'a> Periods<'a> {
         self.names.folder_key(&[topic])
     }
 
-    /// A time in the period of a data object with this folder, which is what lies between the topic and the file.
-    pub fn time_of_folder(self, folder: &str) -> Option<i64> {
+    /// Gives a time in the period of a data object with some folder, which is what lies between the topic and the file.
+    pub fn folder_reader(self) -> impl Fn(&str) -> Option<i64> {
         let (mut places, mut depth) = (Vec::new(), 0);
         for rule in &self.routes.rules {
             if let FolderRule::Time { folders, .. } = rule {
-                places.extend(folders.name_at(0)?.split('/').zip(depth..).map(|(_, place)| place));
-                depth = places.last()? + 1;
+                let steps = folders.name_at(0).map_or(0, |name| name.split('/').count());
+                places.extend(depth..depth + steps);
+                depth += steps;
             } else if !places.is_empty() {
                 depth += 1;
             }
         }
-        let steps = Vec::from_iter(folder.split('/'));
+        let pattern = TimePattern::nested(self.folders().map(|folders| &folders.pattern));
         // A value that is not escaped may be several folders.
-        let mut starts = steps.windows(places.last()? + 1).take(if self.is_time_first() { 1 } else { usize::MAX });
-        starts.find_map(|steps| self.time_named(&Vec::from_iter(places.iter().map(|&at| steps[at])).join("/")))
+        let most_starts = if self.is_time_first() { 1 } else { usize::MAX };
+        move |folder| {
+            let steps = Vec::from_iter(folder.split('/'));
+            let name = |steps: &[&str]| Vec::from_iter(places.iter().map(|&at| steps[at])).join("/");
+            steps
+                .windows(places.last()? + 1)
+                .take(most_starts)
+                .find_map(|steps| self.time_named(&pattern, &name(steps)))
+        }
     }
 
-    fn time_named(self, name: &str) -> Option<i64> {
-        let pattern = TimePattern::nested(self.folders().map(|folders| &folders.pattern));
-        let named = Vec::from_iter(self.folders().next()?.instants_named(&pattern, name));
+    fn time_named(self, pattern: &TimePattern, name: &str) -> Option<i64> {
+        let named = Vec::from_iter(self.folders().next()?.instants_named(pattern, name));
         // With a duration, a period may begin later than its name says.
         let mut instants = named.iter().copied().chain(named.iter().filter_map(|&time_ms| self.end_ms(time_ms)));
         instants.find(|&time_ms| self.name_at(time_ms).as_deref() == Some(name))

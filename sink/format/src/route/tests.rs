@@ -351,6 +351,7 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
     for segments in layouts {
         let format = by(segments.clone());
         let periods = format.periods();
+        let time_of_folder = periods.folder_reader();
         for _ in 0..200 {
             // Half of the times are around a change of Oslo's clocks, or a New Year in the middle of a week.
             let change_ms = ms(rng
@@ -360,16 +361,16 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
             let time_ms = change_ms + rng.i64(-reach_ms..reach_ms);
             let record = Record { timestamp_ms: Some(time_ms), headers: headers.headers(), ..record("1") };
             let folder = folder(&format, &record).unwrap();
-            let end_ms = periods.time_of_folder(&folder).and_then(|found_ms| periods.end_ms(found_ms));
+            let end_ms = time_of_folder(&folder).and_then(|found_ms| periods.end_ms(found_ms));
             assert_eq!(end_ms, periods.end_ms(time_ms), "{segments}: {folder}");
 
             let mut garbled = folder.clone();
             garbled.insert(rng.usize(..=folder.len()), rng.choice(['é', '9', '/', '-']).unwrap());
-            if let Some(key) = periods.time_of_folder(&garbled).and_then(|ms| periods.marker_key("t", ms)) {
+            if let Some(key) = time_of_folder(&garbled).and_then(|ms| periods.marker_key("t", ms)) {
                 let name = key.trim_end_matches("/_SUCCESS").rsplit('/').next().unwrap();
                 assert!(garbled.contains(name), "{segments}: {garbled} gave {key}");
             }
         }
-        assert_eq!(periods.time_of_folder("partition=0"), None);
+        assert_eq!(time_of_folder("partition=0"), None);
     }
 }

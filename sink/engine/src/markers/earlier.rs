@@ -46,15 +46,16 @@ impl EarlierPeriods {
             self.found_ends_ms.clear();
         }
         let folder_of = |key| str::strip_prefix(key, &self.prefix)?.rsplit_once('/').map(|(folder, _)| folder);
+        let time_of_folder = periods.folder_reader();
         let folders = BTreeSet::from_iter(keys.iter().filter_map(|key| folder_of(key)));
-        for time_ms in BTreeSet::from_iter(folders.into_iter().filter_map(|folder| periods.time_of_folder(folder))) {
+        for time_ms in BTreeSet::from_iter(folders.into_iter().filter_map(&time_of_folder)) {
             let end_ms = periods.end_ms(time_ms).filter(|&ms| self.ends_ms.start < ms && ms <= self.ends_ms.end);
             if end_ms.is_some_and(|end_ms| self.found_ends_ms.insert(end_ms)) {
                 self.unmarked.push_back(time_ms);
             }
         }
         // The rest of a period's folder has nothing new to tell, and '0' is the character after '/'.
-        let after = keys.last().map(|key| match folder_of(key).filter(|it| periods.time_of_folder(it).is_some()) {
+        let after = keys.last().map(|key| match folder_of(key).filter(|it| time_of_folder(it).is_some()) {
             Some(folder) => format!("{}{folder}0", self.prefix),
             None => key.clone(),
         });
