@@ -33,6 +33,8 @@ const SMALL_ENTRY: usize = 512;
 /// A large record is copied about this often between two looks at the resident size.
 const COPIES_OF_A_LARGE_RECORD: usize = 4;
 const LARGE_RECORD_REMEMBERED: Duration = Duration::from_secs(30);
+/// Also in a backlog, the inbox runs empty now and then.
+const PILE_REMEMBERED: Duration = Duration::from_millis(200);
 
 pub(crate) struct Budget {
     pub limits: Limits,
@@ -57,6 +59,7 @@ pub(crate) struct Budget {
     large_record: Option<(usize, Instant)>,
     /// More than one while records pile up for fewer batches than there are threads.
     pub threads_per_job: usize,
+    piles_up_until: Instant,
     /// Of the batches that have a permit to publish.
     pub backlog: Backlog,
     pace: Pace,
@@ -113,6 +116,7 @@ impl Budget {
             inbox_bytes: [0; 2],
             large_record: None,
             threads_per_job: 1,
+            piles_up_until: Instant::START,
             backlog: Backlog::default(),
             pace: Pace::new(limits.store_requests),
             are_all_leaving: false,
@@ -210,7 +214,7 @@ impl Budget {
     }
 
     /// Takes each chain's bytes, by lane.
-    pub fn recount_inboxes(&mut self, inboxes: impl Iterator<Item = [usize; 2]>) {
+    pub fn recount_inboxes(&mut self, inboxes: impl Iterator<Item = [usize; 2]>, now: Instant) {
         self.inbox_bytes = [0; 2];
         let mut busy_batches = 0;
         for bytes in inboxes {
@@ -219,7 +223,10 @@ impl Budget {
                 busy_batches += usize::from(bytes[lane as usize] > 0);
             }
         }
-        let is_piling_up = self.inbox_bytes(Lane::Main) >= self.limits.piece_bytes;
+        if self.inbox_bytes(Lane::Main) >= self.limits.piece_bytes {
+            self.piles_up_until = now + PILE_REMEMBERED;
+        }
+        let is_piling_up = now < self.piles_up_until;
         self.threads_per_job = if is_piling_up { (self.limits.threads / busy_batches.max(1)).max(1) } else { 1 };
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A [`Buffer`] belongs to the engine or to one [`Job`], never both, so results apply in offset order without locks.
 //! A job with several threads shares out only decoding and encoding. One of them takes the records, in order.
+//! Blocks that it hands over may outlast it; see `pending`.
 
 mod ahead;
 mod blocks;
@@ -9,6 +10,8 @@ mod collect;
 mod dead_letter;
 mod encode;
 mod object;
+mod pending;
+mod place;
 mod replay_plan;
 mod rows;
 mod shares;
@@ -29,10 +32,12 @@ use s3sink_format::{FileType, Format};
 use s3sink_ledger::{DeclaredObject, Fault, LedgerName, Offset, PartitionId};
 use serde::{Serialize, Serializer};
 
-pub use self::collect::{Collected, Halt, Run, RunEnd};
+pub use self::collect::{Collected, Run, RunEnd};
 pub use self::dead_letter::{DEAD_LETTER_SCHEMA, DeadLetters, Rejection};
 pub use self::object::Footprint;
 use self::object::Object;
+use self::pending::PendingBlocks;
+pub use self::place::Halt;
 pub use self::replay_plan::{Likeness, ReplayPlan};
 use self::shares::Shares;
 #[cfg(test)]
@@ -84,12 +89,9 @@ pub struct Buffer {
     /// The first is the dead-letter object's.
     file_types: Vec<Arc<dyn FileType>>,
     segment: SpoolSegment,
-    /// Of the objects and their file types alone.
+    /// Of the objects, their pending blocks and their file types alone.
     footprint: Footprint,
-    /// For each piece of rows that waits for the next job to encode it, its object.
-    due_pieces: Vec<usize>,
-    /// The rows that other threads are encoding while this one takes records.
-    detached_bytes: usize,
+    pending: PendingBlocks,
     /// Objects that have a whole part waiting.
     full_parts: VecDeque<u32>,
     /// How many objects have been handed over whole.
@@ -155,8 +157,7 @@ impl Buffer {
             hasher: hashbrown::DefaultHashBuilder::default(),
             file_types: vec![s3sink_format::plain_lines()],
             footprint: Footprint::default(),
-            due_pieces: Vec::new(),
-            detached_bytes: 0,
+            pending: PendingBlocks::default(),
             full_parts: VecDeque::new(),
             published: 0,
             shares: Shares::default(),
@@ -313,7 +314,7 @@ impl Job {
         let Self { mut buffer, task } = self;
         let outcome = match task {
             Task::Collect { runs, threads } => Outcome::Collected(buffer.collect(runs, threads)?),
-            Task::Spill => Outcome::Spilled(buffer.spill()),
+            Task::Spill => Outcome::Spilled(buffer.spill()?),
             Task::Upload { publish, most_bytes, most_requests, threads } => {
                 Outcome::Uploads(buffer.uploads(publish, most_bytes, most_requests, threads)?)
             }

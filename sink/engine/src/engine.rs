@@ -129,7 +129,7 @@ impl Engine {
             chain.partitions.insert(partition);
         }
         self.chains.retain(|chain| !chain.partitions.is_empty());
-        context.budget.recount_inboxes(self.chains.iter().map(Chain::inbox_bytes));
+        context.budget.recount_inboxes(self.chains.iter().map(Chain::inbox_bytes), now.steady);
         std::mem::take(&mut context.commands)
     }
 

@@ -125,7 +125,7 @@ impl PartitionReader {
 }
 
 /// The records that one job is given: up to a piece from each reader. Several threads get more pieces in all than
-/// they are, so that the one that decodes finds some left to encode.
+/// they are, since no other job of the batch fills the pause after this one.
 pub(crate) struct JobInput {
     runs: Vec<Run>,
     threads: usize,

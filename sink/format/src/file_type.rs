@@ -7,6 +7,7 @@
 //! 2. Add it to `OutputFormat` in `s3sink-api`, with the codecs that it allows, and to the one in `s3sink-ledger`.
 //! 3. Follow the compiler to each `match` on `OutputFormat`. In this crate they are all in `pipeline`.
 
+use std::any::Any;
 use std::io;
 use std::sync::Arc;
 
@@ -37,7 +38,7 @@ pub trait FileType: Send + Sync {
 }
 
 /// Turns raw rows into the bytes of one object. Between blocks it holds only what the end of the file needs.
-pub trait Encoder: Send + Sync {
+pub trait Encoder: Any + Send + Sync {
     /// Takes about 1 MiB of whole rows. A block is one or more calls.
     fn write(&mut self, rows: Vec<u8>, count: u64, out: &mut Vec<Bytes>) -> io::Result<()>;
     /// Stores the same rows as a `write` of each piece, but may take a thread for each.
@@ -48,4 +49,16 @@ pub trait Encoder: Send + Sync {
     fn end_block(&mut self, last: bool, out: &mut Vec<Bytes>) -> io::Result<()>;
     /// What is held between blocks.
     fn memory_bytes(&self) -> usize;
+    /// An encoder for one later block of this file, for another thread. `None` if there is too little work in that.
+    fn fork(&self) -> Option<Box<dyn Encoder>> {
+        None
+    }
+    /// Takes the block that a fork has ended as the file's next. What the fork wrote must follow `out`.
+    fn join(&mut self, _fork: Box<dyn Encoder>, _out: &mut Vec<Bytes>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) fn downcast<E: Encoder>(fork: Box<dyn Encoder>) -> io::Result<Box<E>> {
+    (fork as Box<dyn Any>).downcast().map_err(|_| io::Error::other("the block is of another format"))
 }

@@ -8,7 +8,7 @@ use s3sink_api::layout::Layout;
 use s3sink_api::spec::OutputFormat;
 
 use crate::compression::{self, Codec, GZIP_HEADER, exact_bytes, in_parallel};
-use crate::file_type::{BLOCK_BYTES, Encoder, FileType};
+use crate::file_type::{BLOCK_BYTES, Encoder, FileType, downcast};
 
 /// Uncompressed JSON lines, for dead letters.
 pub fn plain_lines() -> Arc<dyn FileType> {
@@ -51,7 +51,7 @@ impl FileType for Lines {
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(LinesEncoder { codec: self.codec, begun: false, crc: crc32fast::Hasher::new(), raw_bytes: 0 })
+        Box::new(LinesEncoder::new(self.codec))
     }
 }
 
@@ -64,6 +64,10 @@ struct LinesEncoder {
 }
 
 impl LinesEncoder {
+    fn new(codec: Codec) -> Self {
+        Self { codec, begun: false, crc: crc32fast::Hasher::new(), raw_bytes: 0 }
+    }
+
     fn begin_gzip(&mut self, out: &mut Vec<Bytes>) {
         if !std::mem::replace(&mut self.begun, true) {
             out.push(Bytes::from_static(&GZIP_HEADER));
@@ -119,6 +123,21 @@ impl Encoder for LinesEncoder {
 
     fn memory_bytes(&self) -> usize {
         size_of::<Self>()
+    }
+
+    fn fork(&self) -> Option<Box<dyn Encoder>> {
+        let fork = || Box::new(Self { begun: true, ..Self::new(self.codec) }) as _;
+        (!matches!(self.codec, Codec::None)).then(fork)
+    }
+
+    fn join(&mut self, fork: Box<dyn Encoder>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        if matches!(self.codec, Codec::Deflate { .. }) {
+            let fork = downcast::<Self>(fork)?;
+            self.begin_gzip(out);
+            self.crc.combine(&fork.crc);
+            self.raw_bytes += fork.raw_bytes;
+        }
+        Ok(())
     }
 }
 

@@ -52,16 +52,6 @@ pub fn map_with<Item, T: Send, Worker: FnMut(Item) -> T>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// Does `own` on the caller's thread, while an idle one may begin `other`.
-pub fn beside<Own, Other: Send>(own: impl FnOnce() -> Own, other: impl FnOnce() -> Other + Send) -> (Own, Other) {
-    let mut result = None;
-    let own = rayon_core::in_place_scope(|scope| {
-        scope.spawn(|_| result = Some(other()));
-        own()
-    });
-    (own, result.expect("a scope ends after its tasks"))
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;

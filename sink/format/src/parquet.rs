@@ -28,7 +28,7 @@ use self::shred::{Shred, Shredder};
 use self::teams::Slot;
 use crate::compression::{Codec, exact_bytes};
 use crate::datum::DatumReader;
-use crate::file_type::{Encoder, FileType};
+use crate::file_type::{Encoder, FileType, downcast};
 use crate::parallel;
 use crate::schema::{ColumnTypes, Schema};
 
@@ -93,14 +93,7 @@ impl FileType for Parquet {
     }
 
     fn encoder(&self) -> Box<dyn Encoder> {
-        Box::new(ParquetEncoder {
-            file: self.0.clone(),
-            columns: Vec::new(),
-            threads: 1,
-            rows: 0,
-            position: 0,
-            groups: Vec::new(),
-        })
+        Box::new(ParquetEncoder::new(self.0.clone(), 0))
     }
 
     fn memory_bytes(&self) -> usize {
@@ -124,6 +117,10 @@ struct ParquetEncoder {
 }
 
 impl ParquetEncoder {
+    fn new(file: Arc<FileSchema>, position: i64) -> Self {
+        Self { file, columns: Vec::new(), threads: 1, rows: 0, position, groups: Vec::new() }
+    }
+
     fn end_row_group(&mut self, out: &mut Vec<Bytes>) -> io::Result<()> {
         let threads = std::mem::replace(&mut self.threads, 1);
         parallel::map(threads, self.columns.iter_mut(), Column::end_dictionary)
@@ -161,6 +158,18 @@ impl ParquetEncoder {
             use_type_order(footer, self.file.descriptor.num_columns())
         })
     }
+}
+
+/// The row group as it lies so many bytes further on in its file.
+fn moved(group: RowGroupMetaData, by: i64) -> parquet::errors::Result<RowGroupMetaData> {
+    let start = group.file_offset().unwrap_or_default();
+    let mut group = group.into_builder().set_file_offset(start + by);
+    let chunks = group.take_columns().into_iter().map(|chunk| {
+        let (dictionary, data) = (chunk.dictionary_page_offset(), chunk.data_page_offset());
+        let chunk = chunk.into_builder().set_dictionary_page_offset(dictionary.map(|offset| offset + by));
+        chunk.set_data_page_offset(data + by).build()
+    });
+    group.set_column_metadata(chunks.collect::<Result<_, _>>()?).build()
 }
 
 /// The parquet crate always gives floats `IEEE_754_TOTAL_ORDER`, over which readers that do not know it refuse the
@@ -253,5 +262,20 @@ impl Encoder for ParquetEncoder {
     fn memory_bytes(&self) -> usize {
         let chunk_bytes = size_of::<ColumnChunkMetaData>() + 2 * statistics::MAX_BOUND_BYTES;
         size_of::<Self>() + self.groups.len() * self.file.descriptor.num_columns() * chunk_bytes
+    }
+
+    /// It writes as if its row group were the first.
+    fn fork(&self) -> Option<Box<dyn Encoder>> {
+        Some(Box::new(Self::new(self.file.clone(), MAGIC.len() as i64)))
+    }
+
+    fn join(&mut self, fork: Box<dyn Encoder>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        self.end_block(false, out)?;
+        let (fork, by) = (downcast::<Self>(fork)?, self.position - MAGIC.len() as i64);
+        for group in fork.groups {
+            self.groups.push(moved(group, by)?);
+        }
+        self.position = fork.position + by;
+        Ok(())
     }
 }

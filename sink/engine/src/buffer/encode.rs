@@ -1,76 +1,89 @@
 //! When an object's rows become a block, and how blocks share a job's threads.
 
-use std::collections::BTreeSet;
-
 use parking_lot::Mutex;
-use s3sink_api::spec::Compression;
 use s3sink_format::parallel;
 use s3sink_ledger::Fault;
 
-use super::object::{DetachedBlock, Object};
-use super::{Buffer, PIECES_PER_THREAD};
+use super::Buffer;
+use super::object::Object;
+use super::pending::Receipt;
 use crate::flush::FlushReason;
 
 /// S3 takes 10,000 parts; the rest is room for the last block.
 const MAX_PARTS: u64 = 9_900;
 /// An object closes once it is within this fraction of `flush.objectSize`, so that its last blocks are not tiny.
 pub const SIZE_MARGIN: u64 = 50;
+/// So that the helpers have work while the batch is between two jobs.
+const PENDING_PER_THREAD: usize = 2;
 
 impl Buffer {
-    /// Whether the object's block of rows is left for the next job, which encodes it beside its own work.
+    /// Makes a block of the object's rows, or has so many helpers do that. Gives the reason if the batch is full.
     #[cold]
-    pub(super) fn defer_block(&mut self, index: usize, threads: usize) -> bool {
-        let (object, piece_bytes) = (&self.objects[index], self.config.limits.piece_bytes);
-        let may_wait = threads > 1
-            && self.config.layout.compression != Compression::None
-            && self.file_types[object.file_type as usize].block_bytes() <= piece_bytes
-            && object.rows.is_in_memory()
-            && self.due_pieces.len() < PIECES_PER_THREAD * threads
-            && self.detached_bytes + object.encode_at + piece_bytes <= self.largest_block_bytes(object);
-        if may_wait {
-            self.due_pieces.push(index);
-            self.objects[index].encode_at += piece_bytes;
+    pub(super) fn encode_block(
+        &mut self,
+        index: usize,
+        threads: usize,
+        helpers: usize,
+    ) -> Result<Option<FlushReason>, Fault> {
+        let block_bytes = self.objects[index].rows.total_bytes();
+        // The next block has to fit too, and pending ones must never be why a batch is spilled or closed.
+        let most_bytes = (self.config.limits.buffer_bytes / 5 * 4).saturating_sub(block_bytes);
+        if helpers > 0 && self.may_hand_over(index, most_bytes) && self.hand_over(index, helpers)? {
+            return self.join_blocks(PENDING_PER_THREAD * threads, most_bytes);
         }
-        may_wait
-    }
-
-    /// Takes out the deferred blocks, once there is a piece for each thread. Each has its object's index.
-    pub(super) fn detach_blocks(&mut self, threads: usize) -> Result<Vec<(usize, DetachedBlock)>, Fault> {
-        // What was spilled meanwhile is read back a piece at a time, when its next block is due.
-        self.due_pieces.retain(|&index| self.objects[index].rows.is_in_memory());
-        if threads == 1 || self.due_pieces.len() < threads {
-            return Ok(Vec::new());
-        }
-        let (indexes, piece_bytes) = (BTreeSet::from_iter(self.due_pieces.drain(..)), self.config.limits.piece_bytes);
-        let detach = |index: usize| {
-            let object = &self.objects[index];
-            let left_bytes = self.largest_block_bytes(object).saturating_sub(object.rows.total_bytes());
-            self.detached_bytes += object.rows.total_bytes();
-            self.objects[index].encode_at = self.next_block_bytes(object).min(left_bytes);
-            let file_type = self.file_types[self.objects[index].file_type as usize].clone();
-            Ok((index, self.change(index, |object, segment| object.detach_block(&*file_type, segment, piece_bytes))?))
-        };
-        indexes.into_iter().map(detach).collect()
-    }
-
-    /// Gives the reason if the batch is full after that.
-    pub(super) fn attach_blocks(&mut self, blocks: Vec<(usize, DetachedBlock)>) -> Option<FlushReason> {
-        self.detached_bytes = 0;
-        blocks.into_iter().fold(None, |full, (index, block)| {
-            let waiting_bytes = self.objects[index].waiting_bytes();
-            self.change(index, |object, _| object.attach_block(block));
-            self.on_encoded(index, waiting_bytes).or(full)
-        })
-    }
-
-    /// Gives the reason if the batch is full after that.
-    #[cold]
-    pub(super) fn encode_block(&mut self, index: usize, threads: usize) -> Result<Option<FlushReason>, Fault> {
-        self.due_pieces.retain(|&other| other != index);
+        let full = self.join_all_blocks()?;
         let waiting_bytes = self.objects[index].waiting_bytes();
         self.encode(&[(index, threads)], threads, false)?;
         self.objects[index].encode_at = self.next_block_bytes(&self.objects[index]);
-        Ok(self.on_encoded(index, waiting_bytes))
+        Ok(self.on_encoded(index, waiting_bytes).or(full))
+    }
+
+    fn may_hand_over(&self, index: usize, most_bytes: usize) -> bool {
+        let object = &self.objects[index];
+        let pending_bytes: usize = self.pending.receipts().map(|receipt| receipt.memory_bytes).sum();
+        // An object's last blocks are sized by what those before them came to.
+        let is_far_from_full = self.pending_raw_bytes(index) + 2 * object.encode_at <= self.missing_raw_bytes(object);
+        self.plan.is_none()
+            && is_far_from_full
+            && object.rows.is_in_memory()
+            && self.footprint.total() - pending_bytes <= most_bytes
+    }
+
+    /// Returns whether the object's format has use for that.
+    fn hand_over(&mut self, index: usize, helpers: usize) -> Result<bool, Fault> {
+        let file_type = self.file_types[self.objects[index].file_type as usize].clone();
+        let Some(fork) = self.change(index, |object, _| object.fork(&*file_type)) else { return Ok(false) };
+        let (rows, piece_bytes) = (&self.objects[index].rows, self.config.limits.piece_bytes);
+        let receipt = Receipt { object: index, raw_bytes: rows.total_bytes(), memory_bytes: rows.memory_bytes() };
+        let pieces = self.change(index, |object, segment| object.take_rows(segment, piece_bytes))?;
+        self.footprint.spillable_bytes += receipt.memory_bytes;
+        self.pending.push(receipt, fork, pieces, helpers);
+        let object = &self.objects[index];
+        let object_bytes = object.waiting_bytes() + self.pending_raw_bytes(index) + object.encode_at;
+        self.largest_object_bytes = self.largest_object_bytes.max(object_bytes);
+        Ok(true)
+    }
+
+    fn pending_raw_bytes(&self, index: usize) -> usize {
+        self.pending.receipts().filter(|receipt| receipt.object == index).map(|receipt| receipt.raw_bytes).sum()
+    }
+
+    pub(super) fn join_all_blocks(&mut self) -> Result<Option<FlushReason>, Fault> {
+        self.join_blocks(0, 0)
+    }
+
+    /// Takes pending blocks back until no more than so many are left, and the batch takes no more memory than that.
+    fn join_blocks(&mut self, most_blocks: usize, most_bytes: usize) -> Result<Option<FlushReason>, Fault> {
+        let mut full = None;
+        while (self.pending.receipts().len() > most_blocks || self.footprint.total() > most_bytes)
+            && let Some((Receipt { object: index, raw_bytes, memory_bytes }, fork)) = self.pending.pop()
+        {
+            let waiting_bytes = self.objects[index].waiting_bytes();
+            self.footprint.spillable_bytes -= memory_bytes;
+            self.change(index, |object, _| object.join(fork, raw_bytes))?;
+            full = self.on_encoded(index, waiting_bytes).or(full);
+        }
+        Ok(full)
     }
 
     fn on_encoded(&mut self, index: usize, waiting_bytes_before: usize) -> Option<FlushReason> {
@@ -107,15 +120,16 @@ impl Buffer {
     }
 
     pub(super) fn next_block_bytes(&self, object: &Object) -> usize {
-        self.file_types[object.file_type as usize].block_bytes().min(self.largest_block_bytes(object))
+        let wanted_bytes = self.file_types[object.file_type as usize].block_bytes();
+        wanted_bytes.min(self.config.limits.block_bytes).min(self.missing_raw_bytes(object))
     }
 
-    /// What memory allows, or the raw bytes that should bring the object to `flush.objectSize` at its ratio so far.
-    fn largest_block_bytes(&self, object: &Object) -> usize {
+    /// What should bring the object to `flush.objectSize`, at its ratio so far.
+    fn missing_raw_bytes(&self, object: &Object) -> usize {
         let (raw_bytes, stored_bytes) =
             object.encoded.as_ref().map_or((0, 0), |encoded| (encoded.raw_bytes, encoded.stored_bytes));
         let ratio = if stored_bytes == 0 { 1.0 } else { raw_bytes as f64 / stored_bytes as f64 };
         let missing_bytes = self.config.flush.object_bytes.saturating_sub(stored_bytes);
-        self.config.limits.block_bytes.min((missing_bytes as f64 * ratio) as usize)
+        (missing_bytes as f64 * ratio) as usize
     }
 }

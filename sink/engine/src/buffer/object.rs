@@ -9,6 +9,7 @@ use s3sink_format::{Encoder, FileType};
 use s3sink_ledger::{Fault, Offset, OffsetsHash};
 
 use super::blocks::Blocks;
+use super::pending::Fork;
 use super::rows::{DrainError, Rows};
 use super::spool::SpoolSegment;
 
@@ -32,28 +33,12 @@ pub struct Object {
 }
 
 pub struct Encoded {
-    /// `None` once the file is ended, and while a [`DetachedBlock`] has it.
+    /// `None` once the file is ended.
     encoder: Option<Box<dyn Encoder>>,
     pub blocks: Blocks,
     pub raw_bytes: u64,
     pub stored_bytes: u64,
     pub parts_sent: u32,
-}
-
-/// An object's rows and its encoder, so that another thread can encode them while the object takes more.
-pub struct DetachedBlock {
-    encoder: Box<dyn Encoder>,
-    pieces: Vec<(Vec<u8>, u64)>,
-    raw_bytes: usize,
-    out: Vec<Bytes>,
-}
-
-impl DetachedBlock {
-    pub fn encode(&mut self) -> Result<(), Fault> {
-        let Self { encoder, pieces, out, .. } = self;
-        let written = encoder.write_together(std::mem::take(pieces), out);
-        written.and_then(|()| encoder.end_block(false, out)).map_err(|error| encoding_fault(&error))
-    }
 }
 
 impl Encoded {
@@ -137,28 +122,30 @@ impl Object {
         Ok(())
     }
 
-    /// The object cannot be encoded until the block is attached again.
-    pub fn detach_block(
-        &mut self,
-        file_type: &dyn FileType,
-        segment: &mut SpoolSegment,
-        piece_bytes: usize,
-    ) -> Result<DetachedBlock, Fault> {
-        let encoder = self.encoded.get_or_insert_with(|| Encoded::new(file_type)).encoder.take();
-        let encoder = encoder.expect("an object that takes rows is not ended");
-        let (raw_bytes, mut pieces) = (self.rows.total_bytes(), Vec::new());
+    /// An encoder with which another thread can make a block of its rows, if that is worth it.
+    pub fn fork(&mut self, file_type: &dyn FileType) -> Option<Box<dyn Encoder>> {
+        self.encoded.get_or_insert_with(|| Encoded::new(file_type)).encoder.as_ref()?.fork()
+    }
+
+    pub fn take_rows(&mut self, segment: &mut SpoolSegment, piece_bytes: usize) -> Result<Vec<(Vec<u8>, u64)>, Fault> {
+        let mut pieces = Vec::new();
         let gather = |rows, count| {
             pieces.push((rows, count));
             Ok(())
         };
         self.rows.drain(&Mutex::new(segment), piece_bytes, gather).map_err(drain_fault)?;
-        Ok(DetachedBlock { encoder, pieces, raw_bytes, out: Vec::new() })
+        Ok(pieces)
     }
 
-    pub fn attach_block(&mut self, DetachedBlock { encoder, raw_bytes, out, .. }: DetachedBlock) {
-        let encoded = self.encoded.as_mut().expect("the block was detached from it");
-        encoded.encoder = Some(encoder);
+    pub fn join(&mut self, fork: io::Result<Fork>, raw_bytes: usize) -> Result<(), Fault> {
+        let (fork, block) = fork.map_err(|error| encoding_fault(&error))?;
+        let encoded = self.encoded.as_mut().expect("it has been forked");
+        let encoder = encoded.encoder.as_mut().expect("forks are joined before the object is ended");
+        let mut out = Vec::new();
+        encoder.join(fork, &mut out).map_err(|error| encoding_fault(&error))?;
+        out.extend(block);
         encoded.add(raw_bytes, out);
+        Ok(())
     }
 }
 

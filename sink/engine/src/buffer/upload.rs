@@ -46,6 +46,9 @@ impl Buffer {
     ) -> Result<Vec<Upload>, Fault> {
         let part_bytes = self.config.limits.part_bytes;
         let mut uploads = Vec::new();
+        if publish {
+            self.join_all_blocks()?;
+        }
         while uploads.len() < most_requests {
             let next = if publish {
                 Some(self.published).filter(|&index| index < self.objects.len())

@@ -126,4 +126,12 @@ impl Encoder for AvroEncoder {
     fn memory_bytes(&self) -> usize {
         size_of::<Self>()
     }
+
+    fn fork(&self) -> Option<Box<dyn Encoder>> {
+        (!matches!(self.codec, Codec::None)).then(|| Box::new(Self { header: None, ..*self }) as _)
+    }
+
+    fn join(&mut self, _fork: Box<dyn Encoder>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        self.end_block(false, out)
+    }
 }

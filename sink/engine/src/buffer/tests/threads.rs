@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Condvar, Mutex};
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use s3sink_api::spec::InputFormat;
 use s3sink_format::{DecodeError, Document, SchemaId, SchemaKey};
 use s3sink_testkit::fuzz;
@@ -36,6 +37,10 @@ impl SchemaSource for Registry {
 
 fn spec(output: Value) -> Value {
     json!({"input": {"value": {"format": "JsonSchema"}}, "output": output, "partitionBy": [{"field": {"path": "folder"}}]})
+}
+
+fn pool(threads: usize) -> ThreadPool {
+    ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
 }
 
 fn framed(schema: u32, value: &str) -> Vec<u8> {
@@ -69,7 +74,7 @@ fn draw_config(random: &mut Rng) -> BatchConfig {
     }
     spec["errors"] = json!({"onBadRecord": random.choice(["DeadLetter", "Skip", "Stop"]), "onTombstone": "Skip"});
     let mut config = config(spec, &Registry);
-    config.limits.block_bytes = random.choice([3 * MIB, 32 * MIB]).unwrap();
+    config.limits.block_bytes = random.choice([MIB / 4, 3 * MIB, 32 * MIB]).unwrap();
     config.limits.part_bytes = MIB;
     config.flush.records = random.choice([700, 5_000, u64::MAX, u64::MAX]).unwrap();
     config.flush.record_time_span_ms = (random.u8(..4) == 0).then_some(20_000);
@@ -147,7 +152,7 @@ impl Driver {
         self.batch.full = collected.full;
         self.upload(false);
         if self.random.u8(..4) == 0 {
-            assert!(self.buffer.spill().is_ok());
+            assert!(self.buffer.spill().unwrap().is_ok());
         }
         let goes_on = |RunEnd { partition, position, rest, halt, forward }| {
             let letters = forward.iter().flat_map(|letters: &DeadLetters| letters.records.records());
@@ -238,7 +243,7 @@ fn assert_whole_and_in_order(batch: &Published) {
 fn any_number_of_threads_gives_the_batches_that_one_gives() {
     for seed in 0..fuzz::rounds() / 500 {
         let threads = Rng::with_seed(seed).choice([2, 2, 3, 4, 16]).unwrap();
-        let (expected, found) = (batches(seed, 1), batches(seed, threads));
+        let (expected, found) = (batches(seed, 1), pool(threads).install(|| batches(seed, threads)));
         assert!(found == expected, "seed {seed}, {threads} threads");
         found.iter().for_each(assert_whole_and_in_order);
     }
@@ -264,7 +269,40 @@ fn the_same_jobs_give_the_same_bytes_and_objects_close_at_their_size() {
         let first = bodies();
         let largest_bytes = first.values().map(Vec::len).max().unwrap() as u64;
         assert!(largest_bytes.abs_diff(target_bytes) <= target_bytes / 25, "{output}: {largest_bytes}");
-        assert!(first == bodies(), "{output}");
+        assert!(first == pool(4).install(bodies), "{output}");
+    }
+}
+
+#[test]
+fn pending_blocks_are_charged_and_leave_room_for_the_next_and_do_not_change_an_objects_size_or_bytes() {
+    for output in [
+        json!({"compression": "Gzip"}),
+        json!({"compression": "Zstd"}),
+        json!({"format": "Avro", "compression": "Snappy"}),
+        json!({"format": "Parquet"}),
+    ] {
+        let object = |threads| {
+            let mut config = config(spec(output.clone()), &Registry);
+            (config.limits.buffer_bytes, config.limits.block_bytes) = (12 * MIB, 4 * MIB);
+            config.flush.object_bytes = 3 * MIB as u64;
+            let (mut buffer, mut most_pending) = (of_topic(&config.into(), None), 0);
+            for job in 0.. {
+                let full = buffer.collect(vec![plain_run(0, job * 2_000, 1, |_| 1)], threads).unwrap().full;
+                let pending_bytes: usize = buffer.pending.receipts().map(|receipt| receipt.raw_bytes).sum();
+                let held_bytes = buffer.summary().footprint.spillable_bytes;
+                assert!(held_bytes >= pending_bytes + buffer.objects[0].rows.total_bytes(), "{output}");
+                assert!(held_bytes <= 12 * MIB / 8 * 7, "{output}: {held_bytes}");
+                most_pending = most_pending.max(buffer.pending.receipts().len());
+                if full.is_some() {
+                    break;
+                }
+            }
+            assert_eq!(most_pending > 0, threads > 1, "{output}");
+            let uploads = buffer.uploads(true, usize::MAX, 100, 1).unwrap();
+            assert_eq!(buffer.summary().footprint.spillable_bytes, 0);
+            uploads.into_iter().flat_map(|upload| upload.body).collect::<Vec<_>>().concat()
+        };
+        assert!(pool(3).install(|| object(3)) == object(1), "{output}");
     }
 }
 
@@ -273,7 +311,7 @@ fn an_object_that_was_spilled_goes_on_being_compressed() {
     let mut buffer = of_topic(&config(spec(json!({"compression": "Zstd"})), &Registry).into(), None);
     for job in 0..100 {
         buffer.collect((0..4).map(|partition| plain_run(partition, job * 2_000, 1, |_| 1)).collect(), 2).unwrap();
-        assert!(buffer.spill().is_ok());
+        assert!(buffer.spill().unwrap().is_ok());
         assert!(buffer.objects[0].rows.total_bytes() < 8 * MIB, "job {job}");
     }
     assert!(buffer.objects[0].encoded.as_ref().unwrap().raw_bytes > 16 * MIB as u64);
@@ -332,7 +370,6 @@ impl SchemaSource for Meeting {
 fn a_job_decodes_on_all_its_threads_at_once_even_one_run() {
     let meeting = Meeting::default();
     let mut buffer = of_topic(&config(spec(json!({})), &meeting).into(), None);
-    let pool = rayon_core::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-    pool.install(|| buffer.collect(vec![plain_run(0, 0, 1, |_| 1)], 3)).unwrap();
+    pool(3).install(|| buffer.collect(vec![plain_run(0, 0, 1, |_| 1)], 3)).unwrap();
     assert_eq!((meeting.0.0.lock().len(), buffer.summary().counts.records), (3, 2_000));
 }
