@@ -28,6 +28,8 @@ const FULL_SPOOL_REST: Duration = Duration::from_secs(1);
 const SWEPT_OBJECTS: u32 = 4;
 /// How long every partition may wait for the memory of a batch that hears nothing.
 const LEAVING_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a batch that gets no records leaves its blocks pending.
+const PENDING_PATIENCE: Duration = Duration::from_millis(200);
 /// A closed batch with no more is gone after one round of requests.
 const FEW_OBJECTS: usize = 32;
 
@@ -182,7 +184,8 @@ impl Batch {
     }
 
     pub fn start_job(&mut self, task: Task, context: &mut Context) {
-        let buffer = self.buffer.take().expect("a job starts only while the batch has its buffer");
+        let mut buffer = self.buffer.take().expect("a job starts only while the batch has its buffer");
+        buffer.room_bytes = context.budget.spare_room_for(self.memory_bytes());
         self.is_in_job = true;
         self.request(Request::Work(Job { buffer, task }, self.responder(BatchAnswer::Worked)), context);
     }
@@ -234,6 +237,12 @@ impl Batch {
     pub fn unload(&mut self, context: &mut Context) {
         if self.buffer.is_none() || !context.budget.has_free_thread() {
             return;
+        }
+        let is_idle = context.now.steady >= self.heard_at + PENDING_PATIENCE;
+        if self.summary.has_pending_blocks && (is_idle || self.wants_spill || self.closing.is_some()) {
+            // That may free enough.
+            self.wants_spill = false;
+            return self.start_job(Task::Join, context);
         }
         let publish = self.stage == Stage::Publishing;
         let has_upload = match self.stage {

@@ -166,11 +166,16 @@ impl Budget {
         self.held_bytes() < self.allowed_bytes && !self.is_waiting_for_store
     }
 
+    /// What a batch of this size may grow to by choice. It is below what would have batches spilled or closed.
+    pub fn spare_room_for(&self, own_bytes: usize) -> usize {
+        (self.allowed_bytes / 5 * 4).saturating_sub(self.held_bytes().saturating_sub(own_bytes))
+    }
+
     pub fn has_free_thread(&self) -> bool {
         self.jobs.free() > 0
     }
 
-    /// How many a job may take now. Memory is set aside for the pool's number, so those beyond its own must be idle.
+    /// How many a job may take now. Memory is set aside for the pool's number, so those beyond its own must have no job.
     pub fn free_threads(&self) -> usize {
         self.limits.threads.saturating_sub(self.jobs.used()).max(1)
     }
@@ -302,7 +307,7 @@ impl Budget {
             Request::Work(job, _) => match &job.task {
                 &Task::Upload { most_bytes, most_requests, threads, .. } => (threads, most_bytes, most_requests),
                 &Task::Collect { threads, .. } => (threads, 0, 0),
-                Task::Spill => (1, 0, 0),
+                Task::Join | Task::Spill => (1, 0, 0),
             },
             Request::Kafka(KafkaRequest::Forward(letters, _)) => (0, letters.memory_bytes(), 0),
             Request::Kafka(_) => (0, 0, 0),

@@ -92,6 +92,8 @@ pub struct Buffer {
     /// Of the objects, their pending blocks and their file types alone.
     footprint: Footprint,
     pending: PendingBlocks,
+    /// The footprint up to which blocks may be left pending.
+    pub(crate) room_bytes: usize,
     /// Objects that have a whole part waiting.
     full_parts: VecDeque<u32>,
     /// How many objects have been handed over whole.
@@ -128,6 +130,8 @@ pub struct Summary {
     pub objects: usize,
     pub unpublished_objects: usize,
     pub has_full_part: bool,
+    /// They count with the memory of their rows until they are joined.
+    pub has_pending_blocks: bool,
     /// The memory of the whole parts that wait for their upload.
     pub full_part_bytes: usize,
     /// About the size of the largest object, as raw rows and waiting blocks.
@@ -147,6 +151,7 @@ impl Buffer {
     ) -> Self {
         Self {
             segment: SpoolSegment::new(config.spool.clone()),
+            room_bytes: config.limits.block_bytes * 2,
             config,
             ledger,
             id_suffix,
@@ -184,6 +189,7 @@ impl Buffer {
             spooled_bytes: self.segment.unread_bytes(),
             objects: self.objects.len(),
             unpublished_objects: self.objects.len() - self.published,
+            has_pending_blocks: self.pending.receipts().len() > 0,
             has_full_part: !self.full_parts.is_empty(),
             largest_object_bytes: self.largest_object_bytes,
             entry_bytes: self.entry_bytes,
@@ -286,6 +292,8 @@ pub struct Job {
 pub enum Task {
     /// Decode, route and buffer records. A partition has at most one run.
     Collect { runs: Vec<Run>, threads: usize },
+    /// Wait for the blocks that are pending.
+    Join,
     /// Move what can be moved to the spool.
     Spill,
     /// Cut off whole parts; or, if `publish`, end the objects and hand them over. Gives at least one upload.
@@ -314,7 +322,11 @@ impl Job {
         let Self { mut buffer, task } = self;
         let outcome = match task {
             Task::Collect { runs, threads } => Outcome::Collected(buffer.collect(runs, threads)?),
-            Task::Spill => Outcome::Spilled(buffer.spill()?),
+            Task::Spill => Outcome::Spilled(buffer.spill()),
+            Task::Join => {
+                let full = buffer.join_all_blocks()?;
+                Outcome::Collected(Collected { runs: Vec::new(), full, largest_row_bytes: 0 })
+            }
             Task::Upload { publish, most_bytes, most_requests, threads } => {
                 Outcome::Uploads(buffer.uploads(publish, most_bytes, most_requests, threads)?)
             }

@@ -93,7 +93,9 @@ impl Ingest {
             return self.mark_drift(is_drifting, partitions, context);
         };
         batch.closing = batch.closing.or(is_reread.then_some(FlushReason::Interval)).or(self.timer.due(context.now));
-        let Some(reason) = batch.closing.filter(|_| !batch.is_in_job) else { return };
+        let Some(reason) = batch.closing.filter(|_| !batch.is_in_job && !batch.summary.has_pending_blocks) else {
+            return;
+        };
 
         batch.stage = Stage::Closed;
         for reading in partitions.readings_mut() {

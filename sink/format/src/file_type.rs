@@ -55,7 +55,7 @@ pub trait Encoder: Any + Send + Sync {
     }
     /// Takes the block that a fork has ended as the file's next. What the fork wrote must follow `out`.
     fn join(&mut self, _fork: Box<dyn Encoder>, _out: &mut Vec<Bytes>) -> io::Result<()> {
-        Ok(())
+        Err(io::Error::other("the format has no forks"))
     }
 }
 

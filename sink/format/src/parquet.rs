@@ -264,9 +264,10 @@ impl Encoder for ParquetEncoder {
         size_of::<Self>() + self.groups.len() * self.file.descriptor.num_columns() * chunk_bytes
     }
 
-    /// It writes as if its row group were the first.
+    /// It writes as if its row group were the first. There is none where that could take more memory than the rows.
     fn fork(&self) -> Option<Box<dyn Encoder>> {
-        Some(Box::new(Self::new(self.file.clone(), MAGIC.len() as i64)))
+        let may_grow = self.file.has_nested_json || matches!(self.file.codec, Codec::None);
+        (!may_grow).then(|| Box::new(Self::new(self.file.clone(), MAGIC.len() as i64)) as _)
     }
 
     fn join(&mut self, fork: Box<dyn Encoder>, out: &mut Vec<Bytes>) -> io::Result<()> {

@@ -60,7 +60,7 @@ impl Rebuilder {
                 None => self.fetch(),
             }
             if buffer.summary().footprint.spillable_bytes > self.spill_above_bytes {
-                buffer.spill()?.map_err(|_| anyhow!(NO_ROOM))?;
+                buffer.spill().map_err(|_| anyhow!(NO_ROOM))?;
             }
             if read.from > before {
                 progressed_at = Instant::now();

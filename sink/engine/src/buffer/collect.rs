@@ -41,6 +41,8 @@ pub struct RunEnd {
 
 impl Buffer {
     pub fn collect(&mut self, runs: Vec<Run>, threads: usize) -> Result<Collected, Fault> {
+        // Other batches may have grown since the last job.
+        let full = self.join_blocks(usize::MAX, self.room_bytes)?;
         let entry = self.plan.as_ref().map(|plan| plan.entry.clone());
         let (mut ahead, file_types_ahead) = self.decode_ahead(&runs, threads.saturating_sub(self.pending.helpers()));
         let (config, partition) =
@@ -50,9 +52,9 @@ impl Buffer {
         let mut decoder = new_decoder();
         let mut cursor = Cursor {
             last_object: 0,
-            full: None,
+            full,
             most_bytes: self.footprint.total() + PIECES_PER_THREAD * threads * config.limits.piece_bytes,
-            has_room: true,
+            has_room: full.is_none(),
             run: 0,
             partition: partition.clone(),
             range: None,

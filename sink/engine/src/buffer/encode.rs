@@ -26,8 +26,8 @@ impl Buffer {
         helpers: usize,
     ) -> Result<Option<FlushReason>, Fault> {
         let block_bytes = self.objects[index].rows.total_bytes();
-        // The next block has to fit too, and pending ones must never be why a batch is spilled or closed.
-        let most_bytes = (self.config.limits.buffer_bytes / 5 * 4).saturating_sub(block_bytes);
+        // The next block has to fit too.
+        let most_bytes = self.room_bytes.saturating_sub(block_bytes);
         if helpers > 0 && self.may_hand_over(index, most_bytes) && self.hand_over(index, helpers)? {
             return self.join_blocks(PENDING_PER_THREAD * threads, most_bytes);
         }
@@ -42,9 +42,13 @@ impl Buffer {
         let object = &self.objects[index];
         let pending_bytes: usize = self.pending.receipts().map(|receipt| receipt.memory_bytes).sum();
         // An object's last blocks are sized by what those before them came to.
-        let is_far_from_full = self.pending_raw_bytes(index) + 2 * object.encode_at <= self.missing_raw_bytes(object);
+        let raw_bytes = self.pending_raw_bytes(index);
+        let is_far_from_full = raw_bytes + 2 * object.encode_at <= self.missing_raw_bytes(object);
+        // Or else rows that cease to compress would take it far past its size.
+        let is_little_pending = raw_bytes as u64 <= self.config.flush.object_bytes / 4;
         self.plan.is_none()
             && is_far_from_full
+            && is_little_pending
             && object.rows.is_in_memory()
             && self.footprint.total() - pending_bytes <= most_bytes
     }
@@ -73,7 +77,7 @@ impl Buffer {
     }
 
     /// Takes pending blocks back until no more than so many are left, and the batch takes no more memory than that.
-    fn join_blocks(&mut self, most_blocks: usize, most_bytes: usize) -> Result<Option<FlushReason>, Fault> {
+    pub(super) fn join_blocks(&mut self, most_blocks: usize, most_bytes: usize) -> Result<Option<FlushReason>, Fault> {
         let mut full = None;
         while (self.pending.receipts().len() > most_blocks || self.footprint.total() > most_bytes)
             && let Some((Receipt { object: index, raw_bytes, memory_bytes }, fork)) = self.pending.pop()

@@ -2,20 +2,17 @@
 
 use std::io;
 
-use s3sink_ledger::Fault;
-
 use super::object::spool_fault;
 use super::rows::Staged;
 use super::{Buffer, SpillError};
 
 impl Buffer {
-    /// What the spool does not take stays in memory. Only the outer error costs the batch.
-    pub fn spill(&mut self) -> Result<Result<(), SpillError>, Fault> {
-        self.join_all_blocks()?;
-        Ok(self.spill_blocks().and_then(|()| self.spill_rows()).map_err(|error| match error.kind() {
+    /// What the spool does not take stays in memory.
+    pub fn spill(&mut self) -> Result<(), SpillError> {
+        self.spill_blocks().and_then(|()| self.spill_rows()).map_err(|error| match error.kind() {
             io::ErrorKind::QuotaExceeded => SpillError::Full,
             _ => SpillError::Failed(spool_fault(&error)),
-        }))
+        })
     }
 
     fn spill_blocks(&mut self) -> io::Result<()> {

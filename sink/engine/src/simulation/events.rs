@@ -17,6 +17,7 @@ pub const EVENTS: &[&str] = &[
     "a failed read",
     "a foreign object moved away",
     "a forward move",
+    "a pending block",
     "a job within a quarter of all that it may add",
     "a late write",
     "a ledger of a re-created topic",

@@ -152,7 +152,7 @@ impl Driver {
         self.batch.full = collected.full;
         self.upload(false);
         if self.random.u8(..4) == 0 {
-            assert!(self.buffer.spill().unwrap().is_ok());
+            assert!(self.buffer.spill().is_ok());
         }
         let goes_on = |RunEnd { partition, position, rest, halt, forward }| {
             let letters = forward.iter().flat_map(|letters: &DeadLetters| letters.records.records());
@@ -276,22 +276,24 @@ fn the_same_jobs_give_the_same_bytes_and_objects_close_at_their_size() {
 #[test]
 fn pending_blocks_are_charged_and_leave_room_for_the_next_and_do_not_change_an_objects_size_or_bytes() {
     for output in [
-        json!({"compression": "Gzip"}),
+        // At level 1, ISA-L's bytes depend on the address of its state.
+        json!({"compression": "Gzip", "compressionLevel": 2}),
         json!({"compression": "Zstd"}),
         json!({"format": "Avro", "compression": "Snappy"}),
         json!({"format": "Parquet"}),
     ] {
         let object = |threads| {
             let mut config = config(spec(output.clone()), &Registry);
-            (config.limits.buffer_bytes, config.limits.block_bytes) = (12 * MIB, 4 * MIB);
+            config.limits.block_bytes = 4 * MIB;
             config.flush.object_bytes = 3 * MIB as u64;
             let (mut buffer, mut most_pending) = (of_topic(&config.into(), None), 0);
+            buffer.room_bytes = 11 * MIB;
             for job in 0.. {
                 let full = buffer.collect(vec![plain_run(0, job * 2_000, 1, |_| 1)], threads).unwrap().full;
                 let pending_bytes: usize = buffer.pending.receipts().map(|receipt| receipt.raw_bytes).sum();
                 let held_bytes = buffer.summary().footprint.spillable_bytes;
                 assert!(held_bytes >= pending_bytes + buffer.objects[0].rows.total_bytes(), "{output}");
-                assert!(held_bytes <= 12 * MIB / 8 * 7, "{output}: {held_bytes}");
+                assert!(held_bytes <= buffer.room_bytes, "{output}: {held_bytes}");
                 most_pending = most_pending.max(buffer.pending.receipts().len());
                 if full.is_some() {
                     break;
@@ -311,7 +313,7 @@ fn an_object_that_was_spilled_goes_on_being_compressed() {
     let mut buffer = of_topic(&config(spec(json!({"compression": "Zstd"})), &Registry).into(), None);
     for job in 0..100 {
         buffer.collect((0..4).map(|partition| plain_run(partition, job * 2_000, 1, |_| 1)).collect(), 2).unwrap();
-        assert!(buffer.spill().unwrap().is_ok());
+        assert!(buffer.spill().is_ok());
         assert!(buffer.objects[0].rows.total_bytes() < 8 * MIB, "job {job}");
     }
     assert!(buffer.objects[0].encoded.as_ref().unwrap().raw_bytes > 16 * MIB as u64);

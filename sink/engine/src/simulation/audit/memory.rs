@@ -127,11 +127,12 @@ impl Meter {
         let (runs, threads) = match &job.task {
             Task::Collect { runs, threads } => (runs.len(), *threads),
             Task::Upload { threads, .. } => (0, *threads),
-            Task::Spill => (0, 1),
+            Task::Join | Task::Spill => (0, 1),
         };
         let output = job.run();
         let Ok(JobOutput { buffer, outcome }) = &output else { return Ok(output) };
         let after = buffer.summary();
+        self.saw_if(after.has_pending_blocks, "a pending block");
         let sent_bytes = if let Outcome::Uploads(all) = outcome { all.iter().map(Upload::body_bytes).sum() } else { 0 };
         if sent_bytes > reserved_bytes.max(self.limits.part_bytes) {
             return Err(format!("a job gave uploads of {sent_bytes} bytes, with {reserved_bytes} reserved"));
