@@ -6,6 +6,7 @@ mod capacity;
 mod columns;
 mod compression;
 mod oversized;
+mod paths;
 mod small_files;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub enum Advice {
     RetentionAtRisk,
     Compaction,
     Durability,
+    UnmatchedPaths,
     SkippedRecords,
     DeadLetters,
     UndeclaredFields,
@@ -53,10 +55,11 @@ pub enum Verdict {
 
 impl Advice {
     /// The most urgent first.
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::RetentionAtRisk,
         Self::Compaction,
         Self::Durability,
+        Self::UnmatchedPaths,
         Self::SkippedRecords,
         Self::DeadLetters,
         Self::UndeclaredFields,
@@ -92,6 +95,7 @@ impl Advice {
             Self::RetentionAtRisk => topics::retention(evidence, slack),
             Self::Compaction => topics::compaction(evidence),
             Self::Durability => topics::durability(evidence),
+            Self::UnmatchedPaths => paths::unmatched(evidence),
             Self::SkippedRecords => anomalies::skipped_records(evidence),
             Self::DeadLetters => anomalies::dead_letters(evidence),
             Self::UndeclaredFields => anomalies::undeclared_fields(evidence),

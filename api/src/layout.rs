@@ -11,12 +11,16 @@ mod field_name;
 mod folder;
 mod folder_time;
 mod input_pattern;
+mod move_path;
 mod path;
+mod pattern;
 mod periods;
+mod step;
 mod time_pattern;
 mod validate;
 mod validate_columns;
 mod validate_rows;
+mod validate_transforms;
 mod wire_format;
 
 use serde::{Deserialize, Serialize};
@@ -25,13 +29,16 @@ pub use self::column_type::ColumnType;
 pub use self::edit_tree::{EditTree, Fate, Member, NamesSeen, Place};
 pub use self::folder::Folder;
 pub use self::input_pattern::InputPattern;
+pub use self::move_path::{MovePaths, parse_single_path};
 pub use self::path::{array_index, parse_column_path, parse_path};
+pub use self::pattern::{Pattern, Rewriting};
+pub use self::step::{Clause, Step, Subject, Test};
 pub use self::time_pattern::{TimePattern, time_zone};
 pub use self::wire_format::WireFormat;
 use crate::S3SinkSpec;
 use crate::spec::{
-    Column, Compression, ConnectOptions, Dialect, FieldEdits, InputFormat, Isolation, MessageIndexes, OnBadRecord,
-    OnTombstone, OutputFormat, OutputTypes, RecordPart, SideFiles,
+    Column, Compression, ConnectOptions, DeadLetterObjects, Dialect, FieldEdits, InputFormat, Isolation,
+    MessageIndexes, OnBadRecord, OnTombstone, OutputFormat, OutputTypes, Payload, RecordPart, SideFiles, Transform,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +82,14 @@ pub struct Layout {
     /// `None` gives the types of the first release, which had no choice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub types: Option<OutputTypes>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transforms: Vec<Transform>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub coerce: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rest_column: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letters: Option<DeadLetterObjects>,
     pub folders: Vec<Folder>,
     /// What the rest means. In 1, `fields` names top-level fields only; in 2, its names are also paths. Workers that
     /// know only 1 refuse unknown fields here, so an entry stores it beside the layout.
@@ -132,6 +147,10 @@ impl Layout {
                 .map(WireFormat::of)
                 .filter(|wire| *wire != WireFormat::Confluent),
             types: output.types.or(default_types),
+            transforms: spec.transforms.iter().map(Transform::with_defaults).collect(),
+            coerce: output.coerce == Some(true),
+            rest_column: output.rest_column.clone(),
+            dead_letters: spec.errors.dead_letters.clone(),
             folders: spec.partition_by.iter().map(Folder::of).collect(),
             version: if output.fields.as_ref().is_some_and(FieldEdits::has_paths) { 2 } else { 1 },
         }
@@ -139,7 +158,24 @@ impl Layout {
 
     /// Whether rows hold this part of the record.
     pub fn stores(&self, part: RecordPart) -> bool {
-        self.envelope || self.fields.iter().flat_map(|edits| &edits.add).any(|added| added.from == Some(part))
+        let by_transforms = self.transforms.iter().flat_map(|transform| &transform.add);
+        let mut added = self.fields.iter().flat_map(|edits| &edits.add).chain(by_transforms);
+        self.envelope || added.any(|added| added.from == Some(part))
+    }
+
+    /// That of a value after the transforms. Text or bytes that are hoisted are JSON from then on.
+    pub fn transformed_format(&self) -> InputFormat {
+        let is_hoisted = self.transforms.iter().any(|transform| transform.hoist.is_some());
+        if is_hoisted && !self.value_format.has_fields() { InputFormat::Json } else { self.value_format }
+    }
+
+    pub fn dead_letter_prefix(&self) -> String {
+        DeadLetterObjects::prefix(self.dead_letters.as_ref(), &self.prefix)
+    }
+
+    /// Whether a dead letter is only a position and a cause.
+    pub fn omits_payload(&self) -> bool {
+        self.dead_letters.as_ref().is_some_and(|letters| letters.payload == Some(Payload::Omit))
     }
 
     /// How many folders one batch is expected to touch, with `kafkaPartition` as one. `None` is unbounded.

@@ -7,6 +7,7 @@ mod anomalies;
 mod evidence;
 mod jump;
 mod load;
+mod paths;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,6 +19,7 @@ pub use self::anomalies::{Anomalies, Tally};
 pub use self::evidence::{Fetches, Growth, Objects, Sample, TopicSettings, Trial, TypeChange};
 pub use self::jump::{Jump, JumpReason};
 pub use self::load::{PartitionLoad, WorkerLoad};
+pub use self::paths::UnmatchedPaths;
 
 /// The port on which a worker serves `/status`, `/metrics`, `/healthz` and `/readyz`.
 pub const WORKER_PORT: u16 = 8080;
@@ -44,6 +46,9 @@ pub struct WorkerReport {
     /// The latest of each topic.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub type_changes: Vec<TypeChange>,
+    /// `None` until a record has gone through `transforms` or `output.fields`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unmatched_paths: Option<UnmatchedPaths>,
 }
 
 impl WorkerReport {
@@ -147,6 +152,8 @@ pub struct Totals {
     pub objects_stored: u64,
     pub records_skipped: u64,
     pub tombstones_skipped: u64,
+    /// By `filter` and `debezium` steps.
+    pub records_filtered: u64,
     pub dead_letters: u64,
     /// Stored without the fields that their schema, or `output.columns`, does not declare.
     pub records_with_undeclared_fields: u64,

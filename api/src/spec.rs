@@ -16,6 +16,7 @@ mod sasl;
 mod secret;
 mod sizing;
 mod tls;
+mod transform;
 mod volume;
 
 use kube::CustomResource;
@@ -38,6 +39,7 @@ pub use self::sasl::*;
 pub use self::secret::*;
 pub use self::sizing::*;
 pub use self::tls::*;
+pub use self::transform::*;
 pub use self::volume::*;
 use crate::status::S3SinkStatus;
 
@@ -65,6 +67,10 @@ pub struct S3SinkSpec {
     /// How keys and values are encoded in Kafka.
     #[serde(default)]
     pub input: Input,
+    /// Steps that change or leave out each record's value, in order, before `output.fields`, `partitionBy` and `output.columns`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub transforms: Vec<Transform>,
     /// The format of the objects.
     #[serde(default)]
     pub output: Output,
@@ -105,6 +111,16 @@ impl S3SinkSpec {
             secrets.extend([&credentials.access_key_id, &credentials.secret_access_key]);
         }
         secrets.extend(self.input.schema_registry.iter().flat_map(SchemaRegistry::secret_refs));
+        secrets.extend(self.hash_keys());
         secrets
+    }
+
+    pub fn hash_keys(&self) -> impl Iterator<Item = &SecretRef> {
+        self.transforms.iter().filter_map(|transform| transform.hash.as_ref()?.key.as_ref())
+    }
+
+    /// The folder that holds a folder of dead letters for each topic.
+    pub fn dead_letter_prefix(&self) -> String {
+        DeadLetterObjects::prefix(self.errors.dead_letters.as_ref(), &self.s3.prefix)
     }
 }

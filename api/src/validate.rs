@@ -1,6 +1,7 @@
 //! Checks a sink as a whole: all that the CRD's rules check, and what CEL cannot tell.
 
 pub(crate) mod access;
+mod folders;
 mod input;
 mod pod;
 
@@ -11,7 +12,9 @@ use std::time::Duration;
 
 use crate::layout::{Layout, time_zone};
 use crate::sizing::LEAST_MEMORY;
-use crate::spec::{CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, S3, Scope, SecretRef, Sizing, StartFrom};
+use crate::spec::{
+    CONSUMER_PROPERTIES, Dialect, Errors, Flush, Kafka, OnBadRecord, S3, Scope, SecretRef, Sizing, StartFrom, Transform,
+};
 use crate::units::ByteSize;
 use crate::{S3Sink, S3SinkSpec};
 
@@ -68,6 +71,7 @@ impl S3Sink {
         input::check(&spec.input, &mut found);
         check_flush(&spec.flush, spec.s3.part_size, &mut found);
         check_errors(&spec.errors, &spec.kafka, &mut found);
+        check_payload(spec, &mut found);
         check_sizing(&spec.sizing, &mut found);
         pod::check(&spec.pod, &mut found);
         spec.secret_refs().into_iter().for_each(|secret| check_secret(secret, &mut found));
@@ -76,7 +80,10 @@ impl S3Sink {
         let check_drops = |()| spec.output.fields.iter().try_for_each(|edits| edits.check_drops());
         let layout = Layout::of(spec);
         match layout.validate().and_then(check_drops) {
-            Ok(()) => check_markers(spec, &layout, &mut found),
+            Ok(()) => {
+                check_markers(spec, &layout, &mut found);
+                folders::check(spec, &layout, &mut found);
+            }
             Err(message) => found.0.push(message),
         }
         if found.0.is_empty() { Ok(()) } else { Err(found) }
@@ -148,17 +155,18 @@ fn check_consumer_properties(kafka: &Kafka, found: &mut ValidationError) {
     );
 }
 
+const FOLDER_RULE: &str = "must be at most 512 bytes of folder names joined by single slashes, with no slash at \
+                           either end and no `.` or `..`";
+
 fn check_s3(s3: &S3, found: &mut ValidationError) {
     found.require(
         is_word(&s3.bucket, 255),
         "spec.s3.bucket",
         format_args!("{:?} is not a bucket name; leave out s3://, and put any path in prefix", s3.bucket),
     );
-    let folder_rule = "must be at most 512 bytes of folder names joined by single slashes, with no slash at either \
-                       end and no `.` or `..`";
-    found.require(s3.prefix.is_empty() || is_folder(&s3.prefix), "spec.s3.prefix", folder_rule);
+    found.require(s3.prefix.is_empty() || is_folder(&s3.prefix), "spec.s3.prefix", FOLDER_RULE);
     if let Some(state_prefix) = &s3.state_prefix {
-        found.require(is_folder(state_prefix), "spec.s3.statePrefix", folder_rule);
+        found.require(is_folder(state_prefix), "spec.s3.statePrefix", FOLDER_RULE);
         found.require(
             *state_prefix != s3.prefix,
             "spec.s3.statePrefix",
@@ -237,6 +245,18 @@ fn check_errors(errors: &Errors, kafka: &Kafka, found: &mut ValidationError) {
             "is also read by this sink, so dead letters would go round for ever; choose a topic that it does not read",
         );
     }
+}
+
+fn check_payload(spec: &S3SinkSpec, found: &mut ValidationError) {
+    let errors = &spec.errors;
+    let has_dead_letters = errors.on_bad_record == OnBadRecord::DeadLetter || !errors.skip.is_empty();
+    let is_said = errors.dead_letters.as_ref().is_some_and(|letters| letters.payload.is_some());
+    found.require(
+        is_said || !has_dead_letters || !spec.transforms.iter().any(Transform::hides),
+        "spec.errors.deadLetters.payload",
+        "is required, since a dead letter would hold what drop, mask and hash hide; set it to Omit, or to Keep and \
+         guard the dead letters' folder",
+    );
 }
 
 fn check_sizing(sizing: &Sizing, found: &mut ValidationError) {

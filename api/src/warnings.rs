@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::S3SinkSpec;
 use crate::layout::{Folder, Layout, TimePattern};
-use crate::spec::{FieldSource, OutputFormat, Scope};
+use crate::spec::{FieldSource, OutputFormat, RecordPart, Scope, Transform};
 use crate::units::{ByteSize, Interval};
 
 /// Anything smaller is a number that has lost its unit.
@@ -37,6 +37,7 @@ impl S3SinkSpec {
                            makes no fewer; use other folders, or [] for none";
             add("partitionBy", Some(message.to_owned()));
         }
+        add("transforms", stored_beside(&layout));
         for (index, folder) in layout.folders.iter().enumerate() {
             if let Folder::Time { pattern, .. } = folder {
                 let slip = TimePattern::parse(pattern).ok().and_then(|parsed| parsed.likely_slip());
@@ -46,6 +47,20 @@ impl S3SinkSpec {
         }
         found
     }
+}
+
+fn stored_beside(layout: &Layout) -> Option<String> {
+    let names_folder =
+        |folder: &Folder| matches!(folder, Folder::Field { from: FieldSource::Key, .. } | Folder::Header { .. });
+    let is_stored = layout.stores(RecordPart::Key)
+        || layout.stores(RecordPart::Headers)
+        || layout.side_files.is_some()
+        || layout.folders.iter().any(names_folder);
+    (is_stored && layout.transforms.iter().any(Transform::hides)).then(|| {
+        "drop, mask and hash change only the value, and this sink also stores keys or headers; check that those hold \
+         nothing to hide"
+            .to_owned()
+    })
 }
 
 fn glob(pattern: &str) -> Option<String> {
@@ -94,11 +109,11 @@ fn named_like_column(folder: &Folder, layout: &Layout) -> Option<String> {
             }
             vec![name.clone()]
         }
-        Folder::Header { name, .. } => vec![name.clone()],
+        Folder::Header { name, .. } | Folder::NamedPartition { name } => vec![name.clone()],
         Folder::Time { pattern, .. } => {
             pattern.split('/').filter_map(|step| Some(step.split_once('=')?.0.replace('\'', ""))).collect()
         }
-        Folder::Ambiguous => Vec::new(),
+        Folder::Topic { .. } | Folder::Ambiguous => Vec::new(),
     };
     let name = names.into_iter().find(|name| columns.contains(&name.to_lowercase()))?;
     Some(format!(

@@ -11,10 +11,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use s3sink_api::layout::Layout;
-use s3sink_api::report::TypeChange;
+use s3sink_api::report::{TypeChange, UnmatchedPaths};
 use s3sink_api::spec::{GlueOptions, RegistryKind, SchemaRegistry};
 use s3sink_api::{S3Sink, S3SinkSpec};
+use s3sink_credentials::Secrets;
 use s3sink_engine::offline::{self, Outcome};
+use s3sink_format::HashKeys;
 use s3sink_registry::Schemas;
 
 use crate::manifest::read_sink;
@@ -33,6 +35,13 @@ pub struct Args {
     /// Each object is written to DIR/<key>
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+/// Where schemas and Secrets come from.
+#[derive(clap::Args, Default)]
+pub struct Sources {
     /// The schema registry, in place of the sink's; it may hold user:password@
     #[arg(
         long,
@@ -42,7 +51,7 @@ pub struct Args {
         hide_env_values = true
     )]
     registry: Option<String>,
-    /// Where the registry's Secrets are, as DIR/<name>/<key>
+    /// Where the Secrets of the registry and of hash steps are, as DIR/<name>/<key>
     #[arg(long, value_name = "DIR")]
     secrets_dir: Option<PathBuf>,
 }
@@ -59,13 +68,13 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
     let partitions = read_records(&args.records, &sink, notes)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let _inside = runtime.enter();
-    let schemas = open_registry(&sink.spec, args)?;
+    let (schemas, keys) = args.sources.open(&sink.spec, notes)?;
 
     fs::create_dir_all(&args.out).with_context(|| format!("cannot create {}", args.out.display()))?;
     // Listed afterwards, so that a closed pipe does not cut the run short.
     let mut listing = Vec::new();
     let mut objects = 0;
-    let outcome = offline::run(&sink, schemas, partitions, |key, body| {
+    let outcome = offline::run(&sink, schemas, keys, partitions, |key, body| {
         write_object(&args.out, key, body)?;
         objects += 1;
         if objects <= MOST_OBJECTS_LISTED { writeln!(listing, "{:>10}  {key}", body.len()) } else { Ok(()) }
@@ -77,13 +86,14 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
     for warning in (sink.spec.warnings().into_iter())
         .chain(Layout::of(&sink.spec).unportable_columns())
         .chain(outcome.type_changes.iter().map(TypeChange::advice))
+        .chain(outcome.unmatched_paths.as_ref().and_then(UnmatchedPaths::advice))
     {
         writeln!(notes, "warning: {warning}")?;
     }
-    summarise(&outcome, &args.out, out, notes)
+    summarise(&outcome, &sink.spec, &args.out, out, notes)
 }
 
-fn read_records(path: &Path, sink: &S3Sink, notes: &mut impl Write) -> Result<kcat::Partitions> {
+pub fn read_records(path: &Path, sink: &S3Sink, notes: &mut impl Write) -> Result<kcat::Partitions> {
     let default_topic = sink.spec.kafka.topics.first().map(String::as_str);
     let mut partitions = kcat::read(path, default_topic).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(!partitions.is_empty(), "{} has no records; make it with kcat -C -J -e", path.display());
@@ -100,7 +110,24 @@ fn read_records(path: &Path, sink: &S3Sink, notes: &mut impl Write) -> Result<kc
     Ok(partitions)
 }
 
-fn open_registry(spec: &S3SinkSpec, args: &Args) -> Result<Schemas> {
+impl Sources {
+    /// Call it inside a Tokio runtime.
+    pub fn open(&self, spec: &S3SinkSpec, notes: &mut impl Write) -> Result<(Schemas, HashKeys)> {
+        let mut keys = HashKeys::default();
+        if let Some(folder) = &self.secrets_dir {
+            let secrets = Secrets::read(spec.hash_keys(), folder)?;
+            for secret in spec.hash_keys() {
+                keys.insert(secret, secrets.text(secret)?.as_bytes());
+            }
+        } else if spec.hash_keys().next().is_some() {
+            writeln!(notes, "note: hashes are made with a stand-in key; for the sink's own, give --secrets-dir")?;
+            spec.hash_keys().for_each(|secret| keys.insert(secret, b"stand-in"));
+        }
+        Ok((open_registry(spec, self)?, keys))
+    }
+}
+
+fn open_registry(spec: &S3SinkSpec, args: &Sources) -> Result<Schemas> {
     let Some(registry) = &spec.input.schema_registry else { return Ok(Schemas::default()) };
     let mut registry = registry.clone();
     if let Some(url) = &args.registry {
@@ -134,7 +161,13 @@ fn write_object(folder: &Path, key: &str, body: &[u8]) -> io::Result<()> {
     write().map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))
 }
 
-fn summarise(outcome: &Outcome, folder: &Path, out: &mut impl Write, notes: &mut impl Write) -> Result<bool> {
+fn summarise(
+    outcome: &Outcome,
+    spec: &S3SinkSpec,
+    folder: &Path,
+    out: &mut impl Write,
+    notes: &mut impl Write,
+) -> Result<bool> {
     let totals = &outcome.totals;
     writeln!(
         out,
@@ -143,11 +176,17 @@ fn summarise(outcome: &Outcome, folder: &Path, out: &mut impl Write, notes: &mut
         counted(totals.objects_stored, "object"),
         folder.display()
     )?;
+    let own_prefix = spec.errors.dead_letters.as_ref().and_then(|letters| letters.prefix.as_deref());
+    let undeclared = match &spec.output.rest_column {
+        Some(rest) => format!("had fields that went to the column {rest}"),
+        None => "had undeclared fields, which were left out".to_owned(),
+    };
     for (number, thing, fate) in [
-        (totals.dead_letters, "dead letter", "under _errors"),
+        (totals.dead_letters, "dead letter", &*format!("under {}", own_prefix.unwrap_or("_errors"))),
+        (totals.records_filtered, "record", "left out by transforms"),
         (totals.records_skipped, "bad record", "skipped"),
         (totals.tombstones_skipped, "tombstone", "skipped"),
-        (totals.records_with_undeclared_fields, "record", "had undeclared fields, which were left out"),
+        (totals.records_with_undeclared_fields, "record", &undeclared),
     ] {
         if number > 0 {
             writeln!(out, "{} {fate}", counted(number, thing))?;

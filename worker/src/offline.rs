@@ -20,6 +20,6 @@ pub fn run(
     partitions: BTreeMap<(String, i32), Vec<Chunk>>,
     write: impl FnMut(&str, &[u8]) -> io::Result<()>,
 ) -> io::Result<Outcome> {
-    let outcome = s3sink_engine::offline::run(sink, schemas, partitions, write)?;
+    let outcome = s3sink_engine::offline::run(sink, schemas, Default::default(), partitions, write)?;
     Ok(Outcome { totals: outcome.totals, partitions: outcome.partitions })
 }

@@ -18,6 +18,7 @@ use s3sink_credentials::Secrets;
 use s3sink_engine::Settings;
 use s3sink_engine::buffer::Spool;
 use s3sink_engine::limits::Limits;
+use s3sink_format::HashKeys;
 use s3sink_kafka::{Connection, spawn};
 use s3sink_ledger::Fault;
 use s3sink_s3::Store;
@@ -135,8 +136,14 @@ impl Worker {
         let store = Store::connect(&self.sink, &secrets, self.status.clone()).await?;
         store.probe(&self.sink.spec.s3.state_prefix()).await?;
         let schemas = crate::registry::connect(&self.sink, &secrets).await?;
-        let settings = Settings::new(&self.sink, self.limits.clone(), self.spool.clone(), schemas)
-            .map_err(|message| Fault::new(Reason::EncodingFailed, message))?;
+        let settings = Settings::new(
+            &self.sink,
+            self.limits.clone(),
+            self.spool.clone(),
+            schemas,
+            hash_keys(&self.sink, &secrets)?,
+        )
+        .map_err(|message| Fault::new(Reason::EncodingFailed, message))?;
         let connection = Connection::new(&self.sink, &secrets).await?;
         if self.status.has_reached_kafka() {
             connection.note_answer();
@@ -157,4 +164,12 @@ impl Worker {
         }
         tracing::info!("a Secret has changed; connecting again");
     }
+}
+
+pub(crate) fn hash_keys(sink: &S3Sink, secrets: &Secrets) -> Result<HashKeys, Fault> {
+    let mut keys = HashKeys::default();
+    for secret in sink.spec.hash_keys() {
+        keys.insert(secret, secrets.text(secret)?.as_bytes());
+    }
+    Ok(keys)
 }

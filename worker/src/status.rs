@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use s3sink_api::report::{Jump, MemoryReport, PartitionReport, Problem, TopicReport, Totals, TypeChange, WorkerReport};
+use s3sink_api::report::{
+    Jump, MemoryReport, PartitionReport, Problem, TopicReport, Totals, TypeChange, UnmatchedPaths, WorkerReport,
+};
 use s3sink_kafka::ProblemSlot;
 use s3sink_ledger::{Fault, PartitionId};
 
@@ -54,6 +56,7 @@ pub struct EngineView {
     pub problems: Vec<Problem>,
     pub jumps: Vec<Jump>,
     pub type_changes: Vec<TypeChange>,
+    pub unmatched_paths: Option<UnmatchedPaths>,
     pub has_started: bool,
     pub is_stuck: bool,
     pub totals: Totals,
@@ -120,6 +123,7 @@ impl StatusRegistry {
             problems,
             jumps: state.engine.jumps.clone(),
             type_changes: state.engine.type_changes.clone(),
+            unmatched_paths: state.engine.unmatched_paths.clone(),
             totals: state.engine.totals.clone(),
             load: state.meter.load(),
             fetches: state.advice_inputs.fetches,

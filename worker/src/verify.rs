@@ -58,7 +58,8 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
     );
 
     let schemas = tokio.block_on(crate::registry::connect(sink, &secrets))?;
-    let comparer = options.deep.then(|| Comparer::new(sink, connection, store.clone(), schemas, tokio.clone()));
+    let keys = crate::runtime::hash_keys(sink, &secrets)?;
+    let comparer = options.deep.then(|| Comparer::new(sink, connection, store.clone(), schemas, keys, tokio.clone()));
     let now_ms = jiff::Timestamp::now().as_millisecond();
     let since_ms = options.since.map_or(i64::MIN, |age| now_ms.saturating_sub(age.as_millis() as i64));
     let mut tally = Tally::new(ledgers.len());

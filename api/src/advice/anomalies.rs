@@ -15,9 +15,8 @@ pub(super) fn dead_letters(evidence: &Evidence<'_>) -> Option<Verdict> {
         evidence,
         |totals| (totals.dead_letters, &totals.anomalies.dead_letters),
         |records, tally| {
-            let prefix = &evidence.spec.s3.prefix;
-            let folder = if prefix.is_empty() { "_errors/".to_owned() } else { format!("{prefix}/_errors/") };
-            format!("Dead letters of recent workers: at least {records}. They are under {folder}. {}", causes(tally))
+            let folder = evidence.spec.dead_letter_prefix();
+            format!("Dead letters of recent workers: at least {records}. They are under {folder}/. {}", causes(tally))
         },
     )
 }
@@ -39,6 +38,13 @@ pub(super) fn undeclared_fields(evidence: &Evidence<'_>) -> Option<Verdict> {
     }
     judge(evidence, read, |records, tally| {
         let names: Vec<_> = tally.commonest(FIELDS_NAMED).iter().map(|(name, _)| format!("{name:?}")).collect();
+        if let Some(rest) = &evidence.spec.output.rest_column {
+            return format!(
+                "Records that recent workers stored with fields in the column {rest:?}: at least {records}. Those are \
+                 not declared, or did not fit their columns; see output.columns. The commonest: {}.",
+                names.join(", ")
+            );
+        }
         let place = if evidence.spec.output.columns.is_empty() { "the schema" } else { "output.columns" };
         format!(
             "Records that recent workers stored without some of their fields: at least {records}. To keep the fields, \

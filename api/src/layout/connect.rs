@@ -37,7 +37,7 @@ impl Layout {
 
     /// Connect writes plain text and bytes to Avro as a union with null.
     pub(super) fn writes_plain_avro(&self) -> bool {
-        self.connect.is_some() && self.format == OutputFormat::Avro && !self.value_format.has_fields()
+        self.connect.is_some() && self.format == OutputFormat::Avro && !self.transformed_format().has_fields()
     }
 
     pub(super) fn validate_names(&self) -> Result<(), String> {

@@ -1,7 +1,7 @@
 //! `keep`, `drop` and `rename` as one tree, which says what becomes of each member and element of a value.
 
-use super::array_index;
 use super::field_name::{self, PathElement};
+use super::{Layout, array_index};
 use crate::spec::{FieldEdits, Rename};
 
 pub(super) const MAX_EDITS: usize = 256;
@@ -174,6 +174,18 @@ impl EditTree {
         }
         tree.top_level = tree.work_out_top_level();
         tree
+    }
+
+    /// One that leaves out just what the path leads to, and so finds it.
+    pub fn of_path(path: &str) -> Self {
+        Self::new(&FieldEdits { drop: vec![path.into()], ..FieldEdits::default() }, Layout::NEWEST_VERSION)
+    }
+
+    pub(super) fn leading_to(path: &[PathElement]) -> Self {
+        let mut tree = Self::new(&FieldEdits::default(), Layout::NEWEST_VERSION);
+        let node = tree.insert(path, |node| node.changes_below = true);
+        tree.nodes[node].is_dropped = true;
+        Self { top_level: tree.work_out_top_level(), ..tree }
     }
 
     fn work_out_top_level(&self) -> TopLevel {

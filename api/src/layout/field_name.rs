@@ -42,7 +42,7 @@ fn from_json_path(name: &str) -> String {
     })
 }
 
-fn with_brackets(steps: &[String]) -> Option<Vec<PathElement>> {
+pub(super) fn with_brackets(steps: &[String]) -> Option<Vec<PathElement>> {
     let mut path = Vec::new();
     for step in steps {
         let name = step.trim_end_matches("[]");

@@ -43,6 +43,15 @@ pub enum Folder {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         expected_values: Option<i64>,
     },
+    NamedPartition {
+        name: String,
+    },
+    Topic {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pattern: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        to: Option<String>,
+    },
     /// A segment that does not set exactly one field. It fails validation, so it is never stored.
     #[serde(skip)]
     Ambiguous,
@@ -50,18 +59,23 @@ pub enum Folder {
 
 impl Folder {
     pub(super) fn of(segment: &Segment) -> Self {
-        let Segment { kafka_partition, field, header, key_hash, time } = segment;
-        match (kafka_partition, field, header, key_hash, time) {
-            (Some(_), None, None, None, None) => Self::KafkaPartition,
-            (None, Some(field), None, None, None) => Self::of_field(field),
-            (None, None, Some(header), None, None) => Self::Header {
+        let Segment { kafka_partition, field, header, key_hash, time, topic } = segment;
+        match (kafka_partition, field, header, key_hash, time, topic) {
+            (Some(partition), None, None, None, None, None) => {
+                partition.name.clone().map_or(Self::KafkaPartition, |name| Self::NamedPartition { name })
+            }
+            (None, Some(field), None, None, None, None) => Self::of_field(field),
+            (None, None, Some(header), None, None, None) => Self::Header {
                 key: header.key.clone(),
                 name: header.name.as_ref().unwrap_or(&header.key).clone(),
                 escape: header.escape,
                 expected_values: header.expected_values,
             },
-            (None, None, None, Some(hash), None) => Self::KeyHash { buckets: hash.buckets },
-            (None, None, None, None, Some(time)) => Self::of_time(time),
+            (None, None, None, Some(hash), None, None) => Self::KeyHash { buckets: hash.buckets },
+            (None, None, None, None, Some(time), None) => Self::of_time(time),
+            (None, None, None, None, None, Some(topic)) => {
+                Self::Topic { pattern: topic.r#match.clone(), to: topic.to.clone() }
+            }
             _ => Self::Ambiguous,
         }
     }
@@ -97,7 +111,7 @@ impl Folder {
     /// How many different folders this segment is expected to give in one batch. `None` is unbounded.
     pub fn values_per_batch(&self) -> Option<u64> {
         match self {
-            Self::KafkaPartition => Some(1),
+            Self::KafkaPartition | Self::NamedPartition { .. } | Self::Topic { .. } => Some(1),
             Self::KeyHash { buckets } => u64::try_from(*buckets).ok(),
             Self::Field { expected_values, .. }
             | Self::Header { expected_values, .. }

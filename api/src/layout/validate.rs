@@ -4,7 +4,7 @@ use jiff::civil::date;
 use jiff::tz::Offset;
 
 use super::validate_rows::ensure_stays;
-use super::{Folder, InputPattern, Layout, TimePattern, ensure, parse_path, time_zone};
+use super::{Folder, InputPattern, Layout, Rewriting, TimePattern, ensure, parse_path, time_zone};
 use crate::spec::{Compression, FieldSource, OutputFormat, Segment, TimeSource};
 
 /// Above this, one compressor's tables alone would take a large share of the smallest worker.
@@ -16,10 +16,13 @@ impl Layout {
         self.validate_output()
             .and_then(|()| self.validate_names())
             .map_err(|problem| format!("spec.output.{problem}"))?;
+        self.validate_transforms()?;
         self.validate_rows()?;
         if self.folders.len() > Segment::MAX_COUNT {
             return Err(format!("spec.partitionBy: at most {} segments are allowed", Segment::MAX_COUNT));
         }
+        let topic_folders = self.folders.iter().filter(|folder| matches!(folder, Folder::Topic { .. })).count();
+        ensure(topic_folders <= 1, "spec.partitionBy: has topic more than once; keep one")?;
         for (index, folder) in self.folders.iter().enumerate() {
             self.validate_folder(folder).map_err(|problem| format!("spec.partitionBy[{index}]{problem}"))?;
         }
@@ -102,7 +105,13 @@ impl Layout {
                 self.validate_path(FieldSource::Value, path.as_deref().unwrap_or_default())
                     .map_err(|problem| format!(".time.path: {problem}"))
             }
-            Folder::Ambiguous => Err(": set exactly one of kafkaPartition, field, header, keyHash and time, \
+            Folder::NamedPartition { name } => {
+                validate_label(name, None).map_err(|problem| format!(".kafkaPartition.{problem}"))
+            }
+            Folder::Topic { pattern, to } => {
+                validate_topic(pattern.as_deref(), to.as_deref()).map_err(|problem| format!(".topic.{problem}"))
+            }
+            Folder::Ambiguous => Err(": set exactly one of kafkaPartition, field, header, keyHash, time and topic, \
                 as in \"- kafkaPartition: {}\"; each further folder is a list item of its own"
                 .into()),
         }
@@ -112,20 +121,32 @@ impl Layout {
         ensure(!path.is_empty(), "is required")?;
         ensure(path.chars().count() <= 256, "at most 256 characters are allowed")?;
         let (format, side) = match from {
-            FieldSource::Value => (self.value_format, "value"),
+            FieldSource::Value => (self.transformed_format(), "value"),
             FieldSource::Key => (self.key_format, "key"),
         };
         let no_fields =
             format!("spec.input.{side}.format is {format:?}, which has no fields; set it to the {side}'s real format");
         ensure(format.has_fields(), &no_fields)?;
         let steps = parse_path(path)?;
-        if from == FieldSource::Value { ensure_stays(self.edit_tree().as_ref(), &steps) } else { Ok(()) }
+        if from == FieldSource::Value { ensure_stays(&self.last_edits(), &steps) } else { Ok(()) }
     }
 }
 
+fn validate_topic(pattern: Option<&str>, to: Option<&str>) -> Result<(), String> {
+    ensure(pattern.is_none_or(|it| (1..=1024).contains(&it.chars().count())), "match: use 1 to 1024 characters")?;
+    ensure(pattern.is_none() || to.is_some(), "match: needs to, the folder's name, as in to: $1")?;
+    let is_usable = |to: &str| to.is_empty() || (to.chars().count() <= 256 && to.split('/').all(is_folder_name));
+    ensure(to.is_none_or(is_usable), "to: use at most 256 characters, and no folder that is empty, . or ..")?;
+    Rewriting::new(pattern, to).map(drop)
+}
+
+fn is_folder_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains(char::is_control)
+}
+
 fn validate_label(name: &str, expected_values: Option<i64>) -> Result<(), String> {
-    let fits = (1..=128).contains(&name.len()) && !name.contains(|c: char| c == '/' || c == '=' || c.is_control());
-    ensure(fits, &format!("name: {name:?} cannot label a folder; set name to 1 to 128 bytes without / or ="))?;
+    let fits = name.len() <= 128 && !name.contains(|c: char| c == '/' || c == '=' || c.is_control());
+    ensure(fits, &format!("name: {name:?} cannot label a folder; set name to at most 128 bytes without / or ="))?;
     ensure(expected_values.is_none_or(|count| count >= 1), "expectedValues: must be at least 1")
 }
 
@@ -135,9 +156,8 @@ fn validate_pattern(pattern: &str, zone: &str) -> Result<(), String> {
     let longest = date(2026, 9, 30).at(23, 59, 59, 0);
     let mut sample = String::new();
     TimePattern::parse(pattern)?.format(longest, Offset::UTC, zone, &mut sample);
-    let usable = |name: &str| !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains(char::is_control);
     ensure(
-        sample.split('/').all(usable),
+        sample.split('/').all(is_folder_name),
         &format!(
             "gives {sample:?}; a folder's name cannot be empty, . or .., longer than 255 bytes, or hold a control character"
         ),

@@ -11,22 +11,26 @@ const MAX_COLUMNS: usize = 4096;
 impl Layout {
     pub(super) fn validate_columns(&self) -> Result<(), String> {
         if self.columns.is_empty() {
-            return Ok(());
+            let is_unused = !self.coerce && self.rest_column.is_none();
+            return ensure(is_unused, ": coerce and restColumn need these; kubectl s3sink infer writes them");
         }
         ensure(self.format.has_schema(), ": these need format: Avro or Parquet")?;
         ensure(
-            matches!(self.value_format, InputFormat::Json | InputFormat::JsonSchema),
+            matches!(self.transformed_format(), InputFormat::Json | InputFormat::JsonSchema),
             &format!(": these are for Json or JsonSchema values, not {:?}", self.value_format),
         )?;
         ensure(self.columns.len() <= MAX_COLUMNS, &format!(": at most {MAX_COLUMNS} are allowed"))?;
-        let (mut names, edits) = (BTreeSet::new(), self.edit_tree());
+        let (mut names, edits) = (BTreeSet::new(), self.last_edits());
         for (index, column) in self.columns.iter().enumerate() {
             validate_name(&column.name, &mut names)
                 .map_err(|problem| format!("name: {problem}"))
-                .and_then(|()| validate_column(column, edits.as_ref()))
+                .and_then(|()| validate_column(column, &edits))
                 .map_err(|problem| format!("[{index}].{problem}"))?;
         }
-        Ok(())
+        let Some(rest) = &self.rest_column else { return Ok(()) };
+        let added = self.fields.iter().flat_map(|edits| &edits.add);
+        names.extend(added.map(|added| added.name.as_str()));
+        validate_name(rest, &mut names).map_err(|problem| format!(": with restColumn, {problem}"))
     }
 
     /// Declared columns are obeyed, even those that `types: Portable` would not have chosen.
@@ -57,7 +61,7 @@ impl Layout {
     }
 }
 
-fn validate_column(column: &Column, edits: Option<&EditTree>) -> Result<(), String> {
+fn validate_column(column: &Column, edits: &[(String, EditTree)]) -> Result<(), String> {
     let parsed = ColumnType::parse(&column.r#type).map_err(|problem| format!("type: {problem}"))?;
     match &column.path {
         None => {
@@ -74,7 +78,7 @@ fn validate_column(column: &Column, edits: Option<&EditTree>) -> Result<(), Stri
     InputPattern::parse(pattern).map(drop).map_err(|problem| format!("pattern: {problem}"))
 }
 
-fn validate_path(path: &str, mut column_type: &ColumnType, edits: Option<&EditTree>) -> Result<(), String> {
+fn validate_path(path: &str, mut column_type: &ColumnType, edits: &[(String, EditTree)]) -> Result<(), String> {
     ensure((1..=256).contains(&path.chars().count()), "use 1 to 256 characters")?;
     let legs = parse_column_path(path)?;
     for _ in &legs[1..] {

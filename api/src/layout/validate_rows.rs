@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::edit_tree::MAX_EDITS;
-use super::{EditTree, Layout, ensure, field_name};
-use crate::spec::{FieldEdits, InputFormat, OnTombstone, OutputFormat, RecordPart};
+use super::{EditTree, Layout, Step, ensure, field_name};
+use crate::spec::{AddedField, FieldEdits, InputFormat, OnTombstone, OutputFormat, RecordPart};
 
 impl Layout {
     pub(super) fn validate_rows(&self) -> Result<(), String> {
-        let (input, output) = (self.value_format, self.format);
+        let (input, output) = (self.transformed_format(), self.format);
         ensure(
             !output.has_schema()
                 || input.has_schema()
@@ -17,7 +17,7 @@ impl Layout {
                 || self.writes_plain_avro(),
             &format!(
                 "spec.output.format: {output:?} needs a schema, and {input:?} values have none; declare output.columns \
-                 for JSON, set output.envelope, or correct input.value.format"
+                 for JSON (kubectl s3sink infer writes them), set output.envelope, or correct input.value.format"
             ),
         )?;
         ensure(
@@ -41,15 +41,33 @@ impl Layout {
         self.validate_columns().map_err(|problem| format!("spec.output.columns{problem}"))
     }
 
-    pub(super) fn edit_tree(&self) -> Option<EditTree> {
-        self.fields.as_ref().map(|edits| EditTree::new(edits, self.version))
+    /// The edits after which nothing moves or adds a field, each with its place in the spec.
+    pub(super) fn last_edits(&self) -> Vec<(String, EditTree)> {
+        if let Some(edits) = &self.fields {
+            return vec![("spec.output.fields".into(), EditTree::new(edits, self.version))];
+        }
+        let mut found = Vec::new();
+        for (index, transform) in self.transforms.iter().enumerate().rev() {
+            let edits = match transform.step() {
+                Ok(Step::Drop(paths)) => FieldEdits { drop: paths.into(), ..FieldEdits::default() },
+                Ok(Step::Keep(paths)) => FieldEdits { keep: paths.into(), ..FieldEdits::default() },
+                Ok(Step::Filter { .. } | Step::Mask(_) | Step::Hash(_)) => continue,
+                _ => break,
+            };
+            if transform.when.is_none() {
+                found.push((format!("spec.transforms[{index}]"), EditTree::new(&edits, Self::NEWEST_VERSION)));
+            }
+        }
+        found
     }
 }
 
 /// Fails if no value has this field once it is edited.
-pub(super) fn ensure_stays(edits: Option<&EditTree>, path: &[String]) -> Result<(), String> {
-    let Some(gone) = edits.and_then(|edits| edits.removed_part(path)) else { return Ok(()) };
-    Err(format!("{:?} is dropped or renamed by spec.output.fields, which comes first", gone.join(".")))
+pub(super) fn ensure_stays(edits: &[(String, EditTree)], path: &[String]) -> Result<(), String> {
+    let Some((place, gone)) = edits.iter().find_map(|(place, edits)| Some((place, edits.removed_part(path)?))) else {
+        return Ok(());
+    };
+    Err(format!("{:?} is dropped or renamed by {place}, which comes first", gone.join(".")))
 }
 
 fn validate_edits(edits: &FieldEdits, version: u32, input: InputFormat) -> Result<(), String> {
@@ -73,14 +91,15 @@ fn validate_edits(edits: &FieldEdits, version: u32, input: InputFormat) -> Resul
             .map_err(|problem| format!(": {problem}"))?;
     }
     for (index, added) in edits.add.iter().enumerate() {
-        ensure(
-            added.from.is_some() != added.value.is_some(),
-            &format!(".add[{index}]: set exactly one of from and value"),
-        )?;
-        let fits = added.value.as_ref().is_none_or(|value| value.chars().count() <= 1024);
-        ensure(fits, &format!(".add[{index}].value: at most 1024 characters are allowed"))?;
+        validate_added(added).map_err(|problem| format!(".add[{index}]{problem}"))?;
     }
     Ok(())
+}
+
+pub(super) fn validate_added(added: &AddedField) -> Result<(), String> {
+    ensure(added.from.is_some() != added.value.is_some(), ": set exactly one of from and value")?;
+    let fits = added.value.as_ref().is_none_or(|value| value.chars().count() <= 1024);
+    ensure(fits, ".value: at most 1024 characters are allowed")
 }
 
 pub(super) fn validate_name<'a>(name: &'a str, seen: &mut BTreeSet<&'a str>) -> Result<(), String> {

@@ -17,6 +17,9 @@ pub struct Errors {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub skip: Vec<SkippedRecord>,
+    /// Where dead letters go, and what they hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letters: Option<DeadLetterObjects>,
     /// A topic that also gets each dead letter, at least once, with Connect's `__connect.errors.*` headers.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 249), regex(pattern = r"^[-._a-zA-Z0-9]+$"))]
@@ -24,6 +27,32 @@ pub struct Errors {
     /// The producer's codec for that topic; by default `Lz4`. Some services with Kafka's protocol take only `None` or `Gzip`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dead_letter_topic_compression: Option<ProducerCompression>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeadLetterObjects {
+    /// A folder of the bucket for them, in place of `<prefix>/_errors`, as for other access rules or a shorter life.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 512))]
+    pub prefix: Option<String>,
+    /// `Keep` stores the record as it was in Kafka, before any transform. `Omit` stores only its position and the cause.
+    /// The default is `Keep`, but a sink that has dead letters and a `drop`, `mask` or `hash` must say which.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Payload>,
+}
+
+impl DeadLetterObjects {
+    pub(crate) fn prefix(letters: Option<&Self>, data_prefix: &str) -> String {
+        let slash = if data_prefix.is_empty() { "" } else { "/" };
+        letters.and_then(|letters| letters.prefix.clone()).unwrap_or_else(|| format!("{data_prefix}{slash}_errors"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Payload {
+    Keep,
+    Omit,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use fancy_regex::{Regex, RegexBuilder};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Sasl, Tls};
+use crate::layout::Pattern;
 
 /// The consumer properties that `kafka.config` may set.
 pub const CONSUMER_PROPERTIES: [&str; 8] = [
@@ -98,7 +98,7 @@ pub struct TopicMatcher(Selection);
 #[derive(Clone, Debug)]
 enum Selection {
     Names(BTreeSet<String>),
-    Pattern(Regex),
+    Pattern(Pattern),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -117,11 +117,7 @@ impl TopicMatcher {
         let Some(pattern) = pattern else {
             return Ok(Self(Selection::Names(names.iter().cloned().collect())));
         };
-        let compile =
-            |text: &str| RegexBuilder::new(text).build().map_err(|error| TopicPatternError(error.to_string()));
-        // Compiled alone first, so that a pattern such as `a)|(b` cannot escape the anchors.
-        compile(pattern)?;
-        Ok(Self(Selection::Pattern(compile(&format!("^(?:{pattern})$"))?)))
+        Ok(Self(Selection::Pattern(Pattern::new(pattern).map_err(TopicPatternError)?)))
     }
 
     pub fn matches(&self, topic: &str) -> bool {
@@ -129,7 +125,7 @@ impl TopicMatcher {
             Selection::Names(names) => names.contains(topic),
             // As in Java's consumer, a pattern never takes in Kafka's own topics.
             Selection::Pattern(_) if is_internal(topic) => false,
-            Selection::Pattern(pattern) => pattern.is_match(topic).unwrap_or(false),
+            Selection::Pattern(pattern) => pattern.matches(topic).unwrap_or(false),
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Compression, ConnectOptions, Dialect, OutputFormat, OutputTypes, SideFiles, TimeUnit};
 
 /// Catches a wrong name at apply. The operator checks the rest.
-const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)";
+pub(super) const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)";
 
 /// The format of the objects in the bucket.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KubeSchema)]
@@ -24,6 +24,7 @@ const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|int|integer|
     .message("only Zstd has levels above 9"))]
 #[x_kube(validation = Rule::new("!has(self.extension) || self.?format.orValue('Json') == 'Bytes'").message("extension needs format: Bytes"))]
 #[x_kube(validation = Rule::new("!has(self.connect) || self.?dialect.orValue('Standard') == 'Connect'").message("connect needs dialect: Connect"))]
+#[x_kube(validation = Rule::new("(has(self.columns) && size(self.columns) > 0) || !(has(self.restColumn) || self.?coerce.orValue(false))").message("coerce and restColumn need columns"))]
 pub struct Output {
     /// Json writes one record a line. Bytes writes each value as it is, followed by the separator. Avro and
     /// Parquet need an input with a schema, or columns, or an envelope.
@@ -68,10 +69,17 @@ pub struct Output {
     /// topic is Portable, unless the dialect is Connect or the topic was begun by a release without this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub types: Option<OutputTypes>,
-    /// The columns of Avro or Parquet made from JSON. Each may be null or missing. Other fields are left out, and counted.
+    /// The columns of Avro or Parquet made from JSON. Each may be null or missing. Other fields are counted, and left out unless there is a restColumn.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4096))]
     pub columns: Vec<Column>,
+    /// Converts a value that has another type than its column, such as "7" to 7, and rounds decimals to their scale.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub coerce: Option<bool>,
+    /// The name of one more column, with a JSON object of all that no column took: other fields, and values that did not fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub rest_column: Option<String>,
     /// Changes to the value's fields, made before partitionBy and columns look at it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<FieldEdits>,
@@ -95,6 +103,8 @@ impl Default for Output {
             side_files: None,
             types: None,
             columns: Vec::new(),
+            coerce: None,
+            rest_column: None,
             fields: None,
             envelope: None,
         }

@@ -9,8 +9,8 @@ use crate::units::Interval;
 /// One step of the folder path. Set exactly one of its fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[x_kube(validation = Rule::new("[has(self.kafkaPartition), has(self.field), has(self.header), has(self.keyHash), has(self.time)].exists_one(present, present)")
-    .message("set exactly one of kafkaPartition, field, header, keyHash and time; each further folder is a list item of its own"))]
+#[x_kube(validation = Rule::new("[has(self.kafkaPartition), has(self.field), has(self.header), has(self.keyHash), has(self.time), has(self.topic)].exists_one(present, present)")
+    .message("set exactly one of kafkaPartition, field, header, keyHash, time and topic; each further folder is a list item of its own"))]
 pub struct Segment {
     /// The folder partition=<n>. Write it as kafkaPartition: {}.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,6 +27,9 @@ pub struct Segment {
     /// Folders named after a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<TimeSegment>,
+    /// The topic's folder, which then stands here and not first. Write it as topic: {} to keep the topic's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<TopicSegment>,
 }
 
 impl Segment {
@@ -35,13 +38,31 @@ impl Segment {
 
     /// The default of `partitionBy`.
     pub fn default_list() -> Vec<Self> {
-        vec![Self { kafka_partition: Some(KafkaPartitionSegment {}), ..Self::default() }]
+        vec![Self { kafka_partition: Some(KafkaPartitionSegment::default()), ..Self::default() }]
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct KafkaPartitionSegment {}
+pub struct KafkaPartitionSegment {
+    /// What stands before the = in the folder's name, in place of partition. If it is empty, the number alone is the folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), regex(pattern = r"^[^/=]*$"))]
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TopicSegment {
+    /// A regular expression for the topic's whole name. A topic that does not match keeps its name. The default matches all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub r#match: Option<String>,
+    /// The folder's name, in which $1 is the first group of match. If it is empty, the folder is left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub to: Option<String>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -54,9 +75,9 @@ pub struct FieldSegment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     pub path: Option<String>,
-    /// What stands before the = in the folder's name. The default is the path.
+    /// What stands before the = in the folder's name. The default is the path. If it is empty, the value alone is the folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 128), regex(pattern = r"^[^/=]+$"))]
+    #[schemars(length(max = 128), regex(pattern = r"^[^/=]*$"))]
     pub name: Option<String>,
     /// How many values to expect in one batch. A hint for the sizing, not a cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -74,9 +95,9 @@ pub struct HeaderSegment {
     /// The header's name. If a record has it more than once, the last counts.
     #[schemars(length(min = 1, max = 256))]
     pub key: String,
-    /// What stands before the = in the folder's name. The default is the header's name.
+    /// What stands before the = in the folder's name. The default is the header's name. If it is empty, the value alone is the folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 128), regex(pattern = r"^[^/=]+$"))]
+    #[schemars(length(max = 128), regex(pattern = r"^[^/=]*$"))]
     pub name: Option<String>,
     /// How many values to expect in one batch. A hint for the sizing, not a cap.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -25,8 +25,7 @@ fn try_preview(more_spec: &str, records: &str) -> Result<Previewed> {
     let path = |name: &str| folder.path().join(name);
     fs::write(path("sink"), format!("{SINK}  {more_spec}"))?;
     fs::write(path("records"), records)?;
-    let args =
-        Args { sink: path("sink"), records: path("records"), out: path("out"), registry: None, secrets_dir: None };
+    let args = Args { sink: path("sink"), records: path("records"), out: path("out"), sources: Sources::default() };
     let (mut out, mut notes) = (Vec::new(), Vec::new());
     let all_stored = preview(&args, &mut out, &mut notes)?;
 
@@ -123,8 +122,7 @@ fn the_shipped_sample_makes_parquet_by_day_and_country() {
         sink: sample.join("sink.yaml"),
         records: sample.join("events.jsonl"),
         out: lake.path().into(),
-        registry: None,
-        secrets_dir: None,
+        sources: Sources::default(),
     };
     let (mut out, mut notes) = (Vec::new(), Vec::new());
     assert!(preview(&args, &mut out, &mut notes).unwrap() && notes.is_empty());

@@ -82,6 +82,7 @@ fn type_name(schema: &Value) -> String {
     let is_duration =
         schema["x-kubernetes-validations"][0]["message"].as_str().is_some_and(|text| text.contains("duration"));
     match (schema["type"].as_str(), &schema["minimum"], &schema["maximum"]) {
+        (None, ..) if schema["x-kubernetes-preserve-unknown-fields"] == true => "scalar".to_owned(),
         (None, ..) => "quantity".to_owned(),
         (Some("array"), ..) => format!("list of {}s", type_name(&schema["items"])),
         (Some("object"), ..) if is_secret_key(schema) => "Secret key".to_owned(),

@@ -20,7 +20,7 @@ pub fn rule(field: &'static str, expression: impl Into<String>, message: impl In
 pub fn all() -> Vec<Rule> {
     let name =
         rule("", "self.metadata.name.size() <= 63", "the name may have at most 63 characters, as it becomes a label");
-    [vec![name], kafka(), s3(), access(), limits(), pod()].into_iter().flatten().collect()
+    [vec![name], kafka(), s3(), privacy(), access(), limits(), pod()].into_iter().flatten().collect()
 }
 
 fn kafka() -> Vec<Rule> {
@@ -74,6 +74,7 @@ fn s3() -> Vec<Rule> {
         ),
         rule("spec.s3.prefix", format!("self == '' || {is_folder}"), folder_rule),
         rule("spec.s3.statePrefix", is_folder, folder_rule),
+        rule("spec.errors.deadLetters.prefix", is_folder, folder_rule),
         rule(
             "spec.s3",
             "!has(self.statePrefix) || self.statePrefix != self.prefix",
@@ -96,6 +97,16 @@ fn s3() -> Vec<Rule> {
             "must be from 5Mi to 5Gi, as S3 requires",
         ),
     ]
+}
+
+fn privacy() -> Vec<Rule> {
+    vec![rule(
+        "spec",
+        "!has(self.transforms) || self.?errors.?deadLetters.?payload.hasValue() || \
+         (self.?errors.?onBadRecord.orValue('Stop') != 'DeadLetter' && (!self.?errors.?skip.hasValue() || self.errors.skip.size() == 0)) || \
+         !self.transforms.exists(step, has(step.drop) || has(step.mask) || has(step.hash))",
+        "errors.deadLetters.payload is required, since a dead letter would hold what drop, mask and hash hide; set it to Omit or Keep",
+    )]
 }
 
 fn access() -> Vec<Rule> {

@@ -50,6 +50,7 @@ impl Measurements {
             fetches: report.fetches,
             objects: report.objects.clone(),
             sample: report.sample.clone(),
+            unmatched_paths: report.unmatched_paths.clone(),
             type_changes: report.type_changes.iter().max_by_key(|change| change.at).cloned().into_iter().collect(),
             ..WorkerReport::default()
         });

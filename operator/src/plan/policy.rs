@@ -36,12 +36,16 @@ fn check_locations(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
     let (namespace, s3) = (sink.namespace_or_default(), &sink.spec.s3);
     let own_rules = settings.allowed_locations.iter().filter(|(namespaces, _)| matches(namespaces, namespace));
     let allowed: Vec<_> = own_rules.map(|(_, location)| location.replace("{namespace}", namespace)).collect();
-    for (field, folder) in [("prefix", s3.prefix.clone()), ("statePrefix", s3.state_prefix())] {
+    for (field, folder) in [
+        ("s3.prefix", s3.prefix.clone()),
+        ("s3.statePrefix", s3.state_prefix()),
+        ("errors.deadLetters.prefix", sink.spec.dead_letter_prefix()),
+    ] {
         let location = format!("{}/{folder}", s3.bucket);
         if !allowed.iter().any(|pattern| is_within(pattern, &location)) {
             let choices = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
             let message = format!(
-                "spec.s3.{field}: s3://{location} is not among this namespace's locations ({choices}). Create the sink \
+                "spec.{field}: s3://{location} is not among this namespace's locations ({choices}). Create the sink \
                  with another bucket or prefix, or have it added to the chart's workers.allowedLocations."
             );
             return Err(Cause::new(not_applied::LOCATION, message));

@@ -115,6 +115,7 @@ pub struct Counts {
     pub dead_letters: u64,
     pub skipped: u64,
     pub tombstones: u64,
+    pub filtered: u64,
     pub with_undeclared_fields: u64,
     /// In a replay, records that belong to no declared object.
     pub strays: u64,

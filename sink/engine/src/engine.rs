@@ -7,7 +7,7 @@ mod pressure;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use s3sink_api::report::{Jump, PartitionReport, Problem, Reason, Totals, TypeChange};
+use s3sink_api::report::{Jump, PartitionReport, Problem, Reason, Totals, TypeChange, UnmatchedPaths};
 use s3sink_api::spec::Scope;
 use s3sink_ledger::{Fault, LedgerName, PartitionId, TopicId};
 
@@ -175,6 +175,10 @@ impl Engine {
 
     pub fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
         self.context.settings.type_changes()
+    }
+
+    pub fn unmatched_paths(&self) -> Option<UnmatchedPaths> {
+        self.context.settings.unmatched_paths()
     }
 
     pub fn totals(&self) -> &Totals {

@@ -75,15 +75,15 @@ impl MarkerWriter {
     }
 
     fn request_for_earlier(&mut self, ledger: &Ledger, watermark_ms: i64, context: &Context) -> Option<StoreRequest> {
-        let (periods, topic, now) = (context.settings.periods(), &ledger.name.topic, context.now.steady);
+        let (periods, now) = (context.settings.periods(&ledger.name.topic), context.now.steady);
         let due_ms = marking::due_earlier(ledger, watermark_ms, &context.settings);
         // Another worker may have finished it first.
         self.earlier.take_if(|pass| due_ms.as_ref().is_none_or(|due_ms| due_ms.start >= pass.ends_ms.end));
         if self.earlier.is_none() && now >= self.lists_at {
-            self.earlier = Some(EarlierPeriods::new(due_ms?, periods.topic_prefix(topic)));
+            self.earlier = Some(EarlierPeriods::new(due_ms?, periods.topic_prefix()));
         }
         Some(match self.earlier.as_ref()?.next_step()? {
-            Step::Mark { time_ms } => self.create(periods.marker_key(topic, time_ms)?, None),
+            Step::Mark { time_ms } => self.create(periods.marker_key(time_ms)?, None),
             Step::List { prefix, after } => {
                 let responder = self.attempt.responder(|keys| ChainAnswer::Marking(MarkingAnswer::Listed(keys)));
                 StoreRequest::ListAfter { prefix: prefix.to_owned(), after: after.to_owned(), responder }
@@ -102,7 +102,7 @@ impl MarkerWriter {
             (MarkingAnswer::Marked { end_ms: Some(end_ms) }, _) => ledger.news.marked_ms = end_ms,
             (MarkingAnswer::Marked { end_ms: None }, Some(earlier)) => earlier.on_marked(),
             (MarkingAnswer::Listed(keys), Some(earlier)) => {
-                if let Err(fault) = earlier.on_listed(&keys, context.settings.periods()) {
+                if let Err(fault) = earlier.on_listed(&keys, context.settings.periods(&ledger.name.topic)) {
                     return self.on_fault(&fault, context);
                 }
             }

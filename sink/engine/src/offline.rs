@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use s3sink_api::S3Sink;
-use s3sink_api::report::{PartitionReport, Totals, TypeChange};
+use s3sink_api::report::{PartitionReport, Totals, TypeChange, UnmatchedPaths};
 use s3sink_api::spec::Scope;
-use s3sink_format::SchemaSource;
 use s3sink_format::record::Chunk;
+use s3sink_format::{HashKeys, SchemaSource};
 use s3sink_ledger::{Offset, PartitionId, TopicId};
 
 use crate::buffer::Spool;
@@ -32,6 +32,7 @@ pub struct Outcome {
     pub totals: Totals,
     pub partitions: Vec<PartitionReport>,
     pub type_changes: Vec<TypeChange>,
+    pub unmatched_paths: Option<UnmatchedPaths>,
 }
 
 /// Stores the records as a worker would that read them all at once and was then stopped.
@@ -39,12 +40,13 @@ pub struct Outcome {
 pub fn run(
     sink: &S3Sink,
     schemas: impl SchemaSource,
+    keys: HashKeys,
     partitions: BTreeMap<(String, i32), Vec<Chunk>>,
     write: impl FnMut(&str, &[u8]) -> io::Result<()>,
 ) -> io::Result<Outcome> {
     let limits = Limits::new(MEMORY_BYTES, 1, sink.spec.s3.part_size.bytes() as usize);
     let spool = Spool::new(Box::new(tempfile::tempfile()?), sink.spec.sizing.spool.bytes(), Spool::PAGE_BYTES);
-    let settings = Settings::new(sink, limits, spool, schemas).map_err(io::Error::other)?;
+    let settings = Settings::new(sink, limits, spool, schemas, keys).map_err(io::Error::other)?;
     let mut world = World {
         engine: Engine::new(settings, 0),
         now: Time { wall_ms: jiff::Timestamp::now().as_millisecond(), ..Time::default() },
@@ -69,6 +71,7 @@ pub fn run(
         totals: world.engine.totals().clone(),
         partitions: reports,
         type_changes: world.engine.type_changes().collect(),
+        unmatched_paths: world.engine.unmatched_paths(),
     })
 }
 

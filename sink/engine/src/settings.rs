@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use s3sink_api::S3Sink;
 use s3sink_api::layout::Layout;
-use s3sink_api::report::TypeChange;
+use s3sink_api::report::{TypeChange, UnmatchedPaths};
 use s3sink_api::spec::{Kafka, OnOffsetLoss, Scope};
-use s3sink_format::{Format, Periods, SchemaCache, SchemaSource};
+use s3sink_format::{Format, HashKeys, Periods, SchemaCache, SchemaSource};
 use s3sink_ledger::{LedgerId, Offset, PartitionId};
 use serde_json::value::RawValue;
 
@@ -31,6 +31,7 @@ pub struct Settings {
     pub(crate) on_offset_loss: OnOffsetLoss,
     pub(crate) schema_cache: SchemaCache,
     schemas: Arc<dyn SchemaSource>,
+    pub keys: HashKeys,
 }
 
 pub(crate) struct NewBatches {
@@ -39,7 +40,13 @@ pub(crate) struct NewBatches {
 }
 
 impl Settings {
-    pub fn new(sink: &S3Sink, limits: Limits, spool: Arc<Spool>, schemas: impl SchemaSource) -> Result<Self, String> {
+    pub fn new(
+        sink: &S3Sink,
+        limits: Limits,
+        spool: Arc<Spool>,
+        schemas: impl SchemaSource,
+        keys: HashKeys,
+    ) -> Result<Self, String> {
         let schemas: Arc<dyn SchemaSource> = Arc::new(schemas);
         let schema_cache = SchemaCache::new(limits.schema_bytes);
         let errors = &sink.spec.errors;
@@ -52,7 +59,7 @@ impl Settings {
         let batches_of = |layout: Layout| {
             let layout_json = s3sink_ledger::encode_layout(&layout)?;
             let config = BatchConfig {
-                format: Format::with_cache(&layout, &schemas, &schema_cache)?,
+                format: Format::with_cache(&layout, &schemas, &keys, &schema_cache)?,
                 layout,
                 limits: limits.clone(),
                 spool: spool.clone(),
@@ -79,11 +86,17 @@ impl Settings {
             on_offset_loss: errors.on_offset_loss,
             schema_cache,
             schemas,
+            keys,
         })
     }
 
-    pub(crate) fn periods(&self) -> Periods<'_> {
-        self.new_batches.config.format.periods()
+    pub(crate) fn periods<'a>(&'a self, topic: &'a str) -> Periods<'a> {
+        self.new_batches.config.format.periods(topic)
+    }
+
+    pub(crate) fn unmatched_paths(&self) -> Option<UnmatchedPaths> {
+        let all = self.with_first_types.iter().chain([&self.new_batches]);
+        UnmatchedPaths::of_all(all.filter_map(|batches| batches.config.format.unmatched_paths()))
     }
 
     pub(crate) fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
@@ -93,7 +106,7 @@ impl Settings {
     /// A replay follows its entry's layout, and no flush trigger.
     pub fn replay_config(&self, layout: Layout) -> Result<Arc<BatchConfig>, String> {
         Ok(Arc::new(BatchConfig {
-            format: Format::with_cache(&layout, &self.schemas, &self.schema_cache)?,
+            format: Format::with_cache(&layout, &self.schemas, &self.keys, &self.schema_cache)?,
             layout,
             limits: self.new_batches.config.limits.clone(),
             spool: self.new_batches.config.spool.clone(),

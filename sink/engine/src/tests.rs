@@ -252,7 +252,7 @@ impl World {
 
 fn engine(sink: &S3Sink, spool: &Arc<Spool>, seed: u64) -> Engine {
     let limits = Limits::new(MIN_MEMORY_BYTES, 1, 25 * MIB);
-    Engine::new(Settings::new(sink, limits, spool.clone(), NoRegistry).unwrap(), seed)
+    Engine::new(Settings::new(sink, limits, spool.clone(), NoRegistry, Default::default()).unwrap(), seed)
 }
 
 fn every(records: u32) -> Value {

@@ -41,6 +41,8 @@ pub struct Scratch {
     pub spans: Vec<(u32, u32)>,
     /// The types that a valid value of the record did not fit, each once.
     pub misfits: Vec<NodeId>,
+    /// For `output.restColumn`, where in the JSON text the values begin that no column has taken.
+    pub left: Vec<u32>,
     /// Set when a field is left out because its schema does not declare it.
     pub saw_undeclared: bool,
     pub undeclared: UndeclaredPaths,
@@ -70,9 +72,20 @@ impl UndeclaredPaths {
         }
     }
 
-    /// The paths from `first` on were found inside this field.
+    /// The paths from `first` on were found inside this field. An empty one is the field itself.
     #[inline]
     pub fn put_inside(&mut self, first: usize, field: &str) {
-        self.paths[first..].iter_mut().for_each(|path| *path = format!("{field}.{path}"));
+        for path in &mut self.paths[first..] {
+            *path = if path.is_empty() { field.into() } else { format!("{field}.{path}") };
+        }
+    }
+
+    /// The names inside a field may be the very data that a step is to hide.
+    pub fn hide_inner_names(&mut self) {
+        for path in &mut self.paths {
+            if let Some((outermost, _)) = path.split_once('.') {
+                *path = format!("{outermost}.*");
+            }
+        }
     }
 }

@@ -57,6 +57,13 @@ impl ValueError {
         self
     }
 
+    /// Says which of the `transforms` has met it.
+    #[cold]
+    pub fn at_step(mut self, place: Option<&str>) -> Self {
+        self.0.problem.extend(place.map(|place| format!(" (in spec.{place})")));
+        self
+    }
+
     #[inline]
     pub fn unless(holds: bool, problem: &str) -> Result<(), Self> {
         if holds { Ok(()) } else { Err(Self::new(problem)) }

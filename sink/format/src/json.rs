@@ -4,6 +4,7 @@
 //! folders. The text is then passed through, not rebuilt: its order, its spelling and every digit stay.
 //! `serde_json` reads only schemas.
 
+mod coerce;
 pub mod columns;
 pub mod connect_schema;
 mod from_datum;
@@ -16,7 +17,7 @@ mod tests;
 mod to_datum;
 mod writer;
 
-pub use self::from_datum::{push_datum, push_uuid, push_value};
+pub use self::from_datum::{push_datum, push_standard, push_uuid, push_value};
 pub use self::reader::{JsonReader, JsonString};
 pub use self::scan::{PathTree, Span, checked_text, find, scan};
 pub use self::to_datum::JsonConverter;

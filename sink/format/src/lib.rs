@@ -6,7 +6,7 @@
 //! | Modules | Own |
 //! |---|---|
 //! | `pipeline` | [`Format`], a compiled layout, and the [`Decoder`] that gives each record its [`Verdict`] |
-//! | `transform`, `route` | `output.fields` and the envelope; folders and object keys |
+//! | `transform`, `route` | `transforms`, `output.fields` and the envelope; folders and object keys |
 //! | `typing` | The type that each logical value is stored as |
 //! | `json`, `avro`, `protobuf`, `parquet`, `lines` | Each format's reader, writer and schemas |
 //! | `datum`, `compression`, `file_type` | The one form of a typed value; the codecs; what an output format implements |
@@ -46,6 +46,7 @@ pub use self::lines::plain_lines;
 pub use self::pipeline::{Decoder, Format, Row, Verdict};
 pub use self::registry::{Document, NoRegistry, Reference, SchemaId, SchemaKey, SchemaSource};
 pub use self::route::Periods;
+pub use self::transform::HashKeys;
 
 /// Connect's `.keys` and `.headers` objects.
 pub mod side_files {

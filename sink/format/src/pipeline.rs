@@ -4,6 +4,7 @@
 //! schema, and `side_files` those of keys and headers.
 
 mod decoder;
+mod editor;
 mod framing;
 mod input;
 mod reading;
@@ -16,12 +17,13 @@ mod type_watch;
 
 use std::sync::Arc;
 
-use s3sink_api::layout::{Folder, Layout, parse_path};
-use s3sink_api::report::TypeChange;
-use s3sink_api::spec::{AddedField, FieldEdits, FieldSource, OutputFormat, RecordPart};
+use s3sink_api::layout::{Folder, Layout, Subject, parse_path};
+use s3sink_api::report::{TypeChange, UnmatchedPaths};
+use s3sink_api::spec::{AddedField, FieldSource, OutputFormat, RecordPart, Transform};
 use s3sink_ledger::Fault;
 
 pub use self::decoder::Decoder;
+use self::editor::Editor;
 use self::input::{InputReader, JsonHandling};
 use self::reading::StoredType;
 use self::row_type::RowType;
@@ -36,7 +38,7 @@ use crate::json::columns::{self, Columns};
 use crate::lines::Lines;
 use crate::registry::SchemaSource;
 use crate::route::{ObjectNames, Periods, Routes};
-use crate::transform::{Edits, NestedEdit};
+use crate::transform::HashKeys;
 use crate::{avro, parquet};
 
 /// A compiled [`Layout`].
@@ -48,16 +50,16 @@ pub struct Format {
     key: InputReader,
     reads_key: bool,
     stores_key: bool,
-    /// `output.fields`, where the value is JSON or is to become JSON.
-    json_edits: Option<Edits>,
-    /// Connect's JSON wraps a union's value in an object, which a path does not name. So in that dialect paths are
-    /// followed while the value is still typed, and these edits then add the fields.
-    added_after_paths: Option<Edits>,
-    nested_edits: Cache<NestedEdit>,
-    /// The paths of `partitionBy`, for JSON that is edited or converted before they are looked for.
+    /// `transforms` and `output.fields`.
+    editor: Option<Editor>,
+    /// Whether a filter or a `when` tests the key.
+    tests_key: bool,
+    /// Whether a step may drop a tombstone.
+    has_transforms: bool,
+    hides_fields: bool,
+    after_columns: Option<Editor>,
+    /// The paths of `partitionBy`, for JSON that is converted to columns.
     paths_in_row: PathTree,
-    /// `output.fields`, where the value is typed. After `output.columns`, only the added fields that those lack.
-    datum_edits: Option<Edits>,
     pub(crate) columns: Option<(StoredType, Columns)>,
     lines: Arc<dyn FileType>,
     row_types: Cache<RowType>,
@@ -67,12 +69,13 @@ pub struct Format {
 
 impl Format {
     pub fn new(layout: &Layout, schemas: &(impl SchemaSource + Clone)) -> Result<Self, String> {
-        Self::with_cache(layout, schemas, &SchemaCache::new(cache::DEFAULT_BYTES))
+        Self::with_cache(layout, schemas, &HashKeys::default(), &SchemaCache::new(cache::DEFAULT_BYTES))
     }
 
     pub fn with_cache(
         layout: &Layout,
         schemas: &(impl SchemaSource + Clone),
+        keys: &HashKeys,
         cache: &SchemaCache,
     ) -> Result<Self, String> {
         let schemas: &Arc<dyn SchemaSource> = &(Arc::new(schemas.clone()) as _);
@@ -82,18 +85,11 @@ impl Format {
         let handling = if layout.format.has_schema() { JsonHandling::Typed } else { JsonHandling::Text };
         let value_handling = if has_columns { JsonHandling::Columns } else { handling };
 
-        let compile = |edits: &FieldEdits| Edits::new(edits, layout.version);
-        let only = |add: Vec<AddedField>| compile(&FieldEdits { add, ..FieldEdits::default() });
-        let is_edited_as_datum = value_handling == JsonHandling::Typed && layout.value_format.has_schema();
-        let json_edits = layout.fields.as_ref().filter(|_| !is_edited_as_datum).map(compile);
+        let paths = if has_columns { &[] } else { routes.value_paths() };
+        let editor = Editor::of_values(layout, value_handling == JsonHandling::Typed, paths, keys, cache)?;
         let lacks_column =
             |added: &&AddedField| has_columns && !layout.columns.iter().any(|column| column.name == added.name);
-        let add: Vec<_> = json_edits.iter().flat_map(|edits| &edits.add).filter(lacks_column).cloned().collect();
-        let datum_edits = match &layout.fields {
-            Some(fields) if is_edited_as_datum => Some(compile(fields)),
-            _ if !add.is_empty() => Some(only(add.clone())),
-            _ => None,
-        };
+        let add: Vec<_> = layout.fields.iter().flat_map(|edits| &edits.add).filter(lacks_column).cloned().collect();
 
         let in_folders = layout.folders.iter().filter_map(|folder| match folder {
             Folder::Field { from: FieldSource::Value, path, .. } => <[_; 1]>::try_from(parse_path(path).ok()?).ok(),
@@ -108,7 +104,10 @@ impl Format {
             )
         });
 
-        let paths_as_read = if json_edits.is_some() { &[] } else { routes.value_paths() };
+        let is_rewritten = editor.as_ref().is_some_and(|editor| editor.changes_value);
+        // Steps, and converting to columns, check the syntax and find the paths anyway.
+        let paths_as_read = (!is_rewritten && !has_columns).then(|| routes.value_paths());
+        let tests_key = layout.transforms.iter().any(|it| it.tests(&|subject| subject.is_in(FieldSource::Key)));
         let stores_key = layout.stores(RecordPart::Key);
         let key_file = layout.side_files.as_ref().and_then(|files| files.keys);
         let key_handling = match key_file {
@@ -123,17 +122,15 @@ impl Format {
             layout: layout.clone(),
             names: ObjectNames::new(layout, &longest_extension),
             value: InputReader::new(layout, false, value_handling, paths_as_read, schemas, cache),
-            key: InputReader::new(layout, true, key_handling, routes.key_paths(), schemas, cache),
-            reads_key: stores_key || key_file.is_some() || !routes.key_paths().is_empty(),
+            key: InputReader::new(layout, true, key_handling, Some(routes.key_paths()), schemas, cache),
+            reads_key: stores_key || tests_key || key_file.is_some() || !routes.key_paths().is_empty(),
             stores_key,
-            added_after_paths: json_edits
-                .as_ref()
-                .filter(|_| layout.connect.is_some() && layout.version > 1)
-                .map(|edits| only(edits.add.clone())),
-            nested_edits: cache.section(),
-            json_edits,
+            editor,
+            tests_key,
+            has_transforms: !layout.transforms.is_empty(),
+            hides_fields: layout.transforms.iter().any(Transform::hides),
+            after_columns: Editor::after_columns(layout, &add, cache),
             paths_in_row: PathTree::new(routes.value_paths()),
-            datum_edits,
             columns,
             routes,
             lines: Arc::new(Lines::of(layout)),
@@ -166,15 +163,21 @@ impl Format {
         self.routes.next_wallclock_boundary_ms(clock_ms)
     }
 
-    pub fn periods(&self) -> Periods<'_> {
-        Periods { routes: &self.routes, names: &self.names }
+    pub fn periods<'a>(&'a self, topic: &'a str) -> Periods<'a> {
+        Periods { routes: &self.routes, names: &self.names, topic }
     }
 
     pub fn reads_headers(&self) -> bool {
         let has_header_files = self.layout.side_files.as_ref().is_some_and(|files| files.headers.is_some());
         let names_schemas =
             self.layout.value_format.needs_registry() || (self.reads_key && self.layout.key_format.needs_registry());
-        has_header_files || names_schemas || self.routes.reads_headers() || self.layout.stores(RecordPart::Headers)
+        let tests_header =
+            self.layout.transforms.iter().any(|it| it.tests(&|subject| matches!(subject, Subject::Header(_))));
+        has_header_files
+            || names_schemas
+            || tests_header
+            || self.routes.reads_headers()
+            || self.layout.stores(RecordPart::Headers)
     }
 
     /// To be told of each object that is opened, for [`Self::type_changes`].
@@ -185,6 +188,11 @@ impl Format {
     /// For some topics, the column that was last seen to have two types in one folder.
     pub fn type_changes(&self) -> Vec<TypeChange> {
         self.type_watch.changes()
+    }
+
+    /// `None` until a record has gone through some step.
+    pub fn unmatched_paths(&self) -> Option<UnmatchedPaths> {
+        self.editor.as_ref()?.steps.watch.report()
     }
 }
 
@@ -202,7 +210,7 @@ pub enum Verdict<'a> {
         folder: &'a str,
         /// The time that a time segment read from a field, or else the record's timestamp.
         time_ms: Option<i64>,
-        /// The first is the value's row; the others are for side files.
+        /// The first is the value's row; the others are for side files. A record that a step drops has none.
         rows: [Option<Row<'a>>; 3],
     },
     /// A null value that the layout does not write.

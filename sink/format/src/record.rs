@@ -33,6 +33,8 @@ impl<'a> Iterator for Headers<'a> {
 }
 
 impl<'a> Headers<'a> {
+    pub const NONE: Self = Self(&[]);
+
     /// That of the last header of this name, unless it is null.
     #[inline]
     pub fn last_value(self, name: &str) -> Option<&'a [u8]> {

@@ -10,7 +10,7 @@ mod periods;
 mod tests;
 mod time;
 
-use s3sink_api::layout::{Folder, InputPattern, parse_path};
+use s3sink_api::layout::{Folder, InputPattern, Rewriting, parse_path};
 use s3sink_api::spec::{Escape, FieldSource, TimeSource, TimeUnit};
 
 pub use self::lookup::FieldLookup;
@@ -29,7 +29,8 @@ pub struct Routes {
 }
 
 enum FolderRule {
-    KafkaPartition,
+    KafkaPartition { label: String },
+    Topic(Rewriting),
     KeyHash { buckets: u32 },
     Labelled { label: String, escape: Escape, source: FolderSource },
     Time { folders: TimeFolders, clock: Clock },
@@ -62,7 +63,9 @@ impl Routes {
         let labelled =
             |name: &str, escape, source| FolderRule::Labelled { label: escape::label(name, escape), escape, source };
         Ok(match folder {
-            Folder::KafkaPartition => FolderRule::KafkaPartition,
+            Folder::KafkaPartition => FolderRule::KafkaPartition { label: escape::label("partition", Escape::Hive) },
+            Folder::NamedPartition { name } => FolderRule::KafkaPartition { label: escape::label(name, Escape::Hive) },
+            Folder::Topic { pattern, to } => FolderRule::Topic(Rewriting::new(pattern.as_deref(), to.as_deref())?),
             Folder::KeyHash { buckets } => FolderRule::KeyHash { buckets: buckets.unsigned_abs() },
             Folder::Header { key, name, escape, .. } => {
                 labelled(name, *escape, FolderSource::Header { name: key.clone() })
@@ -101,6 +104,13 @@ impl Routes {
         &self.key_paths
     }
 
+    /// `None` unless a segment places it.
+    fn topic_folder(&self, topic: &str) -> Option<String> {
+        self.rules
+            .iter()
+            .find_map(|rule| if let FolderRule::Topic(name) = rule { Some(name.apply(topic)) } else { None })
+    }
+
     pub fn reads_headers(&self) -> bool {
         self.rules.iter().any(|rule| matches!(rule, FolderRule::Labelled { source: FolderSource::Header { .. }, .. }))
     }
@@ -114,26 +124,24 @@ impl Routes {
     }
 }
 
-fn partition_folder(partition: i32) -> String {
-    format!("partition={partition}")
-}
-
 /// Routes a run of one partition's records.
 pub struct Router<'a> {
     rules: Vec<(&'a FolderRule, RecentFolders<'a>)>,
     room: Room,
-    partition_folder: String,
+    topic_folder: Option<String>,
+    partition: String,
     clock_ms: i64,
     folder: String,
     scratch: Vec<u8>,
 }
 
 impl<'a> Router<'a> {
-    pub fn new(routes: &'a Routes, room: Room, partition: i32, clock_ms: i64) -> Self {
+    pub fn new(routes: &'a Routes, topic: &str, room: Room, partition: i32, clock_ms: i64) -> Self {
         Self {
             rules: routes.rules.iter().map(|rule| (rule, RecentFolders::default())).collect(),
             room,
-            partition_folder: partition_folder(partition),
+            topic_folder: routes.topic_folder(topic),
+            partition: partition.to_string(),
             clock_ms,
             folder: String::new(),
             scratch: Vec::new(),
@@ -141,12 +149,21 @@ impl<'a> Router<'a> {
     }
 
     pub fn turn_to(&mut self, partition: i32, room: Room) {
-        (self.partition_folder, self.room) = (partition_folder(partition), room);
+        (self.partition, self.room) = (partition.to_string(), room);
     }
 
     /// For a folder that no segment makes.
-    pub fn check_room(&self, folder: &str) -> Result<(), String> {
-        self.room.check(folder)
+    pub fn under_topic(&mut self, folder: &str) -> Result<&str, String> {
+        self.folder.clear();
+        self.folder.extend(self.topic_folder.iter().filter(|topic| !topic.is_empty()).flat_map(|topic| [topic, "/"]));
+        self.folder.push_str(folder);
+        self.check_folder().map(|()| self.folder.as_str())
+    }
+
+    #[inline]
+    fn check_folder(&self) -> Result<(), String> {
+        self.topic_folder.as_ref().map_or(Ok(()), |topic| escape::check_placed(topic, &self.folder))?;
+        self.room.check(&self.folder)
     }
 
     /// The record's folder and its time, or why it has no folder.
@@ -161,11 +178,15 @@ impl<'a> Router<'a> {
         let mut field_time_ms = None;
         folder.clear();
         for (rule, recent) in &mut self.rules {
+            if matches!(rule, FolderRule::Topic(_)) && self.topic_folder.as_deref() == Some("") {
+                continue;
+            }
             if !folder.is_empty() {
                 folder.push('/');
             }
             match *rule {
-                FolderRule::KafkaPartition => folder.push_str(&self.partition_folder),
+                FolderRule::KafkaPartition { label } => folder.extend([label.as_str(), &self.partition]),
+                FolderRule::Topic(_) => folder.extend(self.topic_folder.as_deref()),
                 FolderRule::KeyHash { buckets } => {
                     folder.push_str("bucket=");
                     match record.key {
@@ -203,7 +224,7 @@ impl<'a> Router<'a> {
                 }
             }
         }
-        self.room.check(folder)?;
-        Ok((folder, field_time_ms.or(record.timestamp_ms)))
+        self.check_folder()?;
+        Ok((&self.folder, field_time_ms.or(record.timestamp_ms)))
     }
 }

@@ -1,28 +1,28 @@
-//! `output.fields`, which keeps, drops, renames and adds fields in JSON text or in a datum, and the envelope.
+//! `transforms` and `output.fields`, as one list of steps. Also the parts of a record that an envelope holds.
+//!
+//! A step is written once, for a [`Tree`]. That is JSON text or a datum, opened only as far as the steps look into it, so
+//! all else is copied as it is. The same steps find the type of what they make: they run once on a *prototype*, a tree that
+//! stands for every value of a schema.
+//!
+//! To add a step, give it a field in `s3sink-api` and in `s3sink-ledger`, and follow the compiler to `steps`.
 
-mod datum;
-mod json;
+mod cast;
+mod condition;
+mod debezium;
+mod edit;
+mod find;
+mod hash;
+mod mask;
 mod parts;
-mod retype;
+mod reshape;
+mod steps;
 #[cfg(test)]
 mod tests;
+mod tree;
+mod watch;
 
-use s3sink_api::layout::EditTree;
-use s3sink_api::spec::{AddedField, FieldEdits};
-
-pub use self::datum::{DatumEdit, NestedEdit};
-pub use self::json::edit_json;
+pub use self::condition::Subjects;
+pub use self::hash::HashKeys;
 pub use self::parts::{ENVELOPE, RecordParts, push_nullable};
-
-const NOT_A_RECORD: &str = "is not an object, so output.fields cannot change it";
-
-pub struct Edits {
-    tree: EditTree,
-    pub add: Vec<AddedField>,
-}
-
-impl Edits {
-    pub fn new(edits: &FieldEdits, version: u32) -> Self {
-        Self { tree: EditTree::new(edits, version), add: edits.add.clone() }
-    }
-}
+pub use self::steps::{Retyped, Run, Steps};
+pub use self::tree::{Mode, Storage, Tree};

@@ -1,7 +1,10 @@
 //! The layout as an entry stores it. Unknown members are refused: a batch must not be finished by half of its rules.
 
+mod transform;
+
 use serde_json::value::RawValue;
 
+use self::transform::Transform;
 use crate::mirror::{Mirror, mirror};
 
 mod api {
@@ -57,6 +60,14 @@ mirror! {
         wire_format: Option<WireFormat>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         types: Option<OutputTypes>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        transforms: Vec<Transform>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        coerce: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rest_column: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        dead_letters: Option<DeadLetterObjects>,
         folders: Vec<Folder>,
         #[serde(skip)]
         version: u32,
@@ -96,6 +107,14 @@ mirror! {
         from: Option<RecordPart>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         value: Option<String>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    struct DeadLetterObjects {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        prefix: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        payload: Option<Payload>,
     }
 
     #[derive(Default)]
@@ -146,6 +165,13 @@ mirror! {
             #[serde(default, skip_serializing_if = "Option::is_none")]
             expected_values: Option<i64>,
         },
+        NamedPartition { name: String },
+        Topic {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            pattern: Option<String>,
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            to: Option<String>,
+        },
         #[serde(skip)]
         Ambiguous,
     }
@@ -153,6 +179,7 @@ mirror! {
     #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
     enum WireFormat { Confluent, Apicurio { use_id: ApicurioId, id_bytes: i32 }, Glue }
 
+    enum Payload { Keep, Omit }
     enum ApicurioId { ContentId, GlobalId }
     enum MessageIndexes { Java, Python }
     enum OutputTypes { Portable, Exact }
@@ -178,7 +205,10 @@ mod tests {
     use crate::mirror::variations;
 
     /// The stored name of every variant, by a place where the fixture has its type.
-    const VARIANTS: [(&str, &str); 15] = [
+    const VARIANTS: [(&str, &str); 18] = [
+        ("/deadLetters/payload", "Keep Omit"),
+        ("/transforms/0/debezium/deletes", "Flag Drop"),
+        ("/transforms/0/hash/key/kind", "Secret ConfigMap"),
         ("/wireFormat", "confluent glue"),
         ("/wireFormat/apicurio/useId", "ContentId GlobalId"),
         ("/valueMessageIndexes", "Java Python"),

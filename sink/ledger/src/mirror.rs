@@ -24,7 +24,7 @@ macro_rules! mirror {
     ) => {
         #[derive(serde::Serialize, serde::Deserialize)]
         $(#[$attribute])*
-        struct $name { $($(#[$field_attribute])* $field: $type),* }
+        pub(crate) struct $name { $($(#[$field_attribute])* $field: $type),* }
 
         impl Mirror for $name {
             type Api = api::$name;
@@ -52,7 +52,7 @@ macro_rules! mirror {
     ) => {
         #[derive(serde::Serialize, serde::Deserialize)]
         $(#[$attribute])*
-        enum $name { $($(#[$variant_attribute])* $variant $({ $($(#[$field_attribute])* $field: $type),* })?),* }
+        pub(crate) enum $name { $($(#[$variant_attribute])* $variant $({ $($(#[$field_attribute])* $field: $type),* })?),* }
 
         impl Mirror for $name {
             type Api = api::$name;
@@ -94,7 +94,7 @@ macro_rules! stored_as_they_are {
     )*};
 }
 
-stored_as_they_are!(bool, i32, i64, u32, String, Timestamp);
+stored_as_they_are!(bool, i32, i64, u32, String, Timestamp, serde_json::Value);
 
 impl<T: Mirror> Mirror for Option<T> {
     type Api = Option<T::Api>;
@@ -105,6 +105,18 @@ impl<T: Mirror> Mirror for Option<T> {
 
     fn into_api(self) -> Self::Api {
         self.map(T::into_api)
+    }
+}
+
+impl<T: Mirror> Mirror for Box<T> {
+    type Api = Box<T::Api>;
+
+    fn from_api(api: Self::Api) -> Self {
+        T::from_api(*api).into()
+    }
+
+    fn into_api(self) -> Self::Api {
+        T::into_api(*self).into()
     }
 }
 

@@ -274,6 +274,7 @@ impl Driver {
             problems: self.engine.problems().cloned().collect(),
             jumps: self.engine.jumps().cloned().collect(),
             type_changes: self.engine.type_changes().collect(),
+            unmatched_paths: self.engine.unmatched_paths(),
             has_started: self.engine.has_started(),
             is_stuck: self.engine.is_stuck(),
             totals: self.engine.totals().clone(),

@@ -90,10 +90,21 @@ impl MetricSet {
                 "Records stored without the fields that their schema or `columns` do not declare.",
                 totals.records_with_undeclared_fields,
             ),
+            (
+                "s3sink_records_filtered_total",
+                "Records that a `filter` or `debezium` step left out.",
+                totals.records_filtered,
+            ),
             ("s3sink_late_records_total", "Records stored in a period that was complete already.", totals.late_records),
             ("s3sink_markers_written_total", "The `_SUCCESS` markers that this worker wrote.", totals.markers_written),
         ] {
             self.counter(name, help, &[])?.with_label_values::<&str>(&[]).inc_by(value as f64);
+        }
+        let help = "1 for each path of `transforms` or `output.fields` that has been in none of this worker's records, \
+                    or that a schema lacks. The cause is `NeverMatched` or `NotInSchema`.";
+        let unmatched = self.gauge("s3sink_unmatched_path", help, &["path", "cause"])?;
+        for (path, schema) in report.unmatched_paths.iter().flat_map(|paths| paths.each()) {
+            unmatched.with_label_values(&[path, schema.map_or("NeverMatched", |_| "NotInSchema")]).set(1.0);
         }
         let help = "Records left out, as `spec.errors` says. The reason is `BadRecord` or `Tombstone`.";
         let skipped = self.counter("s3sink_records_skipped_total", help, &["reason"])?;

@@ -11,9 +11,11 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 use s3sink_api::S3Sink;
+use s3sink_api::layout::Layout;
 use s3sink_engine::buffer::{BatchConfig, Buffer, ReplayPlan, Spool};
 use s3sink_engine::limits::{Limits, MIB, MIN_MEMORY_BYTES};
 use s3sink_engine::{Lane, LogState, Read, Settings, StreamId};
+use s3sink_format::HashKeys;
 use s3sink_kafka::Connection;
 use s3sink_ledger::{Contents, LedgerName, Range};
 use s3sink_registry::Schemas;
@@ -70,12 +72,13 @@ impl Comparer {
         connection: Arc<Connection>,
         store: Arc<Store>,
         schemas: Schemas,
+        keys: HashKeys,
         tokio: Handle,
     ) -> anyhow::Result<Self> {
         let limits = Limits::new(MIN_MEMORY_BYTES, 1, 5 * MIB);
         let rebuilder = Rebuilder::new(connection, limits.buffer_bytes);
         let spool = Spool::new(Box::new(temporary_file()?), u64::MAX, Spool::PAGE_BYTES);
-        let settings = Settings::new(sink, limits, spool, schemas).map_err(|error| anyhow!(error))?;
+        let settings = Settings::new(sink, limits, spool, schemas, keys).map_err(|error| anyhow!(error))?;
         Ok(Self { settings, rebuilder, gathered: Vec::new(), items: 0, records: 0, store, tokio })
     }
 
@@ -85,7 +88,17 @@ impl Comparer {
         if contents.layout.is_none() || is_unchecked || !contents.ranges.iter().any(|range| is_in_kafka(range, logs)) {
             return Ok(());
         }
-        let config = self.config_for(contents).map_err(|cause| anyhow!("{key} cannot be read: {cause}"))?;
+        let unreadable = |cause| anyhow!("{key} cannot be read: {cause}");
+        let layout = contents.parse_layout().map_err(unreadable)?;
+        if let Some(secret) = self.settings.keys.lacking(&layout) {
+            let text = format_args!(
+                "{key} was not compared: it hashes with {}, which the sink no longer names",
+                secret.path()
+            );
+            tally.note(ledger, text);
+            return Ok(());
+        }
+        let config = self.config_for(layout).map_err(unreadable)?;
         self.items +=
             batch.checked.items() + contents.ranges.iter().map(|range| range.dead_letters.len()).sum::<usize>();
         self.records = contents.objects.iter().fold(self.records, |sum, object| sum.saturating_add(object.records));
@@ -113,8 +126,7 @@ impl Comparer {
         gathered.iter().try_for_each(|gathered| self.compare(ledger, logs, gathered, &mut runs, tally))
     }
 
-    fn config_for(&self, contents: &Contents) -> Result<Arc<BatchConfig>, String> {
-        let layout = contents.parse_layout()?;
+    fn config_for(&self, layout: Layout) -> Result<Arc<BatchConfig>, String> {
         match self.gathered.iter().rfind(|gathered| gathered.config.layout == layout) {
             Some(gathered) => Ok(gathered.config.clone()),
             None => self.settings.replay_config(layout),

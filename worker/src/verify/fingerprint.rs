@@ -131,7 +131,8 @@ mod tests {
         }
         let (mut file, mut rows) = (tempfile::tempfile().unwrap(), Vec::new());
         let partitions = [(("a".to_owned(), 0), vec![chunk])].into();
-        s3sink_engine::offline::run(&sink, NoRegistry, partitions, |_, body| file.write_all(body)).unwrap();
+        s3sink_engine::offline::run(&sink, NoRegistry, Default::default(), partitions, |_, body| file.write_all(body))
+            .unwrap();
         let mut add = |row| {
             rows.push(row);
             Ok(())

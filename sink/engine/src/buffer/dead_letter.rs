@@ -1,4 +1,4 @@
-//! Records that cannot be stored as data, kept whole.
+//! Records that cannot be stored as data, kept whole unless `deadLetters.payload` omits them.
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
@@ -34,9 +34,8 @@ impl DeadLetters {
 
 pub fn object_key(layout: &Layout, partition: &PartitionId, first_offset: Offset, id_suffix: &str) -> String {
     let PartitionId { topic, index } = partition;
-    let (prefix, delimiter) = (&layout.prefix, &layout.file_delimiter);
-    let slash = if prefix.is_empty() { "" } else { "/" };
-    format!("{prefix}{slash}_errors/{topic}/{topic}{delimiter}{index}{delimiter}{first_offset:010}{id_suffix}.json")
+    let (prefix, delimiter) = (layout.dead_letter_prefix(), &layout.file_delimiter);
+    format!("{prefix}/{topic}/{topic}{delimiter}{index}{delimiter}{first_offset:010}{id_suffix}.json")
 }
 
 /// One JSON line, without its line break.

@@ -170,6 +170,7 @@ impl Buffer {
             }
         }
         self.counts.records += u64::from(is_stored);
+        self.counts.filtered += u64::from(rows.iter().all(Option::is_none));
         if self.counts.records >= self.config.flush.records {
             cursor.full = Some(FlushReason::Records);
         }
@@ -217,6 +218,8 @@ impl Buffer {
         cursor: &mut Cursor,
     ) -> Result<Option<Refusal>, Fault> {
         let hash = OffsetsHash::of(cursor.partition.index, record.offset, record.timestamp_ms);
+        let position_only = Record { offset: record.offset, timestamp_ms: record.timestamp_ms, ..Record::default() };
+        let record = if self.config.layout.omits_payload() { &position_only } else { record };
         if self.admits("", DEAD_LETTER_SCHEMA, hash) {
             let line = dead_letter::line(&cursor.partition, record, &rejection);
             if let Some(halt) = self.refuse_row(line.len(), cursor) {
@@ -239,8 +242,6 @@ impl Buffer {
                 records: Chunk::default(),
                 rejections: Vec::new(),
             });
-            let position_only =
-                Record { offset: record.offset, timestamp_ms: record.timestamp_ms, ..Record::default() };
             forward.records.push(if record.size() > MAX_RECORD_BYTES { &position_only } else { record });
             forward.rejections.push(rejection);
         }

@@ -42,7 +42,7 @@ impl Worker {
         let disk = FlakyDisk::new(random.u64(..), world.disks.clone());
         let spool = Spool::new(Box::new(disk), pick(random, &[0, 3_000, 1 << 20]), 64);
         let spec = world.sinks[sink].draw_spec(&world.plan, scope, random);
-        let settings = Settings::new(&spec, limits.clone(), spool, schemas.clone()).unwrap();
+        let settings = Settings::new(&spec, limits.clone(), spool, schemas.clone(), Default::default()).unwrap();
         Self {
             life: world.last_life,
             sink,

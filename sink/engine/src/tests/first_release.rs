@@ -29,7 +29,8 @@ fn replay(entry: Entry) -> Result<Vec<(String, String)>, String> {
     });
     let spool = Spool::new(Box::new(std::fs::File::open("/dev/null").unwrap()), 0, Spool::PAGE_BYTES);
     let limits = Limits::new(256 * MIB, 1, 5 * MIB);
-    let settings = Settings::new(&serde_json::from_value(sink).unwrap(), limits, spool, NoRegistry)?;
+    let settings =
+        Settings::new(&serde_json::from_value(sink).unwrap(), limits, spool, NoRegistry, Default::default())?;
     let entry = s3sink_ledger::Declaration::of_partition(entry, 0);
     let config = settings.replay_config(entry.contents.parse_layout()?)?;
 

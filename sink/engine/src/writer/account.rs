@@ -24,6 +24,7 @@ fn count(batch: &Batch, late_records: u64, topic: &str, totals: &mut Totals) {
     totals.dead_letters += counts.dead_letters;
     totals.records_skipped += counts.skipped;
     totals.tombstones_skipped += counts.tombstones;
+    totals.records_filtered += counts.filtered;
     totals.records_with_undeclared_fields += counts.with_undeclared_fields;
     totals.late_records += late_records;
 

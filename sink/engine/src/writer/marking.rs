@@ -12,15 +12,19 @@ use crate::settings::Settings;
 /// The key of the next marker and the end of its period, if that is complete.
 pub(crate) fn due(ledger: &Ledger, watermark_ms: i64, settings: &Settings) -> Option<(String, i64)> {
     let (grace_ms, Marking { next_ms, .. }) = (settings.marker_grace_ms?, known(ledger)?);
-    let end_ms = settings.periods().end_ms(next_ms).filter(|end_ms| end_ms.saturating_add(grace_ms) <= watermark_ms)?;
-    Some((settings.periods().marker_key(&ledger.name.topic, next_ms)?, end_ms))
+    let end_ms = settings
+        .periods(&ledger.name.topic)
+        .end_ms(next_ms)
+        .filter(|end_ms| end_ms.saturating_add(grace_ms) <= watermark_ms)?;
+    Some((settings.periods(&ledger.name.topic).marker_key(next_ms)?, end_ms))
 }
 
 /// The part of [`Marking::earlier_ms`] that is complete, once all from before markers were turned on is stored.
 pub(crate) fn due_earlier(ledger: &Ledger, watermark_ms: i64, settings: &Settings) -> Option<Range<i64>> {
     let Range { start, end } = known(ledger)?.earlier_ms.filter(|earlier| earlier.end <= watermark_ms)?;
     let complete_ms = watermark_ms.saturating_sub(settings.marker_grace_ms?);
-    let has_period = |from_ms, to_ms| settings.periods().end_ms(from_ms).is_some_and(|end_ms| end_ms <= to_ms);
+    let has_period =
+        |from_ms, to_ms| settings.periods(&ledger.name.topic).end_ms(from_ms).is_some_and(|end_ms| end_ms <= to_ms);
     if has_period(complete_ms, end) {
         has_period(start, complete_ms).then_some(start..complete_ms)
     } else {
@@ -36,7 +40,7 @@ pub(crate) fn is_head_behind(ledger: &Ledger, settings: &Settings) -> bool {
     let has_passed_a_due_time = |(partition, &through_ms): (&i32, &i64)| {
         let Some(position) = head.positions.get(partition) else { return false };
         position.through_ms.is_none_or(|stated_ms| {
-            let next_end_ms = || settings.periods().end_ms(stated_ms.saturating_sub(grace_ms));
+            let next_end_ms = || settings.periods(&ledger.name.topic).end_ms(stated_ms.saturating_sub(grace_ms));
             let is_passed = |due_ms: i64| stated_ms < due_ms && due_ms <= through_ms;
             turned_on_ms.is_some_and(is_passed)
                 || (stated_ms < through_ms
@@ -55,7 +59,7 @@ pub(super) fn note_periods(standing: &mut Standing, batch: &Batch, ledger: &Ledg
     // Before markers were turned on, nothing was promised of any period.
     let head = ledger.head.as_ref().filter(|head| head.marking.is_some());
     let watermark_ms = head.and_then(|head| head.watermark_ms(head.positions.len() as i32));
-    let periods = context.settings.periods();
+    let periods = context.settings.periods(&ledger.name.topic);
     let is_late = |&(time_ms, _): &(i64, u64)| {
         let end_ms = periods.end_ms(if periods.go_by_wall_clock() { batch.clock_ms } else { time_ms });
         end_ms.is_some_and(|end_ms| Some(end_ms.saturating_add(grace_ms)) <= watermark_ms)

@@ -1,21 +1,28 @@
 //! What `output.columns` declares: a schema in which everything may be null, and how its times are spelled.
 
 mod paths;
+mod rest;
+mod row;
 
 use s3sink_api::layout::{ColumnType, InputPattern, Layout};
 use s3sink_api::spec::{OutputTypes, TimeUnit};
 
-pub use self::paths::ColumnPaths;
+use self::paths::ColumnPaths;
+pub use self::row::ColumnRow;
 use crate::error::ValueError;
 use crate::scalar::number;
 use crate::scalar::timestamp::{self, DAY_SECONDS, FOUR_DIGIT_YEARS, IsoDateTime};
 use crate::schema::{Field, Kind, NodeId, Schema, Unit};
 
 pub struct Columns {
+    /// The record of the declared columns, which lacks the one for the rest.
+    root: NodeId,
+    pub coerces: bool,
+    pub keeps_rest: bool,
     /// For each column, with the last of its types.
     times: Vec<(NodeId, TimeSpelling)>,
     /// `None` if every column is the top-level field of its name.
-    pub paths: Option<ColumnPaths>,
+    paths: Option<ColumnPaths>,
     /// Top-level members that are stored another way, and so do not count as undeclared.
     pub stored_elsewhere: Vec<String>,
 }
@@ -34,14 +41,21 @@ pub fn translate(layout: &Layout, stored_elsewhere: Vec<String>) -> Result<(Sche
     for column in &layout.columns {
         let node = add(&mut schema, &column.name, &ColumnType::parse(&column.r#type)?)?;
         fields.push(Field::new(&column.name, node));
-        let pattern = column.pattern.as_deref().map(InputPattern::parse).transpose()?;
         let cuts_nanos = layout.types == Some(OutputTypes::Portable);
-        times.push((node, TimeSpelling { unit: column.unit, pattern, cuts_nanos }));
+        times.push((node, TimeSpelling::new(column.unit, column.pattern.as_deref(), cuts_nanos)?));
     }
-    schema.root = schema.add_record("Row", fields)?;
+    let root = schema.add_record("Row", fields.clone())?;
+    schema.root = match &layout.rest_column {
+        Some(name) => {
+            fields.push(Field::new(name, schema.add_nullable(Kind::Json)));
+            schema.add_record("Row", fields)?
+        }
+        None => root,
+    };
     let has_paths = layout.columns.iter().any(|column| column.path.is_some());
     let paths = has_paths.then(|| ColumnPaths::new(&layout.columns, &stored_elsewhere)).transpose()?;
-    Ok((schema, Columns { times, paths, stored_elsewhere }))
+    let (coerces, keeps_rest) = (layout.coerce, layout.rest_column.is_some());
+    Ok((schema, Columns { root, coerces, keeps_rest, times, paths, stored_elsewhere }))
 }
 
 /// The type that it gives is the last that it adds.
@@ -73,6 +87,13 @@ fn add(schema: &mut Schema, name: &str, column_type: &ColumnType) -> Result<Node
 }
 
 impl Columns {
+    /// Adds one type to a schema, for a cast to it.
+    pub fn coercing_to(schema: &mut Schema, to: &ColumnType, spelling: TimeSpelling) -> Result<(NodeId, Self), String> {
+        let root = add(schema, "Struct", to)?;
+        let times = vec![(root, spelling)];
+        Ok((root, Self { root, coerces: true, keeps_rest: false, times, paths: None, stored_elsewhere: Vec::new() }))
+    }
+
     /// For a type inside some column.
     #[inline]
     pub fn time_spelling(&self, node: NodeId) -> &TimeSpelling {
@@ -81,6 +102,10 @@ impl Columns {
 }
 
 impl TimeSpelling {
+    pub fn new(unit: Option<TimeUnit>, pattern: Option<&str>, cuts_nanos: bool) -> Result<Self, String> {
+        Ok(Self { unit, pattern: pattern.map(InputPattern::parse).transpose()?, cuts_nanos })
+    }
+
     /// `text` is that of a string, or else of a number.
     pub fn date(&self, text: &[u8], is_string: bool) -> Result<i64, ValueError> {
         let parsed = match &self.pattern {
@@ -93,9 +118,9 @@ impl TimeSpelling {
         Ok(parsed.local_seconds.div_euclid(DAY_SECONDS))
     }
 
-    /// The same, in `unit`. A time with no offset is taken as UTC.
+    /// The same, in seconds and nanoseconds. A time with no offset is taken as UTC.
     #[inline]
-    pub fn timestamp(&self, text: &[u8], is_string: bool, unit: Unit) -> Result<i64, ValueError> {
+    pub fn instant(&self, text: &[u8], is_string: bool) -> Result<(i64, i64), ValueError> {
         let parsed = match &self.pattern {
             Some(pattern) => Some(IsoDateTime::by_pattern(pattern, text).ok_or(NOT_AS_PATTERN)?),
             None if is_string => timestamp::parse(text),
@@ -107,6 +132,13 @@ impl TimeSpelling {
             None => self.since_1970(text, is_string)?,
         };
         ValueError::unless(parsed.is_some() || FOUR_DIGIT_YEARS.contains(&seconds), OUT_OF_RANGE)?;
+        Ok((seconds, nanos))
+    }
+
+    /// The same, in `unit`.
+    #[inline]
+    pub fn timestamp(&self, text: &[u8], is_string: bool, unit: Unit) -> Result<i64, ValueError> {
+        let (seconds, nanos) = self.instant(text, is_string)?;
         let nanos = if self.cuts_nanos && unit != Unit::Nanos { nanos - nanos % 1000 } else { nanos };
         if nanos % unit.nanos() != 0 {
             return Err(ValueError::new(format_args!(
@@ -121,12 +153,7 @@ impl TimeSpelling {
     }
 
     fn since_1970(&self, text: &[u8], is_string: bool) -> Result<(i64, i64), ValueError> {
-        let digits_to_nanos = match self.unit.unwrap_or_default() {
-            TimeUnit::Seconds => 9,
-            TimeUnit::Milliseconds => 6,
-            TimeUnit::Microseconds => 3,
-            TimeUnit::Nanoseconds => 0,
-        };
+        let digits_to_nanos = timestamp::digits_to_nanos(self.unit.unwrap_or_default()) as i32;
         let nanos =
             number::scaled(text, digits_to_nanos).ok_or(if is_string { NOT_A_TIME } else { OUT_OF_RANGE })?.value;
         // Nearly every time fits in 64 bits, in which dividing is several times faster.

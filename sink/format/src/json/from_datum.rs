@@ -32,6 +32,17 @@ pub fn push_datum(
     {
         return ValueError::check_row(out);
     }
+    push_standard(schema, node, input, out)
+}
+
+/// The dialect counts only for what lies inside the value.
+#[inline]
+pub fn push_standard(
+    schema: &Schema,
+    node: NodeId,
+    input: &mut DatumReader<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), ValueError> {
     match &schema[node] {
         Kind::Null => out.extend_from_slice(b"null"),
         Kind::Boolean => writer::push_boolean(input.array()? != [0], out),

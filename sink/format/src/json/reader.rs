@@ -73,6 +73,10 @@ impl<'a> JsonReader<'a> {
         Self { bytes, at: 0 }
     }
 
+    pub fn at(bytes: &'a [u8], at: usize) -> Self {
+        Self { bytes, at }
+    }
+
     pub fn position(&self) -> usize {
         self.at
     }
@@ -277,6 +281,20 @@ pub struct JsonString<'a> {
 }
 
 impl<'a> JsonString<'a> {
+    /// From the parts of one that a reader has given.
+    #[inline(always)]
+    pub fn new(raw: &'a [u8], escaped: bool) -> Self {
+        Self { raw, escaped }
+    }
+
+    pub fn is_escaped(self) -> bool {
+        self.escaped
+    }
+
+    pub fn push_text(self, out: &mut Vec<u8>) {
+        self.for_each_piece(|piece| out.extend_from_slice(piece));
+    }
+
     #[inline(always)]
     pub fn is(self, text: &str) -> bool {
         if self.escaped { self.is_when_unescaped(text) } else { same_bytes(self.raw, text.as_bytes()) }
@@ -303,7 +321,7 @@ impl<'a> JsonString<'a> {
             return self.raw;
         }
         scratch.clear();
-        self.for_each_piece(|piece| scratch.extend_from_slice(piece));
+        self.push_text(scratch);
         scratch
     }
 

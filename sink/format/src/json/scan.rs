@@ -5,7 +5,7 @@ mod tests;
 
 use s3sink_api::layout::array_index;
 
-use super::reader::{JsonReader, JsonString, SyntaxError};
+use super::reader::{JsonReader, SyntaxError};
 
 /// Where a value lies in a text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,11 +61,11 @@ impl PathTree {
     #[inline(always)]
     pub fn find_in_member(
         &self,
-        name: JsonString<'_>,
+        is_named: impl Fn(&str) -> bool,
         mut value: JsonReader<'_>,
         found: &mut [Span],
     ) -> Result<(), SyntaxError> {
-        let child = self.children.iter().find(|child| name.is(&child.step));
+        let child = self.children.iter().find(|child| is_named(&child.step));
         child.map_or(Ok(()), |child| child.find(&mut value, 1, found))
     }
 

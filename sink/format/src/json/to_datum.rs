@@ -1,4 +1,4 @@
-//! Makes JSON into a datum of a schema, checking its syntax on the way. Nothing is cast: a value fits or it does not.
+//! Makes JSON into a datum of a schema, checking its syntax on the way. A value fits or it does not, unless `coerce` has a say.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -29,14 +29,21 @@ pub struct JsonConverter<'a> {
 
 impl JsonConverter<'_> {
     /// Replaces `out`. The text must be UTF-8.
-    pub fn convert(mut self, text: &[u8]) -> Result<(), ValueError> {
+    pub fn convert(self, text: &[u8]) -> Result<(), ValueError> {
+        let root = self.schema.root;
+        self.convert_to(root, text)
+    }
+
+    /// The same for any of the schema's types.
+    pub fn convert_to(mut self, node: NodeId, text: &[u8]) -> Result<(), ValueError> {
+        self.scratch.left.clear();
         self.out.clear();
         self.scratch.spans.clear();
         if let Some((paths, found)) = &mut self.finding {
             paths.begin(text, found);
         }
         let mut reader = JsonReader::new(text);
-        self.value(&mut reader, self.schema.root, 0)?;
+        self.value(&mut reader, node, 0)?;
         Ok(reader.finish()?)
     }
 
@@ -66,11 +73,16 @@ impl JsonConverter<'_> {
                 push_bytes(reader.string()?.text(&mut self.scratch.text), self.out);
                 Ok(())
             }
-            (_, first) => self.other_value(reader, node, first, depth),
+            (_, first) => match self.columns {
+                Some(columns) if columns.coerces || columns.keeps_rest => {
+                    self.lenient_value(columns, reader, node, depth)
+                }
+                _ => self.other_value(reader, node, first, depth),
+            },
         }
     }
 
-    fn other_value(
+    pub(super) fn other_value(
         &mut self,
         reader: &mut JsonReader<'_>,
         node: NodeId,
@@ -135,7 +147,7 @@ impl JsonConverter<'_> {
         while more {
             let name = reader.member_name()?;
             if let (Some((paths, found)), 0) = (&mut self.finding, depth) {
-                paths.find_in_member(name, *reader, found)?;
+                paths.find_in_member(|step| name.is(step), *reader, found)?;
             }
             let expected = fields.get(next).is_some_and(|field| name.is(&field.name)).then_some(next);
             match expected.or_else(|| record.named_position(name.text(&mut self.scratch.text))) {
@@ -155,6 +167,10 @@ impl JsonConverter<'_> {
                     has_unnamed |= is_unnamed;
                     if is_unnamed && unnamed.is_none() {
                         self.scratch.undeclared.note(name.text(&mut self.scratch.text));
+                    }
+                    if is_unnamed && self.columns.is_some_and(|columns| columns.keeps_rest) {
+                        reader.peek();
+                        self.scratch.left.push(reader.position() as u32);
                     }
                     reader.skip(depth + 1)?;
                 }
@@ -388,7 +404,7 @@ fn whole(token: &[u8]) -> Option<i64> {
 }
 
 /// Says whether the number is finite.
-fn push_float(kind: &Kind, text: &[u8], out: &mut Vec<u8>) -> Result<bool, ValueError> {
+pub(super) fn push_float(kind: &Kind, text: &[u8], out: &mut Vec<u8>) -> Result<bool, ValueError> {
     if let (Kind::Double, Some(value)) = (kind, number::short_double(text)) {
         out.extend(value.to_le_bytes());
         return Ok(true);

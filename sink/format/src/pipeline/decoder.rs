@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use s3sink_api::spec::{OnTombstone, OutputFormat};
+use s3sink_api::spec::{InputFormat, OnTombstone, OutputFormat};
 
+use super::editor::{Edited, Editing};
 use super::input::{DecodedValue, InputBuffers, Shared};
 use super::row_type::{InputType, RowType};
 use super::side_files::SideRows;
@@ -12,10 +13,13 @@ use crate::cache::Recent;
 use crate::datum::{Datum, Scratch, Value};
 use crate::error::{DecodeError, ValueError};
 use crate::file_type::FileType;
-use crate::json::{self, JsonConverter, Span};
+use crate::json::columns::ColumnRow;
+use crate::json::{self, Span};
 use crate::record::Record;
 use crate::route::{FieldLookup, Router};
-use crate::transform::{ENVELOPE, NestedEdit, RecordParts, edit_json, push_nullable};
+use crate::transform::{ENVELOPE, RecordParts, Subjects, push_nullable};
+
+const DROPPED: Verdict<'static> = Verdict::Store { folder: "", time_ms: None, rows: [None, None, None] };
 
 /// Decodes a run of one partition's records, reusing its buffers from one to the next.
 pub struct Decoder<'a> {
@@ -31,7 +35,7 @@ struct Decoding<'a> {
     shared: Shared<'a>,
     value: InputBuffers,
     key: InputBuffers,
-    edited: EditedJson,
+    editing: Editing,
     line: Vec<u8>,
     typed: TypedRow,
     sides: SideRows,
@@ -43,11 +47,11 @@ impl<'a> Decoder<'a> {
             format,
             topic,
             partition,
-            router: Router::new(&format.routes, format.names.room(topic, partition), partition, clock_ms),
+            router: Router::new(&format.routes, topic, format.names.room(topic, partition), partition, clock_ms),
             shared: Shared { topic, scratch: Scratch::default(), lacked_schema: false },
             value: format.value.buffers(),
             key: format.key.buffers(),
-            edited: EditedJson::default(),
+            editing: Editing::default(),
             line: Vec::new(),
             typed: TypedRow::default(),
             sides: SideRows::default(),
@@ -82,7 +86,8 @@ impl<'a> Decoder<'a> {
         self.blames_schema
     }
 
-    /// Whether the last record had fields that its schema or the columns do not declare, and that were left out.
+    /// Whether the last record had fields that its schema or the columns do not declare, and that were left out
+    /// or are in the column for the rest.
     #[inline]
     pub fn left_out_fields(&self) -> bool {
         self.inner.shared.scratch.saw_undeclared
@@ -108,31 +113,56 @@ impl Decoding<'_> {
         let layout = &format.layout;
         shared.scratch.saw_undeclared = false;
         shared.scratch.undeclared.paths.clear();
+        if let Some(editor) = &format.editor {
+            let key = format.key.read(record.key.filter(|_| format.tests_key), record.headers, &mut self.key, shared);
+            let key = key.map_err(|cause| about("key", cause))?.value;
+            let subjects = Subjects { topic: self.topic, headers: record.headers, key };
+            if !editor.steps.begin(subjects, &mut self.editing.run).map_err(|cause| about("record", cause))? {
+                return Ok(DROPPED);
+            }
+        }
         let mut value = format
             .value
             .read(record.value, record.headers, &mut self.value, shared)
             .map_err(|cause| about("value", cause))?;
-        let is_tombstone = matches!(value.value, Value::Null);
-        if is_tombstone && layout.on_tombstone != OnTombstone::Write {
+        let mut is_tombstone = matches!(value.value, Value::Null);
+        let is_unwritten = layout.on_tombstone != OnTombstone::Write;
+        if is_tombstone && is_unwritten && !format.has_transforms {
             return Ok(Verdict::Tombstone);
         }
         let key = format.key.read(record.key.filter(|_| format.reads_key), record.headers, &mut self.key, shared);
         let key = key.map_err(|cause| about("key", cause))?;
-        if is_tombstone && let (Some(folder), Some(files)) = (layout.tombstone_folder(), &format.side_files) {
-            self.router.check_room(folder)?;
-            return Ok(Verdict::Store {
-                folder,
-                time_ms: None,
-                rows: self.sides.make(files, self.topic, None, key, record)?,
-            });
-        }
-        let key_type =
-            if format.stores_key { InputType::of(layout.key_format, key.stored_type) } else { InputType::Absent };
+        let key_type = match key.value {
+            _ if !format.stores_key => InputType::Absent,
+            Value::Json(_) => InputType::Plain(InputFormat::Json),
+            _ => InputType::of(layout.key_format, key.stored_type),
+        };
         let key_has_type = !matches!(key_type, InputType::Absent);
         let parts = RecordParts { topic: self.topic, partition: self.partition, record, key: key.value, key_has_type };
 
-        if format.json_edits.is_some() && !(is_tombstone && layout.envelope) {
-            value = self.edited.make(format, value, &parts).map_err(|cause| about("value", cause))?;
+        if let Some(editor) = format.editor.as_ref().filter(|editor| editor.reads_value) {
+            if format.hides_fields {
+                shared.scratch.undeclared.hide_inner_names();
+            }
+            let (edited, run) =
+                self.editing.apply(editor, value, key_type, &parts).map_err(|cause| about("value", cause))?;
+            run.move_undeclared_to(&mut shared.scratch);
+            let Some(edited) = edited else {
+                shared.scratch.saw_undeclared = false;
+                shared.scratch.undeclared.paths.clear();
+                return Ok(DROPPED);
+            };
+            Edited { value, is_tombstone } = edited;
+        }
+        if is_tombstone && is_unwritten {
+            return Ok(Verdict::Tombstone);
+        }
+        if is_tombstone && let (Some(folder), Some(files)) = (layout.tombstone_folder(), &format.side_files) {
+            return Ok(Verdict::Store {
+                folder: self.router.under_topic(folder)?,
+                time_ms: None,
+                rows: self.sides.make(files, self.topic, None, key, record)?,
+            });
         }
         let row = match layout.format {
             OutputFormat::Bytes => {
@@ -198,68 +228,17 @@ fn json_line<'r>(
 }
 
 #[derive(Default)]
-struct EditedJson {
-    nested_edits: Recent<NestedEdit>,
-    datum: Vec<u8>,
-    original: Vec<u8>,
-    text: Vec<u8>,
-    found: Vec<Span>,
-}
-
-impl EditedJson {
-    fn make(
-        &mut self,
-        format: &Format,
-        decoded: DecodedValue<'_>,
-        parts: &RecordParts<'_>,
-    ) -> Result<DecodedValue<'_>, DecodeError> {
-        let mut value = decoded.value;
-        let mut edits = format.json_edits.as_ref();
-        if let (Some(added), Some(all), Some(stored), Value::Typed(datum)) =
-            (&format.added_after_paths, edits, decoded.stored_type, value)
-        {
-            let key = stored.cache_key.as_bytes();
-            let compile = || Ok(NestedEdit::new(all, datum)?);
-            let edit = self.nested_edits.get_or(key, || format.nested_edits.get_or(key, compile))?;
-            value = Value::Typed(edit.apply(all, datum, &mut self.datum)?);
-            edits = Some(added);
-        }
-        let original: &[u8] = match value {
-            Value::Null => b"{}",
-            Value::Json(text) => text,
-            _ => {
-                self.original.clear();
-                json::push_value(value, &mut self.original)?;
-                &self.original
-            }
-        };
-        if let Some(edits) = edits {
-            edit_json(edits, original, parts, &mut self.text)?;
-        }
-        self.found.resize(format.routes.value_paths().len(), Span::MISSING);
-        // Converting to columns finds the paths anyway.
-        if !self.found.is_empty() && format.columns.is_none() {
-            json::scan(&self.text, &format.paths_in_row, &mut self.found)?;
-        }
-        Ok(DecodedValue { value: Value::Json(&self.text), stored_type: None, found: &self.found })
-    }
-}
-
-#[derive(Default)]
 struct TypedRow {
     row_types: Recent<RowType>,
     cache_key: String,
-    gathered: Vec<u8>,
-    found_for_columns: Vec<Span>,
-    columns: Vec<u8>,
-    found: Vec<Span>,
-    edited: Vec<u8>,
+    columns: ColumnRow,
+    editing: Editing,
     envelope: Vec<u8>,
     as_json: Vec<u8>,
 }
 
 impl TypedRow {
-    /// Leaves in `decoded` the value that `partitionBy` is to look at.
+    /// Leaves in `decoded` where the paths of `partitionBy` lead.
     fn make<'r>(
         &'r mut self,
         format: &'r Format,
@@ -269,39 +248,32 @@ impl TypedRow {
         scratch: &mut Scratch,
     ) -> Result<(&'r Arc<dyn FileType>, &'r [u8]), DecodeError> {
         let layout = &format.layout;
-        let mut value = decoded.value;
-        if let (Some((stored, columns)), Value::Json(mut text)) = (&format.columns, value) {
-            self.found.resize(format.routes.value_paths().len(), Span::MISSING);
-            let mut finding = Some((&format.paths_in_row, &mut self.found[..]));
-            if let Some(paths) = &columns.paths {
-                paths.gather(text, &mut self.found_for_columns, &mut self.gathered)?;
-                scratch.saw_undeclared |= paths.leaves_out(text, &mut scratch.undeclared)?;
-                if let Some((paths, found)) = finding.take().filter(|(_, found)| !found.is_empty()) {
-                    json::scan(text, paths, found)?;
-                }
-                text = &self.gathered;
+        let DecodedValue { mut value, mut stored_type, .. } = *decoded;
+        if let Some((stored, columns)) = &format.columns {
+            stored_type = Some(stored);
+            if let Value::Json(text) = value {
+                self.columns.found.resize(format.routes.value_paths().len(), Span::MISSING);
+                self.columns.make((&stored.schema, columns), &format.paths_in_row, text, scratch)?;
+                decoded.found = &self.columns.found;
+                value = stored.value(&self.columns.datum);
             }
-            let out = &mut self.columns;
-            JsonConverter { schema: &stored.schema, columns: Some(columns), finding, scratch, out }.convert(text)?;
-            decoded.found = &self.found;
-            value = stored.value(&self.columns);
+            if let Some(editor) = &format.after_columns {
+                editor.steps.begin(parts.subjects(), &mut self.editing.run)?;
+                if matches!(value, Value::Null) {
+                    stored_type = Some(self.editing.type_for(editor, stored, key, parts.topic)?);
+                } else if let (Some(edited), _) =
+                    self.editing.apply(editor, DecodedValue { value, stored_type, found: &[] }, key, parts)?
+                {
+                    DecodedValue { value, stored_type, .. } = edited.value;
+                }
+            }
         }
-        let stored_type = format.columns.as_ref().map(|(stored, _)| stored).or(decoded.stored_type);
-        let input_type = InputType::of(layout.value_format, stored_type);
+        let input_type = InputType::of(layout.transformed_format(), stored_type);
         RowType::write_name(layout, input_type.cache_key(), key.cache_key(), &mut self.cache_key);
-        let (cache_key, edits) = (self.cache_key.as_bytes(), format.datum_edits.as_ref());
-        let compile = || RowType::new(layout, edits, input_type, key);
+        let cache_key = self.cache_key.as_bytes();
+        let compile = || RowType::new(layout, input_type, key);
         let row_type = self.row_types.get_or(cache_key, || format.row_types.get_or(cache_key, compile))?;
 
-        let is_null_in_envelope = layout.envelope && matches!(value, Value::Null);
-        if let (Some(edit), Some(edits), false) = (&row_type.edit, edits, is_null_in_envelope) {
-            edit.apply(edits, &row_type.schema, value, parts, &mut self.edited)?;
-            value = Value::Typed(Datum { schema: &row_type.schema, node: edit.node, bytes: &self.edited });
-            // A folder may be named after a field that is not among the columns.
-            if format.columns.is_none() {
-                decoded.value = value;
-            }
-        }
         let row = match value {
             Value::Typed(datum) if !layout.envelope => datum.bytes,
             // Plain text or bytes, in Connect's dialect.

@@ -31,7 +31,8 @@ pub enum JsonHandling {
 pub struct InputReader {
     format: InputFormat,
     handling: JsonHandling,
-    paths: PathTree,
+    /// `None` if JSON is left unchecked.
+    paths: Option<PathTree>,
     path_count: usize,
     /// The `schema` and `payload` of Connect's JSON.
     connect_members: PathTree,
@@ -75,7 +76,7 @@ impl InputReader {
         layout: &Layout,
         is_key: bool,
         handling: JsonHandling,
-        paths: &[Vec<String>],
+        paths: Option<&[Vec<String>]>,
         schemas: &Arc<dyn SchemaSource>,
         cache: &SchemaCache,
     ) -> Self {
@@ -90,8 +91,8 @@ impl InputReader {
         Self {
             format,
             handling,
-            paths: PathTree::new(paths),
-            path_count: paths.len(),
+            paths: paths.map(PathTree::new),
+            path_count: paths.map_or(0, <[_]>::len),
             connect_members: PathTree::new(&[vec!["schema".into()], vec!["payload".into()]]),
             readings: Readings::new(format, framing, typing, schemas.clone(), cache),
         }
@@ -135,9 +136,8 @@ impl InputReader {
     #[inline(always)]
     fn read_json<'r>(&self, bytes: &'r [u8], found: &'r mut [Span]) -> Result<DecodedValue<'r>, DecodeError> {
         let text = json::checked_text(bytes)?;
-        // Converting to columns checks the syntax and finds the paths anyway.
-        if self.handling != JsonHandling::Columns {
-            json::scan(text, &self.paths, found)?;
+        if let Some(paths) = &self.paths {
+            json::scan(text, paths, found)?;
         }
         Ok(DecodedValue { value: Value::Json(text), stored_type: None, found })
     }

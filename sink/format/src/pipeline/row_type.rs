@@ -13,7 +13,7 @@ use crate::error::DecodeError;
 use crate::file_type::FileType;
 use crate::parquet::Parquet;
 use crate::schema::{Field, Kind, NodeId, Schema};
-use crate::transform::{DatumEdit, ENVELOPE, Edits};
+use crate::transform::ENVELOPE;
 
 /// What a key or a value looks like in a row.
 #[derive(Clone, Copy)]
@@ -56,7 +56,6 @@ pub struct RowType {
     pub file_type: Arc<dyn FileType>,
     /// Of a whole row.
     pub schema: Arc<Schema>,
-    pub edit: Option<DatumEdit>,
     /// Whether a row's size as JSON must be checked, since the encoder could not refuse it later.
     pub has_nested_json: bool,
     memory_bytes: usize,
@@ -72,22 +71,14 @@ impl RowType {
         }
     }
 
-    pub fn new(
-        layout: &Layout,
-        edits: Option<&Edits>,
-        value: InputType<'_>,
-        key: InputType<'_>,
-    ) -> Result<Self, DecodeError> {
+    pub fn new(layout: &Layout, value: InputType<'_>, key: InputType<'_>) -> Result<Self, DecodeError> {
         let mut id = String::new();
         Self::write_name(layout, value.id(), key.id(), &mut id);
         let mut schema = Schema::default().in_dialect(layout.connect);
         let key = key.add_type(&mut schema);
-        let original = value.add_type(&mut schema);
-        let edits = edits.filter(|_| original.is_some() || !layout.envelope);
-        let edit = edits.map(|edits| DatumEdit::new(edits, &mut schema, original, key)).transpose()?;
-        let value = edit.as_ref().map(|edit| edit.node).or(original);
+        let value = value.add_type(&mut schema);
         schema.root = match value {
-            Some(value) if !layout.envelope && !layout.value_format.has_fields() => schema.nullable(value),
+            Some(value) if !layout.envelope && !layout.transformed_format().has_fields() => schema.nullable(value),
             Some(value) if !layout.envelope => value,
             _ => add_envelope(&mut schema, key, value)?,
         };
@@ -98,7 +89,7 @@ impl RowType {
             DecodeError::Unusable(format!("has a schema that {:?} cannot hold: {cause:.300}", layout.format))
         };
         let mut has_nested_json = false;
-        let mut memory_bytes = edit.as_ref().map_or(0, DatumEdit::memory_bytes);
+        let mut memory_bytes = 0;
         let file_type: Arc<dyn FileType> = match layout.format {
             OutputFormat::Avro => {
                 // Parquet shares the schema and counts it; Avro keeps only its text.
@@ -113,7 +104,7 @@ impl RowType {
             OutputFormat::Json | OutputFormat::Bytes => unreachable!("lines have no row type"),
         };
         memory_bytes += file_type.memory_bytes();
-        Ok(Self { memory_bytes, file_type, schema, edit, has_nested_json })
+        Ok(Self { memory_bytes, file_type, schema, has_nested_json })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Makes `name=value` folders from users' text.
+//! Makes `name=value` folders, and those of a value alone, from users' text.
 
 use s3sink_api::spec::Escape;
 
@@ -9,6 +9,9 @@ const TOO_LONG: &str = "is too long: a folder's name may have 255 bytes";
 
 /// The folder's name up to its value.
 pub fn label(name: &str, escape: Escape) -> String {
+    if name.is_empty() {
+        return String::new();
+    }
     let mut label = String::new();
     match escape {
         Escape::Hive => push_hive(name.as_bytes(), &mut label),
@@ -21,6 +24,12 @@ pub fn push_folder(label: &str, value: Option<&[u8]>, escape: Escape, out: &mut 
     let start = out.len();
     out.push_str(label);
     match (escape, value) {
+        // Query engines pass over a folder that begins with an underscore or a dot, unless it has a name.
+        (Escape::Hive, None | Some([])) if label.is_empty() => out.push_str("null"),
+        (Escape::Hive, Some(value @ [b'_' | b'.', ..])) if label.is_empty() && value.len() <= MAX_SEGMENT_BYTES => {
+            push_percent(&value[..1], out);
+            push_hive(&value[1..], out);
+        }
         (Escape::Hive, None | Some([])) => out.push_str(HIVE_NULL),
         // This text must not pass for null.
         (Escape::Hive, Some(value)) if value == HIVE_NULL.as_bytes() => out.extend(["%5F", &HIVE_NULL[1..]]),
@@ -38,6 +47,21 @@ pub fn push_folder(label: &str, value: Option<&[u8]>, escape: Escape, out: &mut 
         }
     }
     if out.len() - start > MAX_SEGMENT_BYTES { Err(TOO_LONG) } else { Ok(()) }
+}
+
+/// For the folders of a layout that places the topic's, and so may have users' text right under the prefix.
+pub fn check_placed(topic_folder: &str, folder: &str) -> Result<(), String> {
+    let is_usable = |name: &str| !matches!(name, "" | "." | "..") && name.len() <= MAX_SEGMENT_BYTES;
+    if !topic_folder.is_empty() && !topic_folder.split('/').all(is_usable) {
+        return Err("the topic's folder would be empty, . or .., or too long; correct the topic segment's to".into());
+    }
+    if folder.starts_with('_') && !folder.split('/').next().is_some_and(|first| first.contains('=')) {
+        return Err(
+            "the record's first folder begins with _, as only the sink's own do; use escape: Hive, or another to"
+                .into(),
+        );
+    }
+    Ok(())
 }
 
 /// S3 lists keys in XML, which cannot carry these.

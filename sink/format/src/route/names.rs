@@ -1,6 +1,6 @@
 //! Object keys, and the limits that stores put on them.
 
-use s3sink_api::layout::Layout;
+use s3sink_api::layout::{Folder, Layout};
 
 const MAX_KEY_BYTES: usize = 1024;
 /// S3 has no such limit, but stores that keep objects in files do.
@@ -10,6 +10,8 @@ const MAX_ID_SUFFIX_BYTES: usize = 9;
 
 pub struct ObjectNames {
     prefix: String,
+    /// If not, a segment places the topic's folder.
+    is_topic_first: bool,
     delimiter: String,
     offset_digits: usize,
     extension_bytes: usize,
@@ -19,6 +21,7 @@ impl ObjectNames {
     pub fn new(layout: &Layout, extension: &str) -> Self {
         Self {
             prefix: layout.prefix.clone(),
+            is_topic_first: !layout.folders.iter().any(|folder| matches!(folder, Folder::Topic { .. })),
             delimiter: layout.file_delimiter.clone(),
             offset_digits: layout.offset_digits.map_or(10, |digits| digits as usize),
             extension_bytes: extension.len(),
@@ -27,7 +30,8 @@ impl ObjectNames {
 
     /// A key up to the end of its offset.
     pub fn stem(&self, topic: &str, partition: i32, folder: &str, first_offset: i64) -> String {
-        self.folder_key(&[topic, folder]) + &self.file_stem(topic, partition, first_offset)
+        self.folder_key(&[if self.is_topic_first { topic } else { "" }, folder])
+            + &self.file_stem(topic, partition, first_offset)
     }
 
     /// The prefix and these folders, each with its slash.

@@ -10,6 +10,7 @@ use super::{Clock, FolderRule, ObjectNames, Routes};
 pub struct Periods<'a> {
     pub(crate) routes: &'a Routes,
     pub(crate) names: &'a ObjectNames,
+    pub(crate) topic: &'a str,
 }
 
 impl<'a> Periods<'a> {
@@ -24,17 +25,32 @@ impl<'a> Periods<'a> {
     }
 
     /// In the period's own folder if there is one, as when time comes first.
-    pub fn marker_key(self, topic: &str, time_ms: i64) -> Option<String> {
-        let apart = if self.is_time_first() { "" } else { "_complete" };
-        Some(self.names.folder_key(&[apart, topic, &self.name_at(time_ms)?]) + "_SUCCESS")
+    pub fn marker_key(self, time_ms: i64) -> Option<String> {
+        if !self.is_time_first() {
+            return Some(self.names.folder_key(&["_complete", self.topic, &self.name_at(time_ms)?]) + "_SUCCESS");
+        }
+        let placed = self.routes.topic_folder(self.topic);
+        let mut names = Vec::from_iter(placed.is_none().then(|| self.topic.to_owned()));
+        for rule in &self.routes.rules {
+            match rule {
+                FolderRule::Time { folders, .. } => names.push(folders.name_at(time_ms)?),
+                FolderRule::Topic(_) => names.extend(placed.clone()),
+                _ => break,
+            }
+        }
+        Some(self.names.folder_key(&Vec::from_iter(names.iter().map(String::as_str))) + "_SUCCESS")
     }
 
     /// What the keys of all the topic's data objects begin with.
-    pub fn topic_prefix(self, topic: &str) -> String {
-        self.names.folder_key(&[topic])
+    pub fn topic_prefix(self) -> String {
+        match self.routes.topic_folder(self.topic) {
+            None => self.names.folder_key(&[self.topic]),
+            Some(placed) if matches!(self.routes.rules[0], FolderRule::Topic(_)) => self.names.folder_key(&[&placed]),
+            Some(_) => self.names.folder_key(&[]),
+        }
     }
 
-    /// Gives a time in the period of a data object with some folder, which is what lies between the topic and the file.
+    /// Gives a time in the period of a data object with some folder, which is what lies between the topic's prefix and the file.
     pub fn folder_reader(self) -> impl Fn(&str) -> Option<i64> {
         let (mut places, mut depth) = (Vec::new(), 0);
         for rule in &self.routes.rules {
@@ -42,6 +58,10 @@ impl<'a> Periods<'a> {
                 let steps = folders.name_at(0).map_or(0, |name| name.split('/').count());
                 places.extend(depth..depth + steps);
                 depth += steps;
+            } else if let FolderRule::Topic(name) = rule
+                && !places.is_empty()
+            {
+                depth += name.apply(self.topic).split_terminator('/').count();
             } else if !places.is_empty() {
                 depth += 1;
             }
@@ -71,7 +91,8 @@ impl<'a> Periods<'a> {
     }
 
     fn is_time_first(self) -> bool {
-        self.routes.rules[..self.folders().count()].iter().all(|rule| matches!(rule, FolderRule::Time { .. }))
+        let is_fixed = |rule: &&FolderRule| matches!(rule, FolderRule::Time { .. } | FolderRule::Topic(_));
+        !self.routes.rules.iter().skip_while(is_fixed).any(|rule| is_fixed(&rule))
     }
 
     fn folders(self) -> impl Iterator<Item = &'a TimeFolders> {

@@ -350,7 +350,7 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
     let mut rng = fastrand::Rng::with_seed(1);
     for segments in layouts {
         let format = by(segments.clone());
-        let periods = format.periods();
+        let periods = format.periods("t");
         let time_of_folder = periods.folder_reader();
         for _ in 0..200 {
             // Half of the times are around a change of Oslo's clocks, or a New Year in the middle of a week.
@@ -366,7 +366,7 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
 
             let mut garbled = folder.clone();
             garbled.insert(rng.usize(..=folder.len()), rng.choice(['é', '9', '/', '-']).unwrap());
-            if let Some(key) = time_of_folder(&garbled).and_then(|ms| periods.marker_key("t", ms)) {
+            if let Some(key) = time_of_folder(&garbled).and_then(|ms| periods.marker_key(ms)) {
                 let name = key.trim_end_matches("/_SUCCESS").rsplit('/').next().unwrap();
                 assert!(garbled.contains(name), "{segments}: {garbled} gave {key}");
             }

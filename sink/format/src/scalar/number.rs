@@ -35,6 +35,11 @@ pub fn scaled(text: &[u8], scale: i32) -> Option<Scaled> {
     Some(Scaled { value: if negative { -value } else { value }, exact: digits.all(|digit| digit == 0) })
 }
 
+/// Whether [`scaled`] would read it, were it not too large.
+pub fn is_decimal(text: &[u8]) -> bool {
+    scaled(text, i32::MIN).is_some()
+}
+
 /// For a JSON number of up to 15 characters, with no sign or exponent. Its digits and its power of ten are then both exact
 /// as doubles, so one division rounds rightly.
 #[inline]

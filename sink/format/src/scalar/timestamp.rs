@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use jiff::civil::{Date, DateTime, ISOWeekDate, Weekday};
 use s3sink_api::layout::InputPattern;
+use s3sink_api::spec::TimeUnit;
 
 use super::number::split_digits;
 
@@ -47,6 +48,16 @@ pub fn parse(text: &[u8]) -> Option<IsoDateTime> {
         nanos,
         offset_seconds,
     })
+}
+
+/// How many more digits a time has in nanoseconds.
+pub fn digits_to_nanos(unit: TimeUnit) -> u32 {
+    match unit {
+        TimeUnit::Seconds => 9,
+        TimeUnit::Milliseconds => 6,
+        TimeUnit::Microseconds => 3,
+        TimeUnit::Nanoseconds => 0,
+    }
 }
 
 pub fn days_since_1970(date: Date) -> i64 {

@@ -1,4 +1,4 @@
-//! Copies of types for `output.fields` to change, since the originals may be used elsewhere too.
+//! Copies of types for steps to change, since the originals may be used elsewhere too.
 
 use super::attributes::without;
 use super::{Field, Kind, Node, NodeId, Schema};

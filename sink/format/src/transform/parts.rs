@@ -2,6 +2,7 @@
 
 use s3sink_api::spec::{AddedField, RecordPart};
 
+use super::condition::Subjects;
 use crate::datum::{NULL, PRESENT, Prefix, Value, check_utf8, push_bytes, push_long};
 use crate::error::ValueError;
 use crate::json;
@@ -61,6 +62,10 @@ pub struct RecordParts<'a> {
 }
 
 impl RecordParts<'_> {
+    pub fn subjects(&self) -> Subjects<'_> {
+        Subjects { topic: self.topic, headers: self.record.headers, key: self.key }
+    }
+
     pub fn push_json(&self, part: AddedPart<'_>, out: &mut Vec<u8>) -> Result<(), ValueError> {
         match part {
             AddedPart::Text(text) => json::push_string(text.as_bytes(), out),

@@ -1,0 +1,104 @@
+//! Writes a tree, or a part of it, as JSON or as text.
+
+use super::{At, Content, Name, Span, Tree};
+use crate::datum::DatumReader;
+use crate::error::ValueError;
+use crate::json::{self, JsonReader, PathTree};
+use crate::schema::{Kind, NodeId};
+
+impl Tree<'_> {
+    /// Replaces `out`, and notes in `found` where each path leads in it.
+    pub fn write_json(&self, paths: &PathTree, found: &mut [json::Span], out: &mut Vec<u8>) -> Result<(), ValueError> {
+        out.clear();
+        if !matches!(self.node(self.root).content, Content::Object(_)) {
+            self.push_json(self.root, out)?;
+            return Ok(json::scan(out, paths, found)?);
+        }
+        found.fill(json::Span::MISSING);
+        self.push_object(self.root, out, |member, text, start| {
+            Ok(paths.find_in_member(|name| self.is_named(member, name), JsonReader::at(text, start), found)?)
+        })
+    }
+
+    pub fn push_json(&self, at: At, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        let node = self.node(at);
+        match node.content {
+            Content::Json(span) => out.extend_from_slice(self.bytes(span)),
+            Content::Datum(span) => {
+                json::push_datum(self.schema, node.actual as NodeId, &mut DatumReader(self.bytes(span)), out)?;
+            }
+            Content::Object(_) => self.push_object(at, out, |_, _, _| Ok(()))?,
+            Content::Array(_) => {
+                out.push(b'[');
+                let (mut elements, start) = (self.parts(at), out.len());
+                while let Some(element) = elements.next(self) {
+                    out.extend((out.len() > start).then_some(b','));
+                    self.push_json(element, out)?;
+                }
+                out.push(b']');
+            }
+            _ => out.extend_from_slice(b"null"),
+        }
+        ValueError::check_row(out)
+    }
+
+    /// `on_member` gets each member, the text so far, and where the member's value begins in it.
+    #[inline]
+    fn push_object(
+        &self,
+        at: At,
+        out: &mut Vec<u8>,
+        mut on_member: impl FnMut(At, &[u8], usize) -> Result<(), ValueError>,
+    ) -> Result<(), ValueError> {
+        let (mut members, mut separator) = (self.parts(at), b'{');
+        while let Some(member) = members.next(self) {
+            out.push(std::mem::replace(&mut separator, b','));
+            let node = self.node(member);
+            // Most members are copied in one piece.
+            if let (Name::Json { raw, .. }, Content::Json(value)) = (node.name, node.content)
+                && value.start == raw.end + "\":".len() as u32
+            {
+                out.extend_from_slice(self.bytes(Span { start: raw.start - 1, end: value.end }));
+                on_member(member, out, out.len() - (value.end - value.start) as usize)?;
+                continue;
+            }
+            match node.name {
+                Name::Json { raw, .. } => {
+                    out.extend_from_slice(self.bytes(Span { start: raw.start - 1, end: raw.end + 1 }))
+                }
+                plain => json::push_string(self.plain_name(plain), out),
+            }
+            out.push(b':');
+            let start = out.len();
+            self.push_json(member, out)?;
+            on_member(member, out, start)?;
+        }
+        out.extend_from_slice(if separator == b'{' { b"{}" } else { b"}" });
+        ValueError::check_row(out)
+    }
+
+    /// The same in every dialect, where the value is a single one.
+    pub fn push_standard_json(&self, at: At, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        match self.type_of(at).zip(self.datum(at)) {
+            Some((of, mut input)) => json::push_standard(self.schema, of, &mut input, out),
+            None => self.push_json(at, out),
+        }
+    }
+
+    /// A string or bytes as they are, and anything else as in JSON, without quotes.
+    pub fn text<'t>(&'t self, at: At, scratch: &'t mut Vec<u8>) -> Result<&'t [u8], ValueError> {
+        match (self.node(at).content, self.kind(at).zip(self.datum(at))) {
+            (Content::Json(span), _) => {
+                let text = self.bytes(span);
+                return Ok(if text.starts_with(b"\"") { JsonReader::new(text).string()?.text(scratch) } else { text });
+            }
+            (_, Some((Kind::String | Kind::Bytes | Kind::Uuid { fixed: false }, mut input))) => return input.bytes(),
+            (_, Some((&Kind::Fixed { size }, mut input))) => return input.take(size),
+            (_, Some((Kind::Enum(symbols), mut input))) => return Ok(input.choice(symbols)?.as_bytes()),
+            _ => {}
+        }
+        scratch.clear();
+        self.push_standard_json(at, scratch)?;
+        Ok(scratch.strip_prefix(b"\"").and_then(|text| text.strip_suffix(b"\"")).unwrap_or(scratch))
+    }
+}
