@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use serde_json::{Value, json};
 
 use super::source::{Connector, Settings};
+use super::vendors::Vendor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -40,6 +41,7 @@ pub struct Draft {
     /// Comments for fields that hold a stand-in, by their path from the top of the manifest.
     pub gaps: BTreeMap<String, String>,
     pub findings: Vec<Finding>,
+    pub vendor: Vendor,
     pub worker: Settings,
     settings: Settings,
     read: BTreeSet<String>,
@@ -56,6 +58,7 @@ impl Draft {
             manifest: json!({"apiVersion": "s3sink.io/v1alpha1", "kind": "S3Sink", "metadata": {"name": "sink"}}),
             gaps: BTreeMap::new(),
             findings: Vec::new(),
+            vendor: Vendor::of(&settings),
             worker,
             settings,
             read: BTreeSet::new(),
@@ -79,6 +82,11 @@ impl Draft {
         *path.split('.').fold(&mut self.manifest["spec"], |parent, name| &mut parent[name]) = value.into();
     }
 
+    /// A field of the spec that has been set, by its dotted path.
+    pub fn get(&self, path: &str) -> Option<&Value> {
+        path.split('.').try_fold(&self.manifest["spec"], |parent, name| parent.get(name))
+    }
+
     /// Sets a field that the user must look at, and marks it.
     pub fn set_gap(&mut self, path: &str, stand_in: impl Into<Value>, task: impl Display) {
         self.set(path, stand_in);
@@ -92,7 +100,12 @@ impl Draft {
         self.settings.get(key).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// Takes on a worker's key. It counts as read, since the worker's other keys are not reported either.
+    /// Of a key's spellings, the first that is given, or else the first.
+    pub fn spelling<'a>(&self, keys: &[&'a str]) -> &'a str {
+        keys.iter().copied().find(|key| self.peek(key).is_some()).unwrap_or(keys[0])
+    }
+
+    /// Takes on a key that the connector's file does not have, such as a worker's. It is never reported as left over.
     pub fn inherit(&mut self, key: &str, value: &str) {
         self.settings.insert(key.into(), value.into());
         self.read.insert(key.into());
@@ -194,7 +207,10 @@ impl Draft {
     }
 
     pub fn report(&mut self, severity: Severity, subject: &str, message: impl Display) {
-        self.findings.push(Finding { severity, subject: subject.into(), message: message.to_string() });
+        let finding = Finding { severity, subject: subject.into(), message: message.to_string() };
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
     }
 
     pub fn is_blocked(&self) -> bool {

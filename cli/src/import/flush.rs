@@ -14,10 +14,7 @@ const MOST_TASKS: i64 = 1000;
 /// `clock` is that of the time folders.
 pub fn map(draft: &mut Draft, clock: Option<TimeSource>) {
     if let Some(records) = draft.tuning_number("flush.size", "flush.records") {
-        draft.set("flush.records", records);
-        if records < FEW_RECORDS {
-            draft.warn("flush.size", format_args!("{records} makes tiny objects, each with a ledger entry; the sink has a timer and a memory limit, so it can be raised freely"));
-        }
+        set_records(draft, "flush.size", records);
     }
     let schedule = interval(draft, "rotate.schedule.interval.ms", "flush.schedule");
     let mut span = interval(draft, SPAN, "flush.recordTimeSpan");
@@ -50,7 +47,17 @@ pub fn map(draft: &mut Draft, clock: Option<TimeSource>) {
     }
     let size = default.object_size;
     draft.note("flush.size", format_args!("a flush timer also closes a batch {timer} after its first record, even on an idle partition, and so does an object of {size}"));
+    map_tasks(draft);
+}
 
+pub fn set_records(draft: &mut Draft, key: &str, records: i64) {
+    draft.set("flush.records", records);
+    if records < FEW_RECORDS {
+        draft.warn(key, format_args!("{records} makes tiny objects, each with a ledger entry; the sink has a timer and a memory limit, so it can be raised freely"));
+    }
+}
+
+pub fn map_tasks(draft: &mut Draft) {
     if let Some(tasks) = draft.tuning_number("tasks.max", "sizing.maxTasks") {
         draft.set("sizing.maxTasks", tasks.min(MOST_TASKS));
     }
@@ -74,7 +81,8 @@ pub fn map_errors(draft: &mut Draft, stored: StoredParts, drops_tombstones: bool
             draft.set("errors.deadLetterTopic", topic);
         }
     }
-    let behaviour = draft.choice(NULLS, &[("fail", "Stop"), ("ignore", "Skip"), ("write", "Write")]);
+    let behaviours = [("fail", "Stop"), ("ignore", "Skip"), ("write", "Write")];
+    let behaviour = if draft.vendor.has_confluents_keys() { draft.choice(NULLS, &behaviours) } else { None };
     match if drops_tombstones { Some("Skip") } else { behaviour } {
         None | Some("Stop") => {}
         Some("Write") if !stored.keys => draft.block(NULLS, "write needs store.kafka.keys=true, as it does in Connect"),

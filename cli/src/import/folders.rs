@@ -13,9 +13,11 @@ enum Partitioner {
     Field,
     /// With its fixed pattern, if it has one.
     Time(Option<&'static str>),
+    FieldAndTime,
 }
 
-const PARTITIONERS: [(&str, Partitioner); 5] = [
+const FIELD_AND_TIME: &str = "com.canelmas.kafka.connect.FieldAndTimeBasedPartitioner";
+const PARTITIONERS: [(&str, Partitioner); 6] = [
     ("io.confluent.connect.storage.partitioner.DefaultPartitioner", Partitioner::Default),
     ("io.confluent.connect.storage.partitioner.FieldPartitioner", Partitioner::Field),
     ("io.confluent.connect.storage.partitioner.TimeBasedPartitioner", Partitioner::Time(None)),
@@ -27,6 +29,7 @@ const PARTITIONERS: [(&str, Partitioner); 5] = [
         "io.confluent.connect.storage.partitioner.DailyPartitioner",
         Partitioner::Time(Some("'year'=YYYY/'month'=MM/'day'=dd")),
     ),
+    (FIELD_AND_TIME, Partitioner::FieldAndTime),
 ];
 const EXTRACTORS: [(&str, TimeSource); 6] = [
     ("Wallclock", TimeSource::Wallclock),
@@ -49,21 +52,52 @@ pub fn map(draft: &mut Draft) -> Option<TimeSource> {
             format_args!("folders named after the schema are not supported; to do without, use --set {affix}=NONE"),
         );
     }
-    match draft.class("partitioner.class", &PARTITIONERS)? {
-        Partitioner::Default => None,
-        Partitioner::Field => {
-            draft.required("partition.field.name");
-            let segment = |name: &String| json!({"field": {"path": field_path(name), "escape": "None"}});
-            let segments: Value = draft.list("partition.field.name").iter().map(segment).collect();
-            draft.set("partitionBy", segments);
-            draft.note(
-                "partition.field.name",
-                "a missing field gives the folder name=null; give expectedValues to size the workers more tightly",
-            );
-            None
+    let Some(partitioner) = draft.class("partitioner.class", &PARTITIONERS) else {
+        note_copy(draft);
+        return None;
+    };
+    let (mut segments, time) = match partitioner {
+        Partitioner::Default => return None,
+        Partitioner::Field => (field_segments(draft, "partition.field.name", true), None),
+        Partitioner::Time(pattern) => (Vec::new(), Some(time_segment(draft, pattern))),
+        Partitioner::FieldAndTime => {
+            // Its first release took one field, under another key.
+            let key = draft.spelling(&["partition.field.name", "partition.field"]);
+            let has_names = draft.flag("partition.field.format.path") != Some(false);
+            (field_segments(draft, key, has_names), Some(time_segment(draft, None)))
         }
-        Partitioner::Time(pattern) => map_time(draft, pattern),
+    };
+    let (segment, clock) = time.unzip();
+    segments.extend(segment);
+    draft.set("partitionBy", segments);
+    clock
+}
+
+/// Many projects have a class of this name, and they do not all make the same folders.
+fn note_copy(draft: &mut Draft) {
+    if draft.peek("partitioner.class").is_some_and(|class| class.ends_with(".FieldAndTimeBasedPartitioner")) {
+        draft.note(
+            "partitioner.class",
+            format_args!("if its folders are name=value for each field and then the time, use --set partitioner.class={FIELD_AND_TIME}"),
+        );
     }
+}
+
+fn field_segments(draft: &mut Draft, key: &str, has_names: bool) -> Vec<Value> {
+    draft.required(key);
+    let null = if has_names { "name=null" } else { "null" };
+    draft.note(
+        key,
+        format_args!("a missing field gives the folder {null}; give expectedValues to size the workers more tightly"),
+    );
+    let segment = |name: &String| {
+        let mut field = json!({"path": field_path(name), "escape": "None"});
+        if !has_names {
+            field["name"] = "".into();
+        }
+        json!({"field": field})
+    };
+    draft.list(key).iter().map(segment).collect()
 }
 
 /// A leading slash would make a JSON Pointer of a dotted path.
@@ -87,7 +121,7 @@ pub fn zone(draft: &mut Draft) -> String {
     zone
 }
 
-fn map_time(draft: &mut Draft, fixed_pattern: Option<&str>) -> Option<TimeSource> {
+fn time_segment(draft: &mut Draft, fixed_pattern: Option<&str>) -> (Value, TimeSource) {
     let zone = zone(draft);
     let source = draft.class("timestamp.extractor", &EXTRACTORS).unwrap_or(TimeSource::Wallclock);
     let mut time = match fixed_pattern {
@@ -118,8 +152,7 @@ fn map_time(draft: &mut Draft, fixed_pattern: Option<&str>) -> Option<TimeSource
             format_args!("has no effect without timestamp.extractor=RecordField; the folders go by {source:?} time"),
         );
     }
-    draft.set("partitionBy", json!([{"time": time}]));
-    Some(source)
+    (json!({"time": time}), source)
 }
 
 fn own_pattern(draft: &mut Draft) -> Option<Value> {

@@ -5,21 +5,28 @@ use serde_json::json;
 
 use super::draft::{Draft, is_reference, split_list};
 use super::secrets::{SecretSlot, set_secret, set_username};
+use super::vendors::{CLASSES, Vendor};
 
 const OVERRIDE: &str = "consumer.override.";
 const LONGEST_NAME: usize = 63;
 
 pub fn map(draft: &mut Draft) {
-    draft.class("connector.class", &[("io.confluent.connect.s3.S3SinkConnector", ())]);
+    draft.class("connector.class", &CLASSES);
     map_brokers(draft);
     let topics = map_topics(draft);
     let name = draft.raw("name").filter(|name| !is_reference(name));
     draft.manifest["metadata"]["name"] =
         object_name(name.as_ref().or(topics.first()).map_or("", String::as_str)).into();
 
-    let group = draft.text("consumer.override.group.id").or(name.map(|name| format!("connect-{name}")));
-    match group {
+    let is_managed = draft.vendor == Vendor::Cloud;
+    let named_group = name.filter(|_| !is_managed).map(|name| format!("connect-{name}"));
+    match draft.text("consumer.override.group.id").or(named_group) {
         Some(group) => draft.set("kafka.groupId", group),
+        None if is_managed => draft.set_gap(
+            "kafka.groupId",
+            "connect-lcc-TODO",
+            "put the connector's id after connect-, as `confluent connect cluster list` shows it",
+        ),
         None => draft.set_gap(
             "kafka.groupId",
             "connect-TODO",

@@ -1,6 +1,8 @@
 //! Accounts for each key that was not read: unsupported, unneeded or unknown.
 
 use super::draft::{Draft, Severity};
+use super::registries;
+use super::vendors::Vendor;
 
 /// Keys that are read when they matter, so one that is left has no effect in this connector.
 const CONDITIONAL: &str = "
@@ -15,6 +17,7 @@ const CONDITIONAL: &str = "
     s3.credentials.provider.class aws.access.key.id aws.secret.access.key s3.ssea.name s3.sse.kms.key.id
     s3.sse.customer.key s3.acl.canned s3.object.tagging s3.object.tagging.key.value.pairs errors.tolerance
     errors.deadletterqueue.topic.name schema.generator.class schemas.enable schema.registry.url
+    partition.field partition.field.format.path
 ";
 
 /// Keys for what the sink does in its own way: retries, buffers, logs and the running of workers.
@@ -50,6 +53,7 @@ pub fn report(draft: &mut Draft) {
         draft.raw("s3.wan.mode");
         draft.warn("s3.wan.mode", "transfer acceleration is not supported; the bucket's ordinary endpoint is used");
     }
+    let own = draft.vendor.keys();
     let mut idle = Vec::new();
     let mut machinery = Vec::new();
     for key in draft.unread() {
@@ -59,16 +63,20 @@ pub fn report(draft: &mut Draft) {
             || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         {
             draft.warn("a key with odd characters", "is ignored, as Connect ignores it; look for a broken line");
-        } else if is_among(CONDITIONAL, &key) || is_idle(draft, &key) {
+        } else if is_among(CONDITIONAL, &key) || is_listed(own.conditional, &key) || is_idle(draft, &key) {
             idle.push(key);
         } else if is_among(MACHINERY, &key)
+            || is_listed(own.machinery, &key)
             || MACHINERY_PREFIXES.split_whitespace().any(|prefix| key.starts_with(prefix))
         {
             machinery.push(key);
         } else if let Some((converter, option)) = converter_option(&key) {
             report_converter_option(draft, &key, converter, option);
+        } else if let Some(owner) = owner(&key) {
+            draft.warn(&key, format_args!("is a key of the connector of {owner}, and this connector ignores it"));
         } else {
-            let hint = spelling(&key, CONDITIONAL.split_whitespace().chain(MACHINERY.split_whitespace()), "");
+            let known = [own.conditional, own.machinery, CONDITIONAL, MACHINERY];
+            let hint = spelling(&key, known.into_iter().flat_map(str::split_whitespace), "");
             draft.warn(&key, format_args!("is unknown, and ignored as Connect ignores it{hint}"));
         }
     }
@@ -85,6 +93,16 @@ fn is_among(words: &str, key: &str) -> bool {
     words.split_whitespace().any(|word| word == key)
 }
 
+/// A word that ends in a dot stands for every key that begins with it.
+fn is_listed(words: &str, key: &str) -> bool {
+    words.split_whitespace().any(|word| word == key || (word.ends_with('.') && key.starts_with(word)))
+}
+
+fn owner(key: &str) -> Option<&'static str> {
+    let keys = [Vendor::Cloud, Vendor::Aiven, Vendor::Lenses].map(Vendor::keys);
+    keys.iter().find(|keys| is_listed(keys.conditional, key) || is_listed(keys.machinery, key)).map(|keys| keys.owner)
+}
+
 fn converter_option(key: &str) -> Option<(&str, &str)> {
     ["key.converter", "value.converter"]
         .into_iter()
@@ -96,7 +114,11 @@ fn is_idle(draft: &Draft, key: &str) -> bool {
     let in_chain = |alias: &str| key.starts_with(&format!("transforms.{}.", alias.trim()));
     match converter_option(key) {
         Some(("key.converter", _)) if draft.manifest.pointer("/spec/input/key").is_none() => true,
-        Some((_, option)) => is_among(CONVERTER_OPTIONS, option) || option.starts_with("schema.registry.ssl."),
+        Some((_, option)) => {
+            is_among(CONVERTER_OPTIONS, option)
+                || option.starts_with("schema.registry.ssl.")
+                || registries::IDLE_OPTIONS.iter().any(|options| is_listed(options, option))
+        }
         None if key.starts_with("transforms.") => {
             !draft.peek("transforms").unwrap_or_default().split(',').any(in_chain)
         }

@@ -39,6 +39,16 @@ pub fn set_username(draft: &mut Draft, field: &str, name: Option<&str>) {
     }
 }
 
+/// For a name that is half of an API key, and so is kept in a Secret too.
+pub fn set_api_key(draft: &mut Draft, login: &str, suffix: &str, [key, secret]: [Option<String>; 2]) {
+    for (field, name, content, value) in
+        [("usernameFrom", "api-key", "the API key", key), ("password", "api-secret", "the API key's secret", secret)]
+    {
+        let slot = SecretSlot { field: &format!("{login}.{field}"), suffix, key: name, content };
+        set_secret(draft, &slot, &value.unwrap_or_default());
+    }
+}
+
 /// Reads `${secrets:namespace/name:key}`, as Strimzi's config provider has it. The namespace may be left out.
 fn kubernetes_secret(value: &str) -> Option<(Option<&str>, Value)> {
     let (place, key) = value.strip_prefix("${secrets:")?.strip_suffix('}')?.split_once(':')?;

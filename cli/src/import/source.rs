@@ -60,12 +60,19 @@ pub fn connector(text: &str, file: &Path, wanted: Option<&str>) -> Result<Connec
 struct Surroundings<'a> {
     parent: Option<&'a Value>,
     metadata: Option<&'a Value>,
+    /// Confluent Cloud's id for the connector, after which its group is named.
+    cloud_id: Option<&'a str>,
     nested_files: usize,
 }
 
 /// Every wrapper puts the settings in a map of their own, with the connector's name beside it or in the metadata.
 fn find(value: &Value, around: &Surroundings<'_>, found: &mut Vec<Connector>) -> Result<()> {
-    let around = Surroundings { metadata: value.get("metadata").or(around.metadata), ..*around };
+    let cloud_id = value["id"].as_str().or(value["id"]["id"].as_str()).filter(|id| id.starts_with("lcc-"));
+    let around = Surroundings {
+        metadata: value.get("metadata").or(around.metadata),
+        cloud_id: cloud_id.or(around.cloud_id),
+        ..*around
+    };
     match value {
         Value::Object(_) if value["kind"] == "KafkaConnector" => {
             let mut connector = around.connector(&value["spec"]["config"]);
@@ -108,8 +115,16 @@ impl Surroundings<'_> {
     fn connector(&self, config: &Value) -> Connector {
         let mut settings = settings_of(config);
         let parent = self.parent.unwrap_or(&Value::Null);
-        if let Some(name) = ["name", "connectorName", "ConnectorName"].iter().find_map(|key| scalar(&parent[key])) {
+        let name_keys = ["name", "connectorName", "ConnectorName", "connector_name"];
+        if let Some(name) = name_keys.iter().find_map(|key| scalar(&parent[key])) {
             settings.entry("name".into()).or_insert(name);
+        }
+        // Terraform's confluent_connector has its settings in two maps.
+        for half in ["config_nonsensitive", "config_sensitive"] {
+            settings.extend(settings_of(&parent[half]));
+        }
+        if let Some(id) = self.cloud_id {
+            settings.entry("consumer.override.group.id".into()).or_insert(format!("connect-{id}"));
         }
         let namespace = self.metadata.and_then(|metadata| scalar(&metadata["namespace"]));
         Connector { settings, worker: worker::of_msk(parent), namespace, defaulted_variables: BTreeSet::new() }
@@ -128,15 +143,19 @@ fn fragment(document: &Value) -> Option<Connector> {
 
 fn choose(mut found: Vec<Connector>, wanted: Option<&str>) -> Result<Connector> {
     let name = |connector: &Connector| connector.settings.get("name").map_or("", |name| name.trim()).to_owned();
-    let is_s3 =
-        |connector: &Connector| connector.settings.get("connector.class").is_some_and(|class| class.contains("S3Sink"));
+    let is_s3 = |connector: &Connector| {
+        connector
+            .settings
+            .get("connector.class")
+            .is_some_and(|class| class.contains("S3Sink") || class.trim() == "S3_SINK")
+    };
     if found.iter().any(is_s3) {
         found.retain(is_s3);
     }
     ensure!(
         !found.is_empty(),
         "it has no connector's configuration, which is known by the key connector.class; give REST JSON, .properties, \
-         a ConfigMap, a KafkaConnector or Terraform with a literal connector_configuration"
+         a ConfigMap, a KafkaConnector or Terraform with the settings as a literal map"
     );
     let names: Vec<_> = found.iter().take(50).map(name).collect();
     found.retain(|connector| wanted.is_none_or(|wanted| name(connector) == wanted));

@@ -1,4 +1,4 @@
-//! `spec.s3`, and the names of objects.
+//! `spec.s3` from the keys of Confluent's connector. The other connectors have keys of their own for the public parts.
 
 use s3sink_api::units::ByteSize;
 
@@ -14,12 +14,12 @@ pub fn map(draft: &mut Draft) {
         draft.set("s3.bucket", bucket);
     }
     map_prefix(draft);
-    map_address(draft);
-    map_credentials(draft);
-    if let Some(bytes) = draft.tuning_number("s3.part.size", "s3.partSize").filter(|&bytes| bytes != DEFAULT_PART_BYTES)
-    {
-        draft.set("s3.partSize", ByteSize::from_bytes(bytes.max(0).unsigned_abs()).to_string());
+    map_region(draft, "s3.region", Some("us-west-2"));
+    if map_endpoint(draft, "store.url") && draft.flag("s3.path.style.access.enabled") == Some(false) {
+        draft.set("s3.pathStyle", false);
     }
+    map_credentials(draft);
+    map_part_size(draft, "s3.part.size");
     map_encryption(draft);
     if let Some(acl) = draft.text("s3.acl.canned") {
         draft.set("s3.acl", acl.to_lowercase());
@@ -42,51 +42,86 @@ fn map_prefix(draft: &mut Draft) {
     }
 }
 
-fn map_address(draft: &mut Draft) {
-    match draft.raw("s3.region") {
-        Some(region) if is_reference(&region) => draft.set_gap("s3.region", "TODO", "give the bucket's region"),
-        Some(region) => draft.set("s3.region", region),
-        None => {
-            draft.set("s3.region", "us-west-2");
-            draft.note("s3.region", "is not set, so Connect's default, us-west-2, is kept");
+/// With no default, the connector takes the region of its surroundings, and so does the sink.
+pub fn map_region(draft: &mut Draft, key: &str, default: Option<&str>) {
+    match (draft.raw(key), default) {
+        (Some(region), _) if is_reference(&region) => draft.set_gap("s3.region", "TODO", "give the bucket's region"),
+        (Some(region), _) => draft.set("s3.region", region),
+        (None, Some(default)) => {
+            draft.set("s3.region", default);
+            draft.note(key, format_args!("is not set, so Connect's default, {default}, is kept"));
         }
+        (None, None) => draft.note(key, "is not set, so the workers take the region from their environment"),
     }
-    let Some(url) = draft.text("store.url") else { return };
+}
+
+/// Says whether there is one.
+pub fn map_endpoint(draft: &mut Draft, key: &str) -> bool {
+    let Some(url) = draft.text(key) else { return false };
     let scheme = if url.contains("://") { "" } else { "https://" };
     draft.set("s3.endpoint", format!("{scheme}{}", url.trim_end_matches('/')));
-    if draft.flag("s3.path.style.access.enabled") == Some(false) {
-        draft.set("s3.pathStyle", false);
+    true
+}
+
+pub fn map_part_size(draft: &mut Draft, key: &str) {
+    if let Some(bytes) = draft.tuning_number(key, "s3.partSize").filter(|&bytes| bytes != DEFAULT_PART_BYTES) {
+        draft.set("s3.partSize", ByteSize::from_bytes(bytes.max(0).unsigned_abs()).to_string());
     }
 }
 
 fn map_credentials(draft: &mut Draft) {
-    let (id, secret) = (draft.raw("aws.access.key.id"), draft.raw("aws.secret.access.key"));
-    let provider = draft.text(PROVIDER).unwrap_or_default();
-    let is_of_aws = ["com.amazonaws.auth.", "software.amazon.awssdk.auth.", "software.amazon.awssdk.services.sts."];
-    if provider == "io.confluent.connect.s3.auth.AwsAssumeRoleCredentialsProvider" {
-        map_role(draft);
-    } else if !provider.is_empty() && !is_of_aws.iter().any(|package| provider.starts_with(package)) {
-        draft.block(PROVIDER, format_args!("{provider} is a custom class, which s3sink cannot run; to use the pod's AWS identity, use --set {PROVIDER}="));
-        draft.dismiss("s3.credentials.provider.");
+    match draft.text(PROVIDER).as_deref() {
+        Some("io.confluent.connect.s3.auth.AwsAssumeRoleCredentialsProvider") => {
+            map_role(draft, "s3.credentials.provider.sts.role.arn", "s3.credentials.provider.sts.role.external.id");
+        }
+        // Aiven's service gives Confluent's connector its keys in this way.
+        Some("io.aiven.kafka.connect.util.AivenAWSCredentialsProvider") => {
+            let keys = ["s3.credentials.provider.access_key_id", "s3.credentials.provider.secret_access_key"];
+            return map_access_keys(draft, keys);
+        }
+        _ if check_provider(draft, PROVIDER) => {}
+        _ => draft.dismiss("s3.credentials.provider."),
     }
-    let (Some(id), Some(secret)) = (id, secret) else {
-        let message =
-            "the workers use their pod's AWS identity; set spec.pod.serviceAccountName, or spec.s3.credentials";
-        return draft.note("aws.access.key.id", message);
+    map_access_keys(draft, ["aws.access.key.id", "aws.secret.access.key"]);
+}
+
+/// Says whether the class, if there is one, is the AWS SDK's own.
+pub fn check_provider(draft: &mut Draft, key: &str) -> bool {
+    let packages = ["com.amazonaws.auth.", "software.amazon.awssdk.auth.", "software.amazon.awssdk.services.sts."];
+    let custom = draft.text(key).filter(|class| !packages.iter().any(|package| class.starts_with(package)));
+    let Some(class) = custom else { return true };
+    draft.block(
+        key,
+        format_args!(
+            "{class} is a custom class, which s3sink cannot run; to use the pod's AWS identity, use --set {key}="
+        ),
+    );
+    false
+}
+
+pub fn map_access_keys(draft: &mut Draft, [id_key, secret_key]: [&str; 2]) {
+    let (Some(id), Some(secret)) = (draft.raw(id_key), draft.raw(secret_key)) else {
+        return note_pod_identity(draft, id_key);
     };
-    for (field, key, content, value) in [
-        ("s3.credentials.accessKeyId", "access-key-id", "the value of aws.access.key.id", id),
-        ("s3.credentials.secretAccessKey", "secret-access-key", "the value of aws.secret.access.key", secret),
+    for (field, key, origin, value) in [
+        ("s3.credentials.accessKeyId", "access-key-id", id_key, id),
+        ("s3.credentials.secretAccessKey", "secret-access-key", secret_key, secret),
     ] {
+        let content = &format!("the value of {origin}");
         set_secret(draft, &SecretSlot { field, suffix: "s3", key, content }, &value);
     }
 }
 
-fn map_role(draft: &mut Draft) {
-    if let Some(arn) = draft.required("s3.credentials.provider.sts.role.arn") {
+pub fn note_pod_identity(draft: &mut Draft, key: &str) {
+    draft
+        .note(key, "the workers use their pod's AWS identity; set spec.pod.serviceAccountName, or spec.s3.credentials");
+}
+
+pub fn map_role(draft: &mut Draft, arn_key: &str, external_id_key: &str) {
+    if let Some(arn) = draft.required(arn_key) {
         draft.set("s3.assumeRole.arn", arn);
     }
-    match draft.raw("s3.credentials.provider.sts.role.external.id") {
+    match draft.raw(external_id_key) {
         Some(id) if is_reference(&id) => {
             draft.set_gap("s3.assumeRole.externalId", "TODO", "give the role's external id")
         }

@@ -1,6 +1,11 @@
+mod aiven;
+mod cloud;
 mod forms;
 mod fuzz;
 mod keys;
+mod lenses;
+mod registries;
+mod transforms;
 
 use serde_json::{Value, json};
 
@@ -25,6 +30,44 @@ fn try_import(text: &str) -> Result<Imported> {
 /// The plain connector with more properties, which win.
 fn with(more: &str) -> Imported {
     try_import(&format!("{PLAIN}{more}")).unwrap()
+}
+
+/// A connector with more properties, which win. A `|` parts their lines.
+fn based_on(base: &str, lines: &str) -> Imported {
+    try_import(&format!("{base}{}", lines.replace('|', "\n"))).unwrap()
+}
+
+fn from_yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+/// Each case has lines for `based_on`, a pointer into the spec, and the YAML that is there.
+#[track_caller]
+fn assert_fields(base: &str, cases: &[(&str, &str, &str)]) {
+    for (lines, field, expected) in cases {
+        let imported = based_on(base, lines);
+        assert_eq!(imported.spec().pointer(field).unwrap_or(&Value::Null), &from_yaml(expected), "{lines}");
+        assert!(!imported.said().contains("unknown"), "{}", imported.said());
+    }
+}
+
+/// Each case has lines for `based_on`, and the start and a part of a finding. An error must be the only one.
+#[track_caller]
+fn assert_findings(base: &str, cases: &[(&str, &str, &str)]) {
+    for (lines, start, part) in cases {
+        let imported = based_on(base, lines);
+        imported.assert_says(start, part);
+        let said = imported.said();
+        let errors = said.lines().filter(|line| line.starts_with("error")).count();
+        assert_eq!(errors, usize::from(start.starts_with("error")), "{lines}:\n{said}");
+        assert_eq!(said.contains("unknown"), part.contains("unknown"), "{lines}:\n{said}");
+    }
+}
+
+#[track_caller]
+fn assert_hides(imported: &Imported) {
+    let all = imported.said() + imported.manifest.as_deref().unwrap_or_default();
+    assert!(!all.contains("hunter2"), "{all}");
 }
 
 impl Imported {

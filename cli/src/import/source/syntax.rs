@@ -33,7 +33,9 @@ pub fn parse(text: &str, file: &Path) -> Result<ParsedFile> {
 
 fn begins_terraform(line: &str) -> bool {
     let is_assigned = |rest: &str| rest.trim_start().starts_with('=');
-    line.strip_prefix("connector_configuration").is_some_and(is_assigned)
+    ["connector_configuration", "config_nonsensitive"]
+        .iter()
+        .any(|name| line.strip_prefix(name).is_some_and(is_assigned))
         || (line.starts_with("resource \"") && line.contains('{'))
 }
 

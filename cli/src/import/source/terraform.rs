@@ -32,7 +32,9 @@ pub fn parse(text: &str) -> Result<ParsedFile> {
     // A snippet may be just the inside of a resource.
     let bodies =
         body.blocks().filter(|block| block.has_ident("resource") || block.has_ident("module")).map(|block| &block.body);
-    let is_connector = |body: &&Body| body.has_attribute("connector_configuration") || body.has_attribute("config");
+    let is_connector = |body: &&Body| {
+        ["connector_configuration", "config", "config_nonsensitive"].iter().any(|name| body.has_attribute(name))
+    };
     let documents = bodies.chain([&body]).filter(is_connector).map(|body| evaluator.body(body)).collect();
     ensure!(!evaluator.gave_up, "its locals refer to one another in a circle, or grow too large");
     ensure!(

@@ -53,6 +53,29 @@ fn every_form_gives_the_same_sink() {
 }
 
 #[test]
+fn every_form_gives_the_same_sink_for_the_other_vendors() {
+    let template = "file.name.template=raw/{{topic}}/{{timestamp:unit=yyyy}}/{{partition}}-{{start_offset}}\n";
+    for properties in [cloud::CLOUD.to_owned(), format!("{}{template}", aiven::AIVEN), lenses::LENSES.to_owned()] {
+        let flat: Value = properties.lines().map(|line| line.split_once('=').unwrap()).collect();
+        let indented: String = properties.lines().map(|line| format!("    {line}\n")).collect();
+        let mut config = flat.clone();
+        let class = config["connector.class"].take();
+        let expected = try_import(&properties).unwrap();
+        assert!(expected.manifest.is_some(), "{}", expected.said());
+        for text in [
+            flat.to_string(),
+            json!({"name": "orders", "config": flat}).to_string(),
+            format!("kind: ConfigMap\ndata:\n  a.properties: |\n{indented}"),
+            format!("kind: KafkaConnector\nmetadata: {{name: orders}}\nspec:\n  class: {class}\n  config: {config}\n"),
+            format!("resource \"aws_mskconnect_connector\" \"a\" {{\n  connector_configuration = {flat}\n}}\n"),
+        ] {
+            let imported = try_import(&text).unwrap();
+            assert_eq!((&imported.manifest, imported.said()), (&expected.manifest, expected.said()), "{text}");
+        }
+    }
+}
+
+#[test]
 fn one_of_several_connectors_is_chosen_by_name() {
     let mut second = flat();
     second["name"] = "second".into();

@@ -63,6 +63,35 @@ fn a_damaged_file_is_refused_or_gives_a_valid_sink() {
 }
 
 #[test]
+fn odd_templates_and_statements_are_refused_or_give_a_valid_sink() {
+    let folders =
+        ["/", "/", "/", "a", "a=", "{{topic}}", "{{partition}}", "{{key}}", "{{timestamp:unit=dd}}", "{{", "$"];
+    let clauses = [" PARTITIONBY ", " PROPERTIES(", ")", "_date.", "_key", "_topic", "dd", ",", ",", "`", ".", ";"];
+    let mut rng = Rng::with_seed(7);
+    let mut printed = 0;
+    for _ in 0..1000 {
+        let mut odd = |pieces: &[&str]| -> String {
+            let piece =
+                |_| if rng.usize(..8) == 0 { noise(&mut rng) } else { pieces[rng.usize(..pieces.len())].into() };
+            (0..4).map(piece).collect()
+        };
+        for (base, setting) in [
+            (aiven::AIVEN, format!("file.name.template=a{}/{{{{start_offset}}}}", odd(&folders))),
+            (
+                lenses::LENSES,
+                format!("connect.s3.kcql=INSERT INTO lake SELECT * FROM orders PARTITIONBY {}", odd(&clauses)),
+            ),
+        ] {
+            let mut connector = source::connector(base, Path::new("-"), None).unwrap();
+            override_settings(&mut connector.settings, &[setting]).unwrap();
+            let imported = import(connector);
+            printed += usize::from(imported.manifest.is_some() && imported.spec().is_object());
+        }
+    }
+    assert!(printed > 100, "{printed}");
+}
+
+#[test]
 fn odd_logins_cause_no_panic() {
     let mut rng = Rng::with_seed(7);
     for _ in 0..500 {

@@ -77,11 +77,7 @@ fn keys_become_fields() {
 #[test]
 fn what_is_not_a_field_is_reported() {
     for (lines, start, part) in [
-        (
-            "connector.class=io.aiven.kafka.connect.s3.AivenKafkaConnectS3SinkConnector",
-            "error: connector.class",
-            "unsupported",
-        ),
+        ("connector.class=com.example.OwnS3SinkConnector", "error: connector.class", "unsupported"),
         ("value.converter=com.example.Own", "error: value.converter", "custom"),
         (
             "partitioner.class=io.confluent.connect.storage.partitioner.HourlyPartitoner",
@@ -89,8 +85,8 @@ fn what_is_not_a_field_is_reported() {
             "did you mean",
         ),
         ("TIMEyyyy|timestamp.extractor=com.example.Own", "error: timestamp.extractor", "custom"),
-        ("STOCKFlatten$Value", "error: transforms.a.type", "not supported"),
-        ("STOCKInsertField$Value|transforms.a.predicate=p", "error: transforms.a.type", "predicate"),
+        ("STOCKTimestampRouter", "error: transforms.a.type", "not supported"),
+        ("STOCKInsertField$Value|transforms.a.predicate=p", "error: predicates.p.type", "missing"),
         (
             "STOCKExtractField$Key|store.kafka.keys=true|key.converter=String",
             "error: transforms.a.type",
@@ -140,4 +136,57 @@ fn names_with_dots_stay_top_level_names() {
     let rename = json!([{"from": "/a.b", "to": "c.d"}, {"from": "/e.f", "to": "/~1g"}, {"from": "h", "to": "i.j"}]);
     let expected = json!({"drop": ["plain", "/user.email", "/a[]", "/~1x"], "rename": rename});
     assert_eq!(imported.spec()["output"]["fields"], expected);
+}
+
+#[test]
+fn the_field_and_time_partitioner_gives_fields_and_then_the_time() {
+    let base = format!(
+        "{PLAIN}partitioner.class=com.canelmas.kafka.connect.FieldAndTimeBasedPartitioner\npath.format='day'=YYYY-MM-dd\n\
+         partition.duration.ms=86400000\ntimestamp.extractor=Record\ntimezone=Europe/Oslo\nlocale=US\n"
+    );
+    let both = r#"[{field: {path: app, escape: None}}, {field: {path: user.country, escape: None}},
+        {time: {pattern: "'day'=YYYY-MM-dd", duration: 1d, timeZone: Europe/Oslo, source: Record}}]"#;
+    assert_fields(
+        &base,
+        &[
+            ("partition.field.name=app, user.country", "/partitionBy", both),
+            (
+                "partition.field.name=app|partition.field.format.path=false",
+                "/partitionBy/0/field",
+                "{path: app, escape: None, name: ''}",
+            ),
+            ("partition.field=app", "/partitionBy/0/field/path", "app"),
+            ("partition.field=app|rotate.interval.ms=60000", "/flush/recordTimeSpan", "1m"),
+        ],
+    );
+    assert_findings(
+        &base,
+        &[
+            ("", "error: partition.field.name", "missing"),
+            ("partitioner.class=com.example.FieldAndTimeBasedPartitioner", "error: partitioner.class", "custom"),
+        ],
+    );
+}
+
+#[test]
+fn a_key_of_another_connector_is_not_unknown() {
+    assert_findings(
+        PLAIN,
+        &[
+            ("aws.s3.region=eu-west-1", "warning: aws.s3.region", "Aiven"),
+            ("time.interval=HOURLY", "warning: time.interval", "Confluent Cloud"),
+            ("connect.s3.http.max.retries=1", "warning: connect.s3.http.max.retries", "Lenses"),
+        ],
+    );
+}
+
+#[test]
+fn aivens_service_gives_confluents_connector_its_keys() {
+    let imported = based_on(
+        PLAIN,
+        "s3.credentials.provider.class=io.aiven.kafka.connect.util.AivenAWSCredentialsProvider|\
+         s3.credentials.provider.access_key_id=hunter2|s3.credentials.provider.secret_access_key=hunter2",
+    );
+    assert_eq!(imported.spec()["s3"]["credentials"]["accessKeyId"]["key"], "access-key-id");
+    assert_hides(&imported);
 }
