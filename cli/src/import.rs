@@ -15,7 +15,6 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod transforms;
-mod yaml;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -27,6 +26,7 @@ use s3sink_api::S3Sink;
 use self::draft::{Draft, Finding, Severity};
 use self::source::{Connector, Settings};
 use crate::manifest::read_text;
+use crate::yaml;
 
 #[derive(clap::Args)]
 pub struct Args {

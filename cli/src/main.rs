@@ -1,13 +1,14 @@
 //! `kubectl s3sink`: plan, try out, inspect and verify sinks.
 //!
-//! Each command is a module of its name; `kubectl`, `manifest` and `wording` hold what several share. `preview` runs
-//! the real engine in this process, and the cluster is reached only by running `kubectl`.
+//! Each command is a module of its name; `kubectl`, `manifest`, `wording` and `yaml` hold what several share. `preview`
+//! and `infer` run the real engine in this process, and the cluster is reached only by running `kubectl`.
 //!
 //! It may use `s3sink-api`, `s3sink-format`, `s3sink-engine` and `s3sink-registry`, but not the worker or its Kafka
 //! and S3 clients, so that `cargo install` needs only a C compiler. `scripts/lint` checks that.
 
 mod complete;
 mod import;
+mod infer;
 mod kubectl;
 mod lint;
 mod logs;
@@ -18,6 +19,7 @@ mod status;
 mod suspend;
 mod verify;
 mod wording;
+mod yaml;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -47,6 +49,8 @@ enum Command {
     Plan(plan::Args),
     /// Write the objects that a sink would make of some records, with no Kafka or S3; exits 1 if a partition stops
     Preview(preview::Args),
+    /// Print a sink with output.columns made from a sample of its JSON records
+    Infer(infer::Args),
     /// Print a Confluent S3 connector's configuration as an S3Sink; exits 1 if it cannot be kept faithfully
     Import(import::Args),
     /// Show a running sink's conditions, workers, partitions, lag and stops; with no name, list the sinks
@@ -72,6 +76,7 @@ fn main() -> ExitCode {
         Command::Lint(args) => lint::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Preview(args) => preview::run(&args),
+        Command::Infer(args) => infer::run(&args),
         Command::Import(args) => import::run(&args),
         Command::Status(args) => status::run(&args, &kubectl),
         Command::Logs(args) => logs::run(&args, &kubectl),
