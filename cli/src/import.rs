@@ -1,20 +1,23 @@
-//! `import`: a Confluent S3 connector's configuration as an S3Sink that takes over its group, paths and encodings.
+//! `import`: an S3 connector's configuration as an S3Sink that takes over its group, paths and encodings.
 //!
 //! `source` finds the settings in a file. Each of the other modules reads its own keys into a [`Draft`], and
 //! `leftovers` accounts for the keys that none of them read.
 
+mod converters;
 mod draft;
 mod flush;
 mod folders;
 mod formats;
 mod kafka;
 mod leftovers;
+mod registries;
 mod secrets;
 mod source;
 mod store;
 #[cfg(test)]
 mod tests;
 mod transforms;
+mod vendors;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -88,13 +91,14 @@ struct Imported {
 
 fn import(connector: Connector) -> Imported {
     let mut draft = Draft::new(connector);
+    let vendor = vendors::prepare(&mut draft);
     kafka::map(&mut draft);
-    store::map(&mut draft);
-    let stored = formats::map(&mut draft);
-    let drops_tombstones = transforms::map(&mut draft, stored);
-    let clock = folders::map(&mut draft);
-    flush::map(&mut draft, clock);
-    flush::map_errors(&mut draft, stored, drops_tombstones);
+    let stored = vendor.map_storage(&mut draft);
+    let chain = transforms::map(&mut draft, stored);
+    vendor.map_batches(&mut draft);
+    flush::map_errors(&mut draft, stored, chain.drops_tombstones);
+    vendor.finish(&mut draft);
+    chain.finish(&mut draft);
     leftovers::report(&mut draft);
 
     if !draft.is_blocked() {

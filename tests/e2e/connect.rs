@@ -5,6 +5,7 @@
 mod paths;
 mod sink;
 mod support;
+mod transforms;
 mod values;
 
 pub use self::support::import;

@@ -1,165 +1,275 @@
-//! Folds a chain of transforms into `spec.output.fields`, which makes all its edits at once.
+//! A chain of single message transforms as `spec.transforms`, `spec.output.fields` and the topic's folder.
 
-use s3sink_api::spec::{AddedField, FieldEdits, RecordPart, Rename};
-use serde_json::json;
+mod debezium;
+mod fields;
+mod fold;
+mod options;
+mod predicate;
+mod times;
+mod topics;
+mod values;
 
+use s3sink_api::spec::{InputFormat, OutputFormat, Transform};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use self::fields::Edit;
+use self::options::Options;
+use self::predicate::{Predicate, Test};
+use self::topics::Topics;
 use super::draft::{Draft, Severity};
 use super::formats::StoredParts;
 
-const PACKAGE: &str = "org.apache.kafka.connect.transforms.";
+const KAFKA: &str = "org.apache.kafka.connect.transforms.";
+const DEBEZIUM: &str = "io.debezium.transforms.";
+const WAY_OUT: &str = "do its work upstream, or leave it out with --set transforms=…";
+const SUPPORTED: &str = "ExtractNewRecordState, Filter, RegexRouter, and the $Value forms of Cast, ExtractField, Flatten, \
+                         HoistField, InsertField, MaskField, ReplaceField and TimestampConverter";
 
-/// Says whether the chain filters out tombstones.
-pub fn map(draft: &mut Draft, stored: StoredParts) -> bool {
-    let mut edits = FieldEdits::default();
-    let mut drops_tombstones = false;
+/// What the transforms that were read so far do.
+pub struct Chain {
+    /// Whether no tombstone reaches the connector.
+    pub drops_tombstones: bool,
+    stored: StoredParts,
+    steps: Vec<Value>,
+    /// The unconditional edits since the last step that changes the value. If none follows, they are `output.fields`.
+    edits: Vec<Edit>,
+    topics: Topics,
+    /// Headers that a transform adds or removes, which the sink does not.
+    changed_headers: Vec<String>,
+    /// The transforms that were left out, each by its key and with the part of a record that it changes.
+    left_out: Vec<(String, Part)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Key,
+    Headers,
+}
+
+pub fn map(draft: &mut Draft, stored: StoredParts) -> Chain {
+    let mut chain = Chain {
+        drops_tombstones: false,
+        stored,
+        steps: Vec::new(),
+        edits: Vec::new(),
+        topics: Topics::of(draft),
+        changed_headers: Vec::new(),
+        left_out: Vec::new(),
+    };
     for alias in draft.list("transforms") {
-        let prefix = format!("transforms.{alias}.");
-        let key = format!("{prefix}type");
-        let Some(class) = draft.required(&key) else { continue };
-        let name = class.strip_prefix(PACKAGE).unwrap_or(&class).replace(".Value", "$Value").replace(".Key", "$Key");
-        let is_stock = !name.contains('.');
-        let is_conditional = draft.peek(&format!("{prefix}predicate")).is_some();
-        let edits_key = name.ends_with("$Key") || name == "ValueToKey";
-        let edits_headers = matches!(name.as_str(), "InsertHeader" | "DropHeaders");
-        let problem = match name.as_str() {
-            _ if is_stock
-                && ((edits_key && !stored.keys && !name.starts_with("HeaderFrom"))
-                    || (edits_headers && !stored.headers)) =>
-            {
-                draft.report(Severity::Unneeded, &key, "it changes only what is not stored");
-                draft.dismiss(&prefix);
-                None
-            }
-            "Filter" if filters_tombstones(draft, &prefix) => {
-                drops_tombstones = true;
-                None
-            }
-            _ if !is_stock => Some("is a custom class, which s3sink cannot run"),
-            _ if is_conditional => Some("has a predicate, and the only one supported is RecordIsTombstone on a Filter"),
-            "InsertField$Value" => {
-                insert_fields(draft, &prefix, &mut edits);
-                None
-            }
-            "ReplaceField$Value" => replace_fields(draft, &prefix, &mut edits).err(),
-            _ => Some("is not supported; InsertField$Value and ReplaceField$Value are"),
-        };
-        if let Some(problem) = problem {
-            draft.block(
-                &key,
-                format_args!("{class} {problem}; do its work upstream, or leave it out with --set transforms=…"),
-            );
-            draft.dismiss(&prefix);
+        let mut options = Options::new(draft, format!("transforms.{alias}."));
+        if chain.read(&mut options).is_none() {
+            options.dismiss();
         }
     }
-    if edits != FieldEdits::default() {
+    let fields = fold::fold(&chain.edits);
+    if fields.is_none() {
+        chain.spell_out_edits();
+    }
+    if !chain.steps.is_empty() {
+        draft.set("transforms", chain.steps.clone());
+    }
+    if let Some(fields) = fields.filter(|fields| *fields != Default::default()) {
         // To these transforms a dot is part of a name.
-        draft.set("output.fields", json!(edits.at_top_level()));
+        draft.set("output.fields", json!(fields.at_top_level()));
     }
-    drops_tombstones
+    chain
 }
 
-fn filters_tombstones(draft: &mut Draft, prefix: &str) -> bool {
-    let Some(alias) = draft.text(&format!("{prefix}predicate")) else { return false };
-    let class = draft.text(&format!("predicates.{alias}.type")).unwrap_or_default();
-    draft.raw("predicates");
-    let name = class.strip_prefix("org.apache.kafka.connect.transforms.predicates.").unwrap_or(&class);
-    name == "RecordIsTombstone" && draft.flag(&format!("{prefix}negate")) != Some(true)
-}
-
-fn insert_fields(draft: &mut Draft, prefix: &str, edits: &mut FieldEdits) {
-    for (option, from) in [
-        ("topic.field", Some(RecordPart::Topic)),
-        ("partition.field", Some(RecordPart::Partition)),
-        ("offset.field", Some(RecordPart::Offset)),
-        ("timestamp.field", Some(RecordPart::Timestamp)),
-        ("static.field", None),
-    ] {
-        let Some(name) = draft.text(&format!("{prefix}{option}")) else { continue };
-        // A last ! or ? says whether the field is optional.
-        let name = name.strip_suffix(['!', '?']).unwrap_or(&name).to_owned();
-        let value = from
-            .is_none()
-            .then(|| draft.verbatim(&format!("{prefix}static.value")).unwrap_or_default().trim().to_owned());
-        if edits.rename.iter().any(|rename| rename.to == name) {
-            exclude(edits, &name);
+impl Chain {
+    /// The part that needs `spec.partitionBy` and `spec.errors`.
+    pub fn finish(self, draft: &mut Draft) {
+        self.topics.set_folder(draft);
+        let segments = spec_field::<Vec<Value>>(draft, "/partitionBy").unwrap_or_default();
+        for (key, part) in &self.left_out {
+            let names_folder = |segment: &Value| match part {
+                Part::Key => segment["field"]["from"] == "Key" || segment["keyHash"].is_object(),
+                Part::Headers => segment["header"].is_object(),
+            };
+            if segments.iter().any(names_folder) {
+                draft.block(
+                    key,
+                    format_args!("changes what a folder is named after, which is not supported; {WAY_OUT}"),
+                );
+            } else {
+                draft.report(Severity::Unneeded, key, "it changes only what is not stored");
+            }
         }
-        edits.add.retain(|added| added.name != name);
-        edits.add.push(AddedField { name, from, value });
-    }
-}
-
-fn replace_fields(draft: &mut Draft, prefix: &str, edits: &mut FieldEdits) -> Result<(), &'static str> {
-    let mut list =
-        |new: &str, old: &str| [draft.list(&format!("{prefix}{new}")), draft.list(&format!("{prefix}{old}"))].concat();
-    let (included, excluded) = (list("include", "whitelist"), list("exclude", "blacklist"));
-    if !included.is_empty() {
-        let mut keep: Vec<_> = included.iter().filter_map(|name| origin(edits, name)).collect();
-        keep.dedup();
-        edits.add.retain(|added| included.contains(&added.name));
-        edits.rename.retain(|rename| keep.contains(&rename.from));
-        edits.keep = keep;
-        edits.drop.clear();
-    }
-    let has_keep_list = !included.is_empty() || !edits.keep.is_empty();
-    excluded.iter().for_each(|name| exclude(edits, name));
-    if has_keep_list && edits.keep.is_empty() {
-        return Err("keeps none of the record's own fields, which is not supported");
-    }
-
-    // All renames of one transform see the fields as they were before it.
-    let before = edits.clone();
-    for pair in draft.list(&format!("{prefix}renames")) {
-        let (from, to) = pair.split_once(':').ok_or("has a rename that is not old:new")?;
-        let (from, to) = (from.trim(), to.trim().to_owned());
-        if let Some(index) = before.add.iter().position(|added| added.name == from) {
-            edits.add[index].name = to;
-        } else if let Some(original) = origin(&before, from) {
-            edits.rename.retain(|rename| rename.from != original);
-            edits.rename.extend((original != to).then_some(Rename { from: original, to }));
+        let hides = spec_field::<Vec<Transform>>(draft, "/transforms").iter().flatten().any(Transform::hides);
+        if hides && draft.manifest["spec"]["errors"]["onBadRecord"] == "DeadLetter" {
+            draft.set("errors.deadLetters.payload", "Keep");
+            draft.note(
+                "transforms",
+                "as in Connect, a dead letter holds the record from before any field was masked or dropped; \
+                 spec.errors.deadLetters.payload: Omit would store only its position",
+            );
         }
     }
-    // What an added field had replaced stays gone when that field moves on.
-    for added in &before.add {
-        hide_original(edits, &added.name);
+
+    /// `None` if the transform's other keys need no finding: it is refused, or has no effect.
+    fn read(&mut self, options: &mut Options<'_>) -> Option<()> {
+        let class = options.required("type")?;
+        let name = class.strip_prefix(KAFKA).or(class.strip_prefix(DEBEZIUM)).unwrap_or(&class);
+        let name = name.replace(".Value", "$Value").replace(".Key", "$Key");
+        options.accept("plugin.version");
+        let read_steps = match name.as_str() {
+            "Filter" => return self.filter(options),
+            "RegexRouter" => {
+                let predicate = self.predicate(options)?;
+                return self.topics.route(options, &predicate);
+            }
+            "ExtractNewRecordState" => return self.unwrap_events(options),
+            "InsertField$Value" | "ReplaceField$Value" => return self.edit(options, &name),
+            "HoistField$Value" => return self.hoist(options),
+            "Cast$Value" => values::cast,
+            "ExtractField$Value" => values::extract,
+            "Flatten$Value" => values::flatten,
+            "MaskField$Value" => values::mask,
+            "TimestampConverter$Value" => times::convert,
+            _ => return self.leave_out(options, &class, &name),
+        };
+        let when = self.condition_of_edit(options)?;
+        self.push(read_steps(options)?, when.as_ref());
+        Some(())
     }
-    Ok(())
+
+    fn leave_out(&mut self, options: &mut Options<'_>, class: &str, name: &str) -> Option<()> {
+        let parts: &[Part] = match name {
+            "InsertHeader" | "DropHeaders" => &[Part::Headers],
+            "HeaderFrom$Key" | "HeaderFrom$Value" if options.text("operation").as_deref() == Some("copy") => {
+                &[Part::Headers]
+            }
+            "HeaderFrom$Key" => &[Part::Key, Part::Headers],
+            _ if !name.contains('.') && (name.ends_with("$Key") || name == "ValueToKey") => &[Part::Key],
+            _ => &[],
+        };
+        let is_stored = |part: &Part| if *part == Part::Key { self.stored.keys } else { self.stored.headers };
+        let is_known = !name.contains('.') || class.starts_with("io.debezium.") || class.starts_with("io.confluent.");
+        let problem = match parts {
+            [] if is_known => format!("is not supported; {SUPPORTED} are"),
+            [] => "is a custom class, which s3sink cannot run".into(),
+            _ if parts.iter().any(is_stored) => {
+                "changes keys or headers that are stored, which is not supported".into()
+            }
+            _ => {
+                if parts.contains(&Part::Headers) {
+                    self.changed_headers.extend(options.list("header").into_iter().chain(options.list("headers")));
+                }
+                self.left_out.push((options.key("type"), parts[0]));
+                return None;
+            }
+        };
+        options.refuse("type", format_args!("{class} {problem}; {WAY_OUT}"))
+    }
+
+    fn predicate(&self, options: &mut Options<'_>) -> Option<Predicate> {
+        let predicate = Predicate::read(options)?;
+        match &predicate.test {
+            Test::Header(name) if self.changed_headers.contains(name) => options.refuse(
+                "predicate",
+                format_args!(
+                    "tests the header {name}, which an earlier transform changes and the sink does not; {WAY_OUT}"
+                ),
+            ),
+            Test::Topic(_) if !self.topics.are_known() => options.refuse("predicate", topics::UNKNOWN_NAMES),
+            _ => Some(predicate),
+        }
+    }
+
+    /// The `when` of a transform that leaves tombstones alone.
+    fn condition_of_edit(&self, options: &mut Options<'_>) -> Option<Option<Value>> {
+        let predicate = self.predicate(options)?;
+        if predicate.is_for_tombstones() {
+            options
+                .warn("predicate", "leaves the transform only tombstones, which have no fields; negate may be missing");
+            return None;
+        }
+        Some(predicate.when(&self.topics))
+    }
+
+    fn filter(&mut self, options: &mut Options<'_>) -> Option<()> {
+        let predicate = self.predicate(options)?;
+        if predicate.is_for_tombstones() {
+            self.drops_tombstones = true;
+            return Some(());
+        }
+        if predicate.test == Test::None {
+            options.warn("type", "a Filter with no predicate drops every record, and so does the sink");
+        }
+        let verb = if predicate.is_negated { "keep" } else { "drop" };
+        // No edit changes what it tests, so it may go before those that are waiting.
+        self.steps.push(json!({"filter": {verb: predicate.test.condition(&self.topics)}}));
+        Some(())
+    }
+
+    fn edit(&mut self, options: &mut Options<'_>, name: &str) -> Option<()> {
+        let when = self.condition_of_edit(options)?;
+        let edit =
+            if name == "InsertField$Value" { Edit::insert(options, &self.topics) } else { Edit::replace(options) }?;
+        match when {
+            None => self.edits.push(edit),
+            Some(_) => self.push(edit.steps(), when.as_ref()),
+        }
+        Some(())
+    }
+
+    fn hoist(&mut self, options: &mut Options<'_>) -> Option<()> {
+        let predicate = self.predicate(options)?;
+        let name = options.required("field")?;
+        let makes_schema = spec_field(options.draft, "/output/format").is_some_and(OutputFormat::has_schema);
+        if makes_schema && !input_format(options.draft).has_fields() {
+            return options.refuse(
+                "type",
+                "hoisted text or bytes have no schema here; import with --set format.class=JsonFormat, then set \
+                 spec.output.format and declare spec.output.columns",
+            );
+        }
+        if predicate.is_for_tombstones() {
+            return options.refuse("predicate", format_args!("the sink cannot make a row of a tombstone; {WAY_OUT}"));
+        }
+        if !self.drops_tombstones && !predicate.spares_tombstones() {
+            options.note("type", "a tombstone stays one and follows spec.errors.onTombstone, where Connect stores a row with a null field");
+        }
+        self.push(vec![json!({"hoist": {"name": name}})], predicate.when(&self.topics).as_ref());
+        Some(())
+    }
+
+    /// Adds steps that change the value.
+    fn push(&mut self, steps: Vec<Value>, when: Option<&Value>) {
+        self.spell_out_edits();
+        // The tombstones that these make come after the filter, so `errors.onTombstone` cannot stand for it.
+        if steps.iter().any(|step| step["extract"].is_object()) && std::mem::take(&mut self.drops_tombstones) {
+            self.steps.push(predicate::tombstone_filter());
+        }
+        self.steps.extend(steps.into_iter().map(|step| only_when(step, when)));
+    }
+
+    fn spell_out_edits(&mut self) {
+        self.steps.extend(self.edits.drain(..).flat_map(|edit| edit.steps()));
+    }
 }
 
-/// The record's own field that has this name after the edits so far.
-fn origin(edits: &FieldEdits, name: &str) -> Option<String> {
-    if edits.add.iter().any(|added| added.name == name) {
-        return None;
+fn only_when(mut step: Value, when: Option<&Value>) -> Value {
+    if let Some(when) = when {
+        step["when"] = step.get("when").map_or_else(|| when.clone(), |own| json!({"all": [when, own]}));
     }
-    let renamed = edits.rename.iter().find(|rename| rename.to == name).map(|rename| rename.from.clone());
-    renamed.or_else(|| is_untouched(edits, name).then(|| name.into()))
+    step
 }
 
-fn is_untouched(edits: &FieldEdits, name: &str) -> bool {
-    let is_listed = |names: &[String]| names.iter().any(|other| other == name);
-    (edits.keep.is_empty() || is_listed(&edits.keep))
-        && !is_listed(&edits.drop)
-        && !edits.rename.iter().any(|rename| rename.from == name)
+fn spec_field<T: DeserializeOwned>(draft: &Draft, pointer: &str) -> Option<T> {
+    T::deserialize(draft.manifest["spec"].pointer(pointer)?).ok()
 }
 
-/// Removes whatever has this name after the edits so far.
-fn exclude(edits: &mut FieldEdits, name: &str) {
-    edits.add.retain(|added| added.name != name);
-    hide_original(edits, name);
-    if let Some(index) = edits.rename.iter().position(|rename| rename.to == name) {
-        let original = edits.rename.remove(index).from;
-        drop_original(edits, &original);
-    }
+fn input_format(draft: &Draft) -> InputFormat {
+    spec_field(draft, "/input/value/format").unwrap_or_default()
 }
 
-fn hide_original(edits: &mut FieldEdits, name: &str) {
-    if is_untouched(edits, name) && !edits.add.iter().any(|added| added.name == name) {
-        drop_original(edits, name);
+/// The path of the field that these names lead to. To a transform, a dot or a bracket is part of a name.
+fn path(names: &[impl AsRef<str>]) -> String {
+    let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+    if names.iter().all(|name| !name.is_empty() && !name.contains(['.', '[', ']', '*', '/', '$'])) {
+        return names.join(".");
     }
-}
-
-fn drop_original(edits: &mut FieldEdits, name: &str) {
-    if edits.keep.is_empty() {
-        edits.drop.push(name.into());
-    }
-    edits.keep.retain(|kept| kept != name);
+    names.iter().map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect()
 }

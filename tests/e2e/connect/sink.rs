@@ -49,6 +49,8 @@ fn objects_have_connects_keys_and_records() {
             if step["routed_topic"].is_string() {
                 case["config"]["transforms"] = "route".into();
                 case["config"]["transforms.route.type"] = "org.apache.kafka.connect.transforms.RegexRouter".into();
+                case["config"]["transforms.route.regex"] = ".*".into();
+                case["config"]["transforms.route.replacement"] = step["routed_topic"].clone();
             }
         }
         let ours = run(&case["topic"], &case["config"], &Vec::from_iter(records.into_values()));

@@ -8,7 +8,7 @@ pub fn same_json(ours: &str, theirs: &str) -> bool {
     matches!((parse(ours), parse(theirs)), (Ok(ours), Ok(theirs)) if same(&ours, &theirs)) && ours.ends_with('\n')
 }
 
-fn same(ours: &Value, theirs: &Value) -> bool {
+pub fn same(ours: &Value, theirs: &Value) -> bool {
     match (ours, theirs) {
         (Value::Array(ours), Value::Array(theirs)) => {
             ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| same(a, b))

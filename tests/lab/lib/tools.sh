@@ -21,6 +21,7 @@ checkers=$cache/checkers-$(fingerprint <<<"${checkers_pins[*]}")
 promtool=$cache/promtool
 kafka=$cache/kafka-$(fingerprint <"$here/pom.xml")
 connect=$cache/connect-$(fingerprint <"$here/connect/pom.xml")
+transforms=$cache/transforms-$(fingerprint <"$here/transforms/pom.xml")
 iceberg=$cache/iceberg-$(fingerprint <"$here/iceberg/pom.xml")
 apicurio_server=$cache/apicurio-server-$(fingerprint <<<"$apicurio_server_pin")
 apicurio2=$cache/apicurio2-$(fingerprint <"$here/apicurio2/pom.xml")
@@ -97,7 +98,7 @@ fetch_tools() {
       pins="${tool}_pins[@]"
       case $tool in
         kafka) download_jars "$folder" "$here/pom.xml" ;;
-        connect | iceberg | zookeeper | apicurio? | glue | spark) download_jars "$folder" "$here/$tool/pom.xml" ;;
+        connect | transforms | iceberg | zookeeper | apicurio? | glue | spark) download_jars "$folder" "$here/$tool/pom.xml" ;;
         apicurio_server) download_apicurio_server ;;
         promtool) download_promtool ;;
         *) download_conda "$folder" "${!pins}" ;;
