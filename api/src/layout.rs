@@ -13,7 +13,6 @@ mod folder_time;
 mod input_pattern;
 mod move_path;
 mod path;
-mod pattern;
 mod periods;
 mod step;
 mod time_pattern;
@@ -31,11 +30,11 @@ pub use self::folder::Folder;
 pub use self::input_pattern::InputPattern;
 pub use self::move_path::{MovePaths, parse_single_path};
 pub use self::path::{array_index, parse_column_path, parse_path};
-pub use self::pattern::{Pattern, Rewriting};
 pub use self::step::{Clause, Step, Subject, Test};
 pub use self::time_pattern::{TimePattern, time_zone};
 pub use self::wire_format::WireFormat;
 use crate::S3SinkSpec;
+pub use crate::pattern::{Pattern, Rewriting};
 use crate::spec::{
     Column, Compression, ConnectOptions, DeadLetterObjects, Dialect, FieldEdits, InputFormat, Isolation,
     MessageIndexes, OnBadRecord, OnTombstone, OutputFormat, OutputTypes, Payload, RecordPart, SideFiles, Transform,

@@ -13,6 +13,7 @@ pub mod autoscale;
 mod figures;
 pub mod layout;
 mod manifest;
+mod pattern;
 pub mod prices;
 pub mod report;
 pub mod sizing;

@@ -98,24 +98,15 @@ fn named_like_column(folder: &Folder, layout: &Layout) -> Option<String> {
         .chain(edits.flat_map(|edits| &edits.rename).map(|rename| &rename.to))
         .map(|name| name.to_lowercase())
         .collect();
-    let names = match folder {
-        Folder::KafkaPartition => vec!["partition".to_owned()],
-        Folder::KeyHash { .. } => vec!["bucket".to_owned()],
-        Folder::Field { from, path, name, .. } => {
-            // A schema's top-level field is a column without being declared.
-            let has_schemas_columns = layout.format == OutputFormat::Parquet && layout.columns.is_empty();
-            if has_schemas_columns && !layout.envelope && *from == FieldSource::Value && !path.contains(['.', '/']) {
-                columns.insert(path.to_lowercase());
-            }
-            vec![name.clone()]
-        }
-        Folder::Header { name, .. } | Folder::NamedPartition { name } => vec![name.clone()],
-        Folder::Time { pattern, .. } => {
-            pattern.split('/').filter_map(|step| Some(step.split_once('=')?.0.replace('\'', ""))).collect()
-        }
-        Folder::Topic { .. } | Folder::Ambiguous => Vec::new(),
-    };
-    let name = names.into_iter().find(|name| columns.contains(&name.to_lowercase()))?;
+    // A schema's top-level field is a column without being declared.
+    let has_schemas_columns = layout.format == OutputFormat::Parquet && layout.columns.is_empty() && !layout.envelope;
+    if let Folder::Field { from: FieldSource::Value, path, .. } = folder
+        && has_schemas_columns
+        && !path.contains(['.', '/'])
+    {
+        columns.insert(path.to_lowercase());
+    }
+    let name = folder.column_names().into_iter().find(|name| columns.contains(&name.to_lowercase()))?;
     Some(format!(
         "the folder {name:?} is named like a column, so readers refuse the table or show only one of the two; \
          give the folder another name, or leave the column out of output.columns"

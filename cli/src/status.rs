@@ -158,12 +158,13 @@ fn summary(sink: &Value, status: &S3SinkStatus, workers: &[Worker]) -> Vec<Strin
 /// `None` if there is nothing to count.
 fn records(reports: &[&WorkerReport]) -> Option<String> {
     type Reading = fn(&Totals) -> u64;
-    let kinds: [(&str, Reading); 5] = [
+    let kinds: [(&str, Reading); 6] = [
         ("stored", |totals| totals.records_stored),
         ("late", |totals| totals.late_records),
         ("with undeclared fields", |totals| totals.records_with_undeclared_fields),
         ("as dead letters", |totals| totals.dead_letters),
         ("skipped", |totals| totals.records_skipped),
+        ("filtered", |totals| totals.records_filtered),
     ];
     let count = |(name, read): (&str, Reading)| {
         let count: u64 = reports.iter().map(|report| read(&report.totals)).sum();

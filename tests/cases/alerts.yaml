@@ -193,6 +193,21 @@ tests:
               summary: n/bad is skipping records or storing them as dead letters.
               runbook_url: monitoring.md#s3sinkbadrecords
 
+  - name: a path that leads to nothing
+    interval: 1m
+    input_series:
+      - {series: 's3sink_sink_advice{namespace="n", sink="typo", advice="UnmatchedPaths"}', values: 1x20}
+      - {series: 's3sink_sink_advice{namespace="n", sink="good", advice="Skew"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: S3SinkUnmatchedPaths, exp_alerts: []}
+      - eval_time: 16m
+        alertname: S3SinkUnmatchedPaths
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: typo, severity: info}
+            exp_annotations:
+              summary: n/typo has a path that leads to nothing, and may store a field that it should hide.
+              runbook_url: monitoring.md#s3sinkunmatchedpaths
+
   - name: an operator that fails, and then only stands by
     interval: 1m
     input_series:

@@ -318,3 +318,46 @@
   server: "hh counts to 12"
 - spec: {flush: {scope: Topic}, markers: {}, partitionBy: [{time: {pattern: yyyy-MM-dd/HH-mm, timeZone: Europe/Oslo}}]}
   says: "spec.markers: the names of the time folders repeat, since the clocks of Europe/Oslo go back"
+- spec: {transforms: [{drop: [a], keep: [b]}]}
+  says: "spec.transforms[0]: set exactly one of debezium"
+  server: each further step is a list item
+- spec: {transforms: [{filter: {}}]}
+  says: "spec.transforms[0].filter: set exactly one of keep and drop"
+  server: set exactly one of keep and drop
+- spec: {transforms: [{filter: {drop: {any: [{path: a, equals: 1}, {not: {path: b}}]}}}]}
+  says: "spec.transforms[0].filter.drop.any[1].not: set exactly one of equals"
+- spec: {transforms: [{filter: {keep: {path: a, in: [1, "b", true, [2]]}}}]}
+  says: "spec.transforms[0].filter.keep: a value must be"
+- spec: {transforms: [{filter: {keep: {topic: {}, matches: "("}}}]}
+  says: "spec.transforms[0].filter.keep.matches"
+- spec: {transforms: [{mask: {path: a}, when: {path: b, exists: true}}]}
+  says: "spec.transforms[0].when: can test only"
+- spec: {transforms: [{mask: {path: $..email}}]}
+  says: "spec.transforms[0].mask.path"
+- spec: {transforms: [{rename: {from: "items[].sku", to: sku}}]}
+  says: "spec.transforms[0].rename: a field cannot move into or out of a list"
+- spec: {transforms: [{cast: {path: a, type: double, pattern: yyyy}}]}
+  says: "spec.transforms[0].cast.pattern: needs the type"
+- spec: {transforms: [{drop: [a]}], input: {value: {format: String}}}
+  says: "spec.transforms[0].drop: spec.input.value.format is String"
+- spec: {transforms: [{drop: [a]}], output: {format: Bytes}}
+  says: "spec.transforms[0].drop: format: Bytes"
+- spec: {transforms: [{drop: [user]}], partitionBy: [{field: {path: user.country}}]}
+  says: 'spec.partitionBy[0].field.path: "user" is dropped or renamed by spec.transforms[0]'
+- spec: {transforms: [{hash: {path: a}}], errors: {onBadRecord: DeadLetter}}
+  says: "spec.errors.deadLetters.payload: is required"
+  server: errors.deadLetters.payload is required
+- spec: {transforms: [{drop: [a]}], errors: {skip: [{topic: t, partition: 0, offset: 1}]}}
+  says: "spec.errors.deadLetters.payload: is required"
+  server: errors.deadLetters.payload is required
+- spec: {errors: {deadLetters: {prefix: topics/_s3sink/letters}}}
+  says: "spec.errors.deadLetters.prefix: would put"
+- spec: {output: {restColumn: _rest}}
+  says: "spec.output.columns: coerce and restColumn need these"
+  server: coerce and restColumn need columns
+- spec: {partitionBy: [{topic: {match: "a", to: $1}}]}
+  says: "spec.partitionBy[0].topic.to: has a $"
+- spec: {partitionBy: [{topic: {}}], s3: {statePrefix: topics/state}}
+  says: "spec.s3.statePrefix: with a topic folder"
+- spec: {kafka: {topics: [a, b]}, partitionBy: [{topic: {to: all}}, {time: {pattern: yyyy-MM-dd}}], flush: {scope: Topic}, markers: {}}
+  says: "spec.markers: a and b share a folder"

@@ -1,5 +1,6 @@
 //! Typed inputs and outputs, written by Confluent's serializers and read by other people's readers.
 
+mod debezium;
 mod other_registries;
 mod parquet;
 mod registry;

@@ -29,6 +29,7 @@ mod stale_writer;
 mod store;
 mod topic_scope;
 mod topics;
+mod transforms;
 mod verify;
 mod zookeeper;
 

@@ -59,7 +59,7 @@ CONNECT_TYPES: list[tuple[str, str, Any, Any]] = [
 
 
 def preview(plugin: str, registry_url: str, sink: Row, topic: str, records: Iterable[Record], folder: Path) -> Path:
-    """Gives the folder of the topic's objects."""
+    """Gives the folder of the topic's objects, under whatever name the sink gives it."""
 
     def text(part: bytes | None) -> str | None:
         return None if part is None else base64.b64encode(part).decode()
@@ -79,7 +79,8 @@ def preview(plugin: str, registry_url: str, sink: Row, topic: str, records: Iter
         registry_url,
     ]
     subprocess.run([plugin, "preview", *arguments], input=json.dumps(sink), text=True, check=True)
-    return folder / "topics" / topic
+    (objects,) = (path for path in (folder / "topics").iterdir() if not path.name.startswith("_"))
+    return objects
 
 
 def unscaled(text: str, scale: int) -> Decimal:

@@ -108,6 +108,19 @@ impl Folder {
         }
     }
 
+    /// The columns that readers make of it.
+    pub fn column_names(&self) -> Vec<String> {
+        match self {
+            Self::KafkaPartition => vec!["partition".into()],
+            Self::KeyHash { .. } => vec!["bucket".into()],
+            Self::Field { name, .. } | Self::Header { name, .. } | Self::NamedPartition { name } => vec![name.clone()],
+            Self::Time { pattern, .. } => {
+                pattern.split('/').filter_map(|step| Some(step.split_once('=')?.0.replace('\'', ""))).collect()
+            }
+            Self::Topic { .. } | Self::Ambiguous => Vec::new(),
+        }
+    }
+
     /// How many different folders this segment is expected to give in one batch. `None` is unbounded.
     pub fn values_per_batch(&self) -> Option<u64> {
         match self {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Sasl, Tls};
-use crate::layout::Pattern;
+use crate::pattern::Pattern;
 
 /// The consumer properties that `kafka.config` may set.
 pub const CONSUMER_PROPERTIES: [&str; 8] = [

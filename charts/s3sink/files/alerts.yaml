@@ -108,6 +108,13 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.sink }} is skipping records or storing them as dead letters."
           runbook_url: monitoring.md#s3sinkbadrecords
+      - alert: S3SinkUnmatchedPaths
+        expr: max by (namespace, sink) (s3sink_sink_advice{advice="UnmatchedPaths"}) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.sink }} has a path that leads to nothing, and may store a field that it should hide."
+          runbook_url: monitoring.md#s3sinkunmatchedpaths
       - alert: S3SinkUpgradeHalted
         expr: max by (namespace, sink) (s3sink_sink_condition{type="Upgrading", reason="UpgradeOnTrial"}) == 1
         for: 30m

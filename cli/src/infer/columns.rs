@@ -68,7 +68,7 @@ fn column_names<'a>(
     let mut taken: HashSet<_> =
         (layout.columns.iter().map(|column| &column.name).chain(added).chain(&layout.rest_column))
             .cloned()
-            .chain(layout.folders.iter().flat_map(folder_names))
+            .chain(layout.folders.iter().flat_map(Folder::column_names))
             .map(|name| name.to_lowercase())
             .collect();
     let (own, clashing): (Vec<_>, Vec<_>) =
@@ -117,21 +117,6 @@ fn is_declared(layout: &Layout, field: &str) -> bool {
 fn is_folder_of(folder: &Folder, field: &str) -> bool {
     matches!(folder, Folder::Field { from: FieldSource::Value, path, name, .. }
         if leads_to(path, field) && name.to_lowercase() == field.to_lowercase())
-}
-
-/// The columns that readers make of a folder.
-fn folder_names(folder: &Folder) -> Vec<String> {
-    match folder {
-        Folder::KafkaPartition => vec!["partition".into()],
-        Folder::KeyHash { .. } => vec!["bucket".into()],
-        Folder::Field { name, .. } | Folder::Header { name, .. } | Folder::NamedPartition { name } => {
-            vec![name.clone()]
-        }
-        Folder::Time { pattern, .. } => {
-            pattern.split('/').filter_map(|step| Some(step.split_once('=')?.0.replace('\'', ""))).collect()
-        }
-        Folder::Topic { .. } | Folder::Ambiguous => Vec::new(),
-    }
 }
 
 /// A time folder says what the numbers or the odd texts of its field mean. Returns whether one did.

@@ -28,7 +28,9 @@ pub fn between(before: &S3SinkStatus, after: &S3SinkStatus, health: &Health, now
             Condition::SPEC_WARNING | Condition::UNPROTECTED | Condition::WATERMARK_BEHIND => true,
             // These repeat Ready.
             Condition::RECONCILING | Condition::STALLED => continue,
-            kind => Advice::named(kind).is_some_and(|advice| advice.risks_records() || advice.is_anomaly()),
+            kind => Advice::named(kind).is_some_and(|advice| {
+                advice.risks_records() || advice.is_anomaly() || advice == Advice::UnmatchedPaths
+            }),
         };
         if is_new {
             let kind = if is_bad { EventType::Warning } else { EventType::Normal };

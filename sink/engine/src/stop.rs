@@ -3,6 +3,7 @@
 //! A message names the cause and the fix. Each reason also has a section in `docs/runbook.md`.
 
 use s3sink_api::report::Reason;
+use s3sink_api::spec::SecretRef;
 use s3sink_ledger::{Fault, Offset, PartitionId};
 
 use crate::buffer::Rejection;
@@ -71,6 +72,14 @@ impl Stop {
         let message = format!(
             "{topic} is stored with flush.scope: Topic, from which there is no way back; \
              set that scope again, or give the sink a new s3.prefix"
+        );
+        Self { offset: None, fault: Fault::new(Reason::UnreadableLedger, message) }
+    }
+
+    pub fn lacks_hash_key(entry: &str, SecretRef { name, key, .. }: &SecretRef) -> Self {
+        let message = format!(
+            "{entry} is unfinished, and hashes with the key {key} of the Secret {name}, which the sink no longer names; \
+             have a hash step name that key until the partition runs again"
         );
         Self { offset: None, fault: Fault::new(Reason::UnreadableLedger, message) }
     }

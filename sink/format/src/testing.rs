@@ -80,7 +80,7 @@ pub fn store(format: &Format, record: &Record<'_>) -> Result<Stored, String> {
 pub fn stored(verdict: Verdict<'_>) -> Result<Stored, String> {
     match verdict {
         Verdict::Store { folder, time_ms, rows: [row, ..] } => {
-            let row = row.unwrap();
+            let row = row.ok_or("dropped")?;
             Ok(Stored { folder: folder.into(), time_ms, file_type: row.shape.clone(), row: row.parts.concat() })
         }
         Verdict::Tombstone => Err("tombstone".into()),

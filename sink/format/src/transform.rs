@@ -3,8 +3,6 @@
 //! A step is written once, for a [`Tree`]. That is JSON text or a datum, opened only as far as the steps look into it, so
 //! all else is copied as it is. The same steps find the type of what they make: they run once on a *prototype*, a tree that
 //! stands for every value of a schema.
-//!
-//! To add a step, give it a field in `s3sink-api` and in `s3sink-ledger`, and follow the compiler to `steps`.
 
 mod cast;
 mod condition;

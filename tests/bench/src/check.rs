@@ -14,7 +14,8 @@ use crate::event::Event;
 use crate::shop::{DUE_HOURS, FIRST_HOUR_MS, HOUR_MS};
 
 pub struct Expected {
-    pub digest: u64,
+    /// `None` if it must not be stored.
+    pub digest: Option<u64>,
     pub due_hour: u16,
     pub partition: u16,
 }
@@ -76,7 +77,7 @@ impl<'a> Check<'a> {
     }
 
     fn note(&self, key: &str, n: i64, digest: u64) -> Result<()> {
-        let expected = self.expected.get(n as usize).filter(|expected| expected.digest == digest);
+        let expected = self.expected.get(n as usize).filter(|expected| expected.digest == Some(digest));
         let expected = expected.with_context(|| format!("event {n} in {key} is not what was sent"))?;
         ensure!(!self.is_seen[n as usize].swap(true, Relaxed), "event {n} is stored twice, once in {key}");
         let folder = match self.folders {
@@ -91,7 +92,12 @@ impl<'a> Check<'a> {
     }
 
     pub fn finish(self) -> Result<()> {
-        let lost = self.is_seen.iter().filter(|is_seen| !is_seen.load(Relaxed)).count();
+        let lost = self
+            .is_seen
+            .iter()
+            .zip(self.expected)
+            .filter(|(is_seen, it)| it.digest.is_some() && !is_seen.load(Relaxed))
+            .count();
         ensure!(lost == 0, "{lost} events are missing");
         Ok(())
     }
@@ -109,7 +115,7 @@ mod tests {
         for n in 0..3 {
             shop.make(n, 3, |event, due_hour| {
                 lines.push(serde_json::to_string(event).unwrap() + "\n");
-                expected.push(Expected { digest: event.digest(), due_hour: due_hour as u16, partition: 0 });
+                expected.push(Expected { digest: Some(event.digest()), due_hour: due_hour as u16, partition: 0 });
             });
         }
         spoil(&mut lines);

@@ -33,7 +33,7 @@ impl Trial<'_> {
             network.set_delays(self.workload.way == Way::TlsWithDelays);
         }
         let (runs, remark) = match contender {
-            Contender::S3sink | Contender::TopicScope => {
+            Contender::S3sink | Contender::TopicScope | Contender::Transforms => {
                 (self.repeat(|| s3sink::run(self, contender, &binary("s3sink-worker")))?, String::new())
             }
             Contender::Baseline => {

@@ -27,6 +27,7 @@ pub struct Event<'a> {
 #[serde(deny_unknown_fields)]
 pub struct User<'a> {
     pub id: i64,
+    #[serde(default)]
     pub country: &'a str,
     pub agent: &'a str,
 }
@@ -35,6 +36,7 @@ pub struct User<'a> {
 #[serde(deny_unknown_fields)]
 pub struct Item<'a> {
     pub sku: &'a str,
+    #[serde(default)]
     pub quantity: i64,
     pub price: f64,
 }

@@ -38,6 +38,7 @@ pub struct Load {
     /// The size of the events as JSON, also when the topic holds Avro.
     pub json_bytes: u64,
     pub expected: Vec<Expected>,
+    pub transformed: Vec<Expected>,
 }
 
 impl Load {
@@ -54,13 +55,16 @@ impl Load {
         let run_events = (1..=RUN_EVENTS).rfind(|run| shape.events_per_partition().is_multiple_of(*run)).unwrap_or(1);
         let (mut shop, mut value) = (Shop::new(SEED), Vec::new());
         let (mut json_bytes, mut expected) = (0, Vec::with_capacity(shape.events));
+        let mut transformed = Vec::with_capacity(shape.events);
         for n in 0..shape.events {
             let partition = (n / run_events % shape.partitions) as u16;
             shop.make(n, shape.events, |event, due_hour| {
                 value.clear();
                 serde_json::to_writer(&mut value, event).expect("an event is JSON");
                 json_bytes += value.len() as u64;
-                expected.push(Expected { digest: event.digest(), due_hour: due_hour as u16, partition });
+                let due_hour = due_hour as u16;
+                expected.push(Expected { digest: Some(event.digest()), due_hour, partition });
+                transformed.push(Expected { digest: crate::transforms::digest(event), due_hour, partition });
                 if let Some(schema_id) = schema_id {
                     value.clear();
                     event.push_avro(schema_id, &mut value);
@@ -71,7 +75,7 @@ impl Load {
         producer.flush(wait::LIMIT)?;
         let is_whole = topic.end_offsets().iter().all(|&end| end == shape.events_per_partition() as i64);
         ensure!(is_whole, "Kafka did not take every event; see its log in the lab's folder");
-        Ok(Self { shape, topic, json_bytes, expected })
+        Ok(Self { shape, topic, json_bytes, expected, transformed })
     }
 }
 

@@ -12,6 +12,7 @@ mod results;
 mod schedule;
 mod shop;
 mod stage;
+mod transforms;
 mod workload;
 
 use std::collections::{HashMap, hash_map};
@@ -123,7 +124,7 @@ fn main() -> Result<()> {
 fn measure(workloads: &[Workload], stage: &Stage, arguments: &Arguments, results: &mut Results) -> Result<()> {
     let (confluent_plugin, baseline) = (arguments.confluent.as_deref(), arguments.baseline.as_deref());
     let takes_part = |contender: Contender| match contender {
-        Contender::S3sink | Contender::TopicScope => true,
+        Contender::S3sink | Contender::TopicScope | Contender::Transforms => true,
         Contender::Baseline => baseline.is_some(),
         Contender::Confluent(_) if confluent_plugin.is_none() => false,
         _ => !arguments.no_peers,

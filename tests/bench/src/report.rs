@@ -1,7 +1,7 @@
 //! The results as Markdown.
 
 pub mod chart;
-mod scope;
+mod variant;
 
 use crate::results::{Measurement, Results};
 use crate::workload::{self, Contender, ELASTIC, FIXED, LEVEL_1, Workload};
@@ -27,7 +27,7 @@ pub fn markdown(results: &Results) -> String {
         lines.push("|---|---|---|---|".to_owned());
         lines.extend(ratios.into_iter().chain([String::new()]));
     }
-    lines.extend(scope::table(results, &workloads));
+    lines.extend(variant::table(results, &workloads));
     let figures = "MB per CPU-second | Wall time | Cores busy | Peak memory | Stored | Objects | S3 requests";
     lines.extend([format!("| Workload | Contender | {figures} |"), format!("|{}", "---|".repeat(9))]);
     let mut remarks = Vec::new();

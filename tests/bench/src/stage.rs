@@ -11,7 +11,7 @@ use s3sink_tests::status::Metrics;
 use s3sink_tests::{Bucket, Group, Registry, Store, Topic};
 
 use self::network::Network;
-use crate::check::{Check, Folders};
+use crate::check::{Check, Expected, Folders};
 use crate::load::Load;
 use crate::results::Run;
 use crate::workload::Output;
@@ -82,7 +82,7 @@ impl Stage {
     /// Runs `drain`, which gives the time and memory, and adds what the store saw. Fails unless the output is exact.
     pub fn measure(
         &self,
-        load: &Load,
+        expected: &[Expected],
         output: Output,
         folders: Folders,
         drain: impl FnOnce(&Bucket) -> Result<Run>,
@@ -96,7 +96,7 @@ impl Stage {
         for object in &objects {
             ensure!(object.key.ends_with(output.ending()), "{} is not {}", object.key, output.ending());
         }
-        let check = Check::new(&load.expected, folders);
+        let check = Check::new(expected, folders);
         check.read_objects(&bucket, &objects)?;
         check.finish()?;
         Ok(Run {

@@ -30,6 +30,8 @@ pub enum Contender {
     S3sink,
     /// The same worker with `flush.scope: Topic`.
     TopicScope,
+    /// The same worker with a filter, two nested drops and a hash.
+    Transforms,
     /// Another build of the worker.
     Baseline,
     Confluent(Confluent),
@@ -51,13 +53,14 @@ pub const LEVEL_1: Contender = Contender::Confluent(Confluent::GzipLevel1);
 
 impl Contender {
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::S3sink | Self::TopicScope | Self::Baseline)
+        !matches!(self, Self::S3sink | Self::TopicScope | Self::Transforms | Self::Baseline)
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::S3sink => "s3sink",
             Self::TopicScope => "s3sink, scope Topic",
+            Self::Transforms => "s3sink, with transforms",
             Self::Baseline => "s3sink, baseline",
             FIXED => "Confluent",
             ELASTIC => "Confluent, elastic buffer",
@@ -107,7 +110,7 @@ impl Workload {
 pub const EVENTS_UNIT: usize = 2_000;
 
 pub fn all(events: usize) -> Vec<Workload> {
-    use Contender::{Baseline, Iceberg, Pipe, S3sink, TopicScope};
+    use Contender::{Baseline, Iceberg, Pipe, S3sink, TopicScope, Transforms};
     let shape = Shape { is_avro: false, partitions: 4, events };
     let new = |name, title, output, contenders| Workload {
         name,
@@ -126,8 +129,8 @@ pub fn all(events: usize) -> Vec<Workload> {
     };
     let over = |way, workload| Workload { way, ..workload };
     vec![
-        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, TopicScope, Baseline, FIXED, ELASTIC, LEVEL_1]),
-        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, TopicScope, Baseline, Pipe]),
+        new("gzip", "JSON to gzip", Output::Gzip, &[S3sink, TopicScope, Transforms, Baseline, FIXED, ELASTIC, LEVEL_1]),
+        new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, TopicScope, Transforms, Baseline, Pipe]),
         new("json", "JSON, uncompressed", Output::Json, &[S3sink, FIXED, ELASTIC]),
         new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, TopicScope, Baseline, Iceberg]),
         Workload {

@@ -49,7 +49,11 @@ impl Passes {
     ) -> Result<Self, Restart> {
         let Declaration { standing, contents } = &*head.declaration;
         head.missing.sort_by_key(|&index| (contents.objects[index].first_offset, index));
-        let config = contents.parse_layout().and_then(|layout| shared_config(layout, context));
+        let layout = contents.parse_layout();
+        if let Some(secret) = layout.as_ref().ok().and_then(|layout| context.settings.keys.lacking(layout)) {
+            return Err(Stop::lacks_hash_key(&head.key, secret).into());
+        }
+        let config = layout.and_then(|layout| shared_config(layout, context));
         let passes = Self {
             config: config.map_err(|cause| ledger::unreadable(&head.key, cause))?,
             objects_per_pass: head.missing.len(),

@@ -70,13 +70,16 @@ impl Audit {
         let tenant = folder("tenant=").map(|tenant| format!("\"tenant\":{tenant},"));
         let partition = folder("partition=").map(str::parse::<i32>);
         let ranges = self.declared.get(&*key).map_or(&[][..], |&batch| &self.batches[batch].ranges);
+        let layout = self.declared.get(&*key).and_then(|&batch| self.batches[batch].layout.as_ref());
         self.stored.resize(kafka.records.len(), Default::default());
         let mut last_offsets = BTreeMap::new();
         for Row { record: id, value } in &rows {
             let record = kafka.records.get(*id).ok_or_else(|| format!("{key} holds a record that nobody wrote"))?;
             let is_unchanged = match part {
                 Part::Value if objects::is_dead_letters(&key) => *value == record.value().unwrap_or_default(),
-                Part::Value => value == record.text.as_bytes(),
+                Part::Value => layout
+                    .map_or(Some(record.text.clone()), |it| it.row_of(&record.text))
+                    .is_some_and(|row| value == row.as_bytes()),
                 Part::Key | Part::Headers => true,
             };
             let is_in_folder = tenant.as_ref().is_none_or(|tenant| record.text.contains(tenant))

@@ -30,6 +30,8 @@ pub struct Plan {
     /// Values name one of several schemas in a registry.
     pub has_schemas: bool,
     pub has_side_files: bool,
+    /// Each spec may have a filter, and steps that edit.
+    pub has_transforms: bool,
     pub forwards: bool,
     /// The default policies, for bad records and tombstones.
     pub stops_at_records: bool,
@@ -90,6 +92,7 @@ impl Plan {
             scopes,
             switches_at: None,
             markers: None,
+            has_transforms: false,
             topics: pick(random, &[1, 1, 2, 3]),
             partitions: if is_large { 16 } else { random.usize(1..=4) },
             workers: pick(random, &[1, 1, 2, 2, 2, 3, 3, 4, MOST_WORKERS]),
@@ -121,10 +124,12 @@ impl Plan {
             removes_schema: has_schemas && !reroutes && !one_in(random, 4),
             withholds_schema: has_schemas && one_in(random, 6),
         };
+        let has_transforms = one_in(random, 3);
         // These come last, so that a seed has the same troubles in every scope.
         Self {
             switches_at: (scopes == Scopes::Switch).then(|| random.usize(..plan.steps * 3 / 4)),
             markers: (scopes != Scopes::Partition && one_in(random, 3)).then(|| Markers::draw(random)),
+            has_transforms,
             ..plan
         }
     }

@@ -136,6 +136,10 @@ impl Sink {
                         },
                     },
                 });
+        if plan.has_transforms {
+            sink["spec"]["transforms"] = draw_transforms(random);
+            sink["spec"]["errors"]["deadLetters"] = json!({"payload": "Keep"});
+        }
         if scope == Scope::Topic {
             let spec = &mut sink["spec"];
             spec["flush"]["scope"] = json!(scope);
@@ -164,6 +168,21 @@ fn draw_output(plan: &Plan, random: &mut Rng) -> Value {
         output["sideFiles"] = json!({"keys": "Json", "headers": random.bool().then_some("Json")});
     }
     output
+}
+
+/// The audit knows what these do: the filter leaves out tenant 1, and the others only replace `pad`.
+fn draw_transforms(random: &mut Rng) -> Value {
+    let filter = random.bool().then(|| json!({"filter": {"drop": {"path": "tenant", "equals": 1}}}));
+    let edits = [
+        json!({"rename": {"from": "pad", "to": "inner.text"}}),
+        json!({"add": {"name": "offset", "from": "Offset"}}),
+        json!({"mask": {"path": "inner.text", "with": "masked"}}),
+        json!({"flatten": {}}),
+        json!({"rename": {"from": "inner_text", "to": "pad"}}),
+        json!({"drop": ["offset"]}),
+    ];
+    let count = if random.bool() { edits.len() } else { 0 };
+    edits.into_iter().take(count).chain(filter).collect()
 }
 
 fn draw_marked_folders(markers: Markers, random: &mut Rng) -> Value {

@@ -1,6 +1,7 @@
 //! JSON that becomes typed: by declared columns, by a JSON Schema, or by Connect's own schema.
 
 mod columns;
+mod rest;
 mod schemas;
 
 use crate::registry::Reference;

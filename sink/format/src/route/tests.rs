@@ -374,3 +374,44 @@ fn a_folder_tells_its_period_whatever_the_pattern() {
         assert_eq!(time_of_folder("partition=0"), None);
     }
 }
+
+#[test]
+fn the_topics_folder_goes_where_its_segment_stands_and_a_value_may_stand_alone() {
+    let key = |segments: Value, topic: &str, source: Value| {
+        let (format, text) = (by(segments), json!({"source": source}).to_string());
+        let row = stored(format.decoder(topic, 3, 0).decode(&record(&text)))?;
+        Ok::<_, String>(format.object_key(topic, 3, &row.folder, 42, "", &*row.file_type))
+    };
+    let bare = |escape| json!({"field": {"path": "source", "name": "", "escape": escape}});
+    let table = json!({"topic": {"match": r"pg\.public\.(.*)", "to": "db/$1"}});
+    for (segments, topic, source, folder) in [
+        (json!([bare("Hive"), {"kafkaPartition": {"name": ""}}]), "t", json!("web"), "t/web/3/"),
+        (json!([bare("Hive"), table]), "pg.public.orders", json!("a/b"), "a%2Fb/db/orders/"),
+        (json!([table, bare("Hive")]), "other", Value::Null, "other/null/"),
+        (json!([{"topic": {"to": ""}}, bare("Hive")]), "t", json!(".."), "%2E./"),
+        (json!([bare("Hive"), {"topic": {}}]), "t", json!("_s3sink"), "%5Fs3sink/t/"),
+        (json!([{"topic": {"to": ""}}]), "t", Value::Null, ""),
+    ] {
+        assert_eq!(key(segments, topic, source), Ok(format!("topics/{folder}{topic}+3+0000000042.json")));
+    }
+    assert!(key(json!([bare("None"), table]), "t", json!("_s3sink")).unwrap_err().contains("begins with _"));
+    assert!(key(json!([table]), "pg.public...", Value::Null).unwrap_err().contains("the topic's folder"));
+}
+
+#[test]
+fn a_marker_lies_in_the_folder_of_its_period_and_topic_and_that_period_is_found_again() {
+    let (day, topic) = (json!({"time": {"pattern": "yyyy-MM-dd"}}), json!({"topic": {"to": "db/x"}}));
+    let (hour, field) = (json!({"time": {"pattern": "HH"}}), json!({"field": {"path": "a"}}));
+    for (segments, marked, listed) in [
+        (json!([topic, day, field]), "db/x/2024-03-15", "db/x/"),
+        (json!([day, topic, hour]), "2024-03-15/db/x/10", ""),
+        (json!([day, field, topic]), "_complete/t/2024-03-15", ""),
+    ] {
+        let format = by(segments);
+        let periods = format.periods("t");
+        assert_eq!(periods.marker_key(CLOCK_MS), Some(format!("topics/{marked}/_SUCCESS")));
+        assert_eq!(periods.topic_prefix(), format!("topics/{listed}"));
+        let found_ms = periods.folder_reader()(&folder(&format, &record("{}")).unwrap()[listed.len()..]);
+        assert_eq!(found_ms.and_then(|ms| periods.end_ms(ms)), periods.end_ms(CLOCK_MS));
+    }
+}

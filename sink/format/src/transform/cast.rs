@@ -23,6 +23,8 @@ pub struct Cast {
     /// For numbers, where there is a pattern too.
     by_unit: TimeSpelling,
     output_pattern: Option<TimePattern>,
+    /// For text that is in the output's pattern already, if that is one that can be read.
+    as_output: Option<TimeSpelling>,
 }
 
 #[derive(Default)]
@@ -43,7 +45,9 @@ impl Cast {
         let spelling = TimeSpelling::new(cast.unit, input_pattern, true)?;
         let (target, columns) = Columns::coercing_to(types, &column_type, spelling)?;
         let by_unit = TimeSpelling::new(cast.unit, None, true)?;
-        Ok(Self { target: types.not_null(target), columns, unit: cast.unit, by_unit, output_pattern })
+        let as_output =
+            output_pattern.as_ref().and_then(|_| TimeSpelling::new(None, cast.pattern.as_deref(), true).ok());
+        Ok(Self { target: types.not_null(target), columns, unit: cast.unit, by_unit, output_pattern, as_output })
     }
 
     /// For a value that is not null.
@@ -114,7 +118,10 @@ impl Cast {
         };
         let spelling =
             if self.unit.is_some() && !is_string { &self.by_unit } else { self.columns.time_spelling(self.target) };
-        spelling.instant(tree.text(at, scratch)?, is_string)
+        let text = tree.text(at, scratch)?;
+        spelling.instant(text, is_string).or_else(|error| {
+            self.as_output.as_ref().filter(|_| is_string).and_then(|own| own.instant(text, true).ok()).ok_or(error)
+        })
     }
 }
 

@@ -32,9 +32,10 @@ impl Hasher {
     pub fn new(secret: Option<&SecretRef>, keys: &HashKeys) -> Result<Self, String> {
         let find = |secret: &SecretRef| {
             let SecretRef { name, key, .. } = secret;
-            keys.0.get(&secret.path()).cloned().ok_or_else(|| {
-                format!("it hashes with the key {key} of the Secret {name}; have a hash step name that key again")
-            })
+            keys.0
+                .get(&secret.path())
+                .cloned()
+                .ok_or_else(|| format!("a hash step needs the key {key} of the Secret {name}, which was not given"))
         };
         secret.map(find).transpose().map(Self)
     }

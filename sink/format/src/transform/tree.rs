@@ -48,7 +48,9 @@ pub enum Mode {
 #[derive(Default)]
 pub struct Storage {
     nodes: Vec<Node>,
-    saved: Vec<Node>,
+    is_glancing: bool,
+    /// What the nodes held that a glance has opened.
+    opened: Vec<(At, Content)>,
     made: Vec<u8>,
     /// For each field of the records that are being written, its node.
     slots: Vec<At>,
@@ -163,6 +165,7 @@ impl<'a> Tree<'a> {
         storage.nodes.clear();
         storage.made.clear();
         storage.slots.clear();
+        storage.opened.clear();
         storage.nodes.push(Node::new(Name::Other, Content::Null));
         let mut tree = Self { root: 0, schema, mode, source: &[], storage };
         match value {
@@ -315,9 +318,14 @@ impl<'a> Tree<'a> {
 
     /// Calls `look`, and forgets what that has opened, since an opened object is written without its white space.
     pub fn glance<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> T {
-        self.storage.saved.clone_from(&self.storage.nodes);
+        let count = self.storage.nodes.len();
+        self.storage.is_glancing = self.mode != Mode::Prototype;
         let seen = look(self);
-        std::mem::swap(&mut self.storage.saved, &mut self.storage.nodes);
+        let Storage { nodes, opened, is_glancing, .. } = &mut *self.storage;
+        if std::mem::take(is_glancing) {
+            opened.drain(..).rev().for_each(|(at, content)| nodes[at as usize].content = content);
+            nodes.truncate(count);
+        }
         seen
     }
 }

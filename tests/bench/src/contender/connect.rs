@@ -106,7 +106,7 @@ impl Connect {
 
     pub fn run(&self, trial: &Trial<'_>, folders: Folders, config: impl Fn(&Bucket) -> Value) -> Result<Run> {
         let pid = self.process.pid();
-        trial.stage.measure(trial.load, trial.workload.output, folders, |bucket| {
+        trial.stage.measure(&trial.load.expected, trial.workload.output, folders, |bucket| {
             let (started, cpu_before) = (Instant::now(), jvm_cpu_seconds(pid)?);
             let (connector, mut asked) = (self.create(trial.load, config(bucket))?, started);
             wait_drained(&connector.group, trial.load, || {

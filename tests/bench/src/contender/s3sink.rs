@@ -12,6 +12,7 @@ use crate::event::columns;
 use crate::process::cpu_seconds;
 use crate::results::{Run, Small, median};
 use crate::stage::{Stage, wait_drained};
+use crate::transforms;
 use crate::workload::{Contender, Output};
 
 /// Long enough for the worker to have taken its first statistics.
@@ -37,6 +38,13 @@ pub fn run(trial: &Trial<'_>, contender: Contender, program: &Path) -> Result<Ru
         spec["flush"]["records"] = json!(workload.flush_records() * load.shape.partitions);
         spec["flush"]["scope"] = json!("Topic");
     }
+    let mut expected = &load.expected;
+    if contender == Contender::Transforms {
+        let stored = transforms::stored_events(load.shape.events_per_partition());
+        let batches = if stored.is_multiple_of(workload.batches) { workload.batches } else { 1 };
+        (spec["transforms"], spec["flush"]["records"]) = (transforms::spec(), json!(stored / batches));
+        expected = &load.transformed;
+    }
     if load.shape.is_avro {
         spec["input"] = stage.registry.input("Avro");
     } else if workload.output == Output::Bytes {
@@ -51,10 +59,12 @@ pub fn run(trial: &Trial<'_>, contender: Contender, program: &Path) -> Result<Ru
         spec["kafka"]["bootstrapServers"] = stage.bootstrap().split(',').collect();
         (spec["kafka"]["tls"], spec["s3"]["tls"]) = (tls.clone(), tls);
     }
-    stage.measure(load, workload.output, workload.folders, |bucket| {
+    stage.measure(expected, workload.output, workload.folders, |bucket| {
         let sink = Sink::new(&load.topic, bucket).with(spec);
         let (group, started) = (sink.group(), Instant::now());
         let mut launch = Launch::new(&sink).program(program.into()).flag("--memory", "256Mi");
+        let [name, key, value] = transforms::SECRET;
+        launch = launch.secret(name, key, value);
         if let Some(network) = &stage.network {
             launch = launch.secret("ca", "ca.crt", &network.authority.certificate);
         }

@@ -31,7 +31,9 @@ pub fn svg(results: &Results) -> String {
         for entry in entries {
             y += ROW_HEIGHT;
             let (speed, name) = (entry.speed(), &entry.contender);
-            let is_ours = [Contender::S3sink, Contender::TopicScope].iter().any(|ours| name == ours.name());
+            let is_ours = [Contender::S3sink, Contender::TopicScope, Contender::Transforms]
+                .iter()
+                .any(|ours| name == ours.name());
             let colour = if is_ours { OUR_COLOUR } else { PEER_COLOUR };
             let (length, top) = (speed / top_speed * LONGEST_BAR, y - 12.0);
             shapes.extend([

@@ -78,6 +78,18 @@ pub(super) struct Layout {
     pub on_bad_record: OnBadRecord,
     pub on_tombstone: OnTombstone,
     pub side_files: Option<SideFiles>,
+    #[serde(default)]
+    transforms: Vec<BTreeMap<String, IgnoredAny>>,
+}
+
+impl Layout {
+    /// What it stores of a record's text. `None` if its filter leaves that out.
+    pub fn row_of(&self, text: &str) -> Option<String> {
+        let has = |step: &str| self.transforms.iter().any(|transform| transform.contains_key(step));
+        let masked = text.split_once(r#""pad":"#).filter(|_| has("mask"));
+        let row = masked.map_or_else(|| text.to_owned(), |(start, _)| format!(r#"{start}"pad":"masked"}}"#));
+        (!has("filter") || !text.contains(r#""tenant":1,"#)).then_some(row)
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -114,6 +114,7 @@ impl World {
             let is_left_out = match record.kind {
                 Kind::Marker => true,
                 Kind::Tombstone => layout.on_tombstone == OnTombstone::Skip,
+                Kind::Good | Kind::Aborted if layout.row_of(&record.text).is_none() => true,
                 _ => is_hidden || (may_be_bad && layout.on_bad_record == OnBadRecord::Skip && batch.skipped > 0),
             };
             return if is_left_out || self.is_lost_with_cause(record, entry, next) {

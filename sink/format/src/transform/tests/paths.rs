@@ -211,10 +211,13 @@ fn a_field_dropped_from_one_typed_item_is_null_there() {
         "roles": {"a": {"id": 5, "email": "5@b"}, "b": {"id": 6, "email": null}},
     });
     assert_eq!(rows(InputFormat::Avro, PEOPLE, &fields, &value)[1..], [expected.clone(), expected]);
-    for (fields, cause) in [(rename("roles.a.id", "n"), "in only some"), (rename("roles.a", "b"), "has both")] {
-        let format = typed(InputFormat::Avro, &[PEOPLE], json!({"output": {"format": "Avro", "fields": fields}}));
-        assert!(line(&format, &record(&value)).unwrap_err().contains(cause));
-    }
+    let renamed = |from, to| {
+        let output = json!({"format": "Avro", "fields": rename(from, to)});
+        avro_row(&typed(InputFormat::Avro, &[PEOPLE], json!({"output": output})), &record(&value))
+    };
+    let roles = json!({"a": {"id": null, "email": "5@b", "n": 5}, "b": {"id": 6, "email": "6@b", "n": null}});
+    assert_eq!(renamed("roles.a.id", "n").unwrap()["roles"], roles);
+    assert!(renamed("roles.a", "b").unwrap_err().contains("has both"));
 }
 
 const CHAIN: &str = r#"{"type": "record", "name": "Link", "fields": [
@@ -248,7 +251,7 @@ fn a_path_that_reaches_ever_more_types_is_given_up() {
         {"type": "record", "name": "B", "fields": [{"name": "n", "type": ["null", "A", "B"]}]}]}]}"#;
     let output = json!({"format": "Avro", "fields": {"drop": [(["n"; 100].join("."))]}});
     let format = typed(InputFormat::Avro, &[schema], json!({"output": output}));
-    assert!(line(&format, &record(&framed(1, &[0]))).unwrap_err().contains("too many types"));
+    assert!(line(&format, &record(&framed(1, &[0]))).unwrap_err().contains("more than 500000 fields"));
 }
 
 #[test]

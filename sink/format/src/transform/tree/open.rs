@@ -10,7 +10,10 @@ impl Tree<'_> {
     #[inline]
     pub fn open(&mut self, at: At) -> Result<Shape, ValueError> {
         let Node { content, actual, .. } = *self.node(at);
-        let Storage { nodes, made, .. } = &mut *self.storage;
+        let Storage { nodes, made, opened, is_glancing, .. } = &mut *self.storage;
+        if *is_glancing && matches!(content, Content::Json(_) | Content::Datum(_)) {
+            opened.push((at, content));
+        }
         let content = match content {
             Content::Json(span) => open_json(span.of(self.source, made), span, nodes)?,
             Content::Datum(span) => open_datum(self.schema, actual as NodeId, span.of(self.source, made), span, nodes)?,

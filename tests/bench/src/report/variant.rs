@@ -1,28 +1,33 @@
-//! What `flush.scope: Topic` does to a worker's speed.
+//! What `flush.scope: Topic` and `transforms` do to a worker's speed.
 
 use crate::results::{Measurement, Results};
-use crate::workload::Contender::{S3sink, TopicScope};
-use crate::workload::Workload;
+use crate::workload::Contender::{S3sink, TopicScope, Transforms};
+use crate::workload::{Contender, Workload};
 
 const FEW_PARTITIONS: &str = "10-partitions";
 const MANY_PARTITIONS: &str = "1000-in-one";
 
 /// Its lines, or none if nothing can be compared.
 pub fn table(results: &Results, workloads: &[Workload]) -> Vec<String> {
-    let row = |workload: &Workload| {
-        let ours = results.finished(workload.name, TopicScope)?;
+    let row = |(contender, workload): (Contender, &Workload)| {
+        let ours = results.finished(workload.name, contender)?;
         let (against, other) = match workload.name {
-            MANY_PARTITIONS => ("Itself on 10 partitions", results.beside(ours, FEW_PARTITIONS, TopicScope)?),
-            name => ("The unset scope", results.beside(ours, name, S3sink)?),
+            MANY_PARTITIONS => ("Itself on 10 partitions", results.beside(ours, FEW_PARTITIONS, contender)?),
+            name => ("The plain sink", results.beside(ours, name, S3sink)?),
         };
-        Some(format!("| {} | {against} | {} |", workload.title, figures(ours, other)))
+        Some(format!("| {} | {} | {against} | {} |", workload.title, contender.name(), figures(ours, other)))
     };
-    let rows: Vec<_> = workloads.iter().filter_map(row).collect();
+    let pairs = [TopicScope, Transforms].into_iter().flat_map(|variant| workloads.iter().map(move |it| (variant, it)));
+    let rows: Vec<_> = pairs.filter_map(row).collect();
     if rows.is_empty() {
         return rows;
     }
-    let heading = "| With scope Topic | Against | Wall-clock speed | Speed per CPU-second | Cores busy |";
-    [heading.to_owned(), "|---|---|---|---|---|".to_owned()].into_iter().chain(rows).chain([String::new()]).collect()
+    let heading = "| Workload | Contender | Against | Wall-clock speed | Speed per CPU-second | Cores busy |";
+    [heading.to_owned(), "|---|---|---|---|---|---|".to_owned()]
+        .into_iter()
+        .chain(rows)
+        .chain([String::new()])
+        .collect()
 }
 
 fn figures(ours: &Measurement, other: &Measurement) -> String {
@@ -34,7 +39,7 @@ fn figures(ours: &Measurement, other: &Measurement) -> String {
 mod tests {
     use super::*;
     use crate::results::Run;
-    use crate::workload::{Contender, EVENTS_UNIT, all};
+    use crate::workload::{EVENTS_UNIT, all};
 
     #[test]
     fn the_scope_is_compared_with_the_unset_one_and_many_partitions_with_few() {
@@ -54,8 +59,8 @@ mod tests {
         assert_eq!(
             table(&Results { entries, ..Results::default() }, &all(EVENTS_UNIT))[2..4],
             [
-                "| JSON to gzip | The unset scope | 0.80× | 1.00× | 1.20, against 1.50 |",
-                "| zstd, 1,000 partitions | Itself on 10 partitions | 0.25× | 0.50× | 1.00, against 2.00 |",
+                "| JSON to gzip | s3sink, scope Topic | The plain sink | 0.80× | 1.00× | 1.20, against 1.50 |",
+                "| zstd, 1,000 partitions | s3sink, scope Topic | Itself on 10 partitions | 0.25× | 0.50× | 1.00, against 2.00 |",
             ]
         );
     }
