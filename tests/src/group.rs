@@ -40,6 +40,15 @@ impl Group {
         offsets
     }
 
+    /// Costs the broker far less than asking for all of a large topic.
+    pub fn committed_of_first(&self, topic: &Topic) -> Option<i64> {
+        let mut first = TopicPartitionList::new();
+        first.add_partition(&topic.name, 0);
+        let list =
+            wait::until_ok("the committed offset", || self.observer.committed_offsets(first.clone(), REQUEST_TIMEOUT));
+        list.elements()[0].offset().to_raw().filter(|&offset| offset >= 0)
+    }
+
     /// Waits until exactly these offsets are committed, one for each partition. No commit counts as 0.
     #[track_caller]
     pub fn wait_committed(&self, topic: &Topic, offsets: &[i64]) {

@@ -117,7 +117,9 @@ impl Stage {
 }
 
 pub fn is_drained(group: &Group, load: &Load) -> bool {
-    group.committed(&load.topic).iter().all(|&offset| offset == Some(load.shape.events_per_partition() as i64))
+    let end = Some(load.shape.events_per_partition() as i64);
+    // Asking for 1,000 partitions ten times a second would take a share of the contender's cores.
+    group.committed_of_first(&load.topic) == end && group.committed(&load.topic).iter().all(|&offset| offset == end)
 }
 
 /// Waits for the group to commit the end of every partition, for as long as `is_well` succeeds.

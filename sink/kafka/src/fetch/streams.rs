@@ -30,6 +30,8 @@ const TOPIC_PATIENCE: Duration = Duration::from_secs(3);
 const REPLICA_LEASE: Duration = Duration::from_secs(300);
 /// After a replica has failed, its leader is not told the rack for this long. It would only name the replica again.
 const REPLICA_REST: Duration = Duration::from_secs(30);
+/// A broker looks into the log of every partition that is behind, in each fetch, though it has room to serve only a few.
+const MOST_BEHIND_IN_A_FETCH: usize = 64;
 
 /// A failure that has been going on.
 pub struct Trouble {
@@ -66,6 +68,8 @@ struct Stream {
     /// The end of the log that the engine was last told of.
     told_end: Option<i64>,
     is_behind: bool,
+    /// When it last got records, or was first told where its log ends.
+    served_at: Option<Instant>,
     /// `None` until the leader is known.
     route: Option<Route>,
     /// A follower that the leader has sent it to, and since when.
@@ -131,6 +135,7 @@ impl Streams {
             backlog: Backlog::new(read),
             told_end: None,
             is_behind: true,
+            served_at: None,
             route,
             replica: None,
             trouble: None,
@@ -249,6 +254,7 @@ impl Streams {
     pub fn wanted(&mut self, broker: i32) -> Wanted {
         let now = Instant::now();
         let (mut isolation, mut partitions, mut behind, mut paused_until) = (None, Vec::new(), 0, None::<Instant>);
+        let mut waiting = Vec::new();
         for (partition, stream) in self.streams.iter_mut().filter(|(_, stream)| stream.source() == Some(broker)) {
             let (read, Some(route)) = (&stream.backlog.read, stream.route) else { continue };
             if stream.replica.take_if(|(_, since)| now >= *since + REPLICA_LEASE).is_some() {
@@ -264,10 +270,21 @@ impl Streams {
                     last_epoch: stream.last_epoch,
                     is_troubled: stream.trouble.is_some(),
                 };
-                partitions.push((partition.clone(), ask));
+                match stream.served_at.filter(|_| stream.is_behind) {
+                    Some(served_at) => waiting.push((served_at, partition, ask)),
+                    None => partitions.push((partition.clone(), ask)),
+                }
                 behind += usize::from(stream.is_behind);
             }
         }
+        if waiting.len() > MOST_BEHIND_IN_A_FETCH {
+            waiting.select_nth_unstable_by_key(MOST_BEHIND_IN_A_FETCH, |&(served_at, partition, _)| {
+                (served_at, partition)
+            });
+            waiting.truncate(MOST_BEHIND_IN_A_FETCH);
+        }
+        partitions.extend(waiting.into_iter().map(|(_, partition, ask)| (partition.clone(), ask)));
+        partitions.sort_by(|one, other| one.0.cmp(&other.0));
         Wanted {
             isolation: isolation.unwrap_or_default(),
             partitions,
@@ -309,6 +326,9 @@ impl Streams {
         }
         (stream.trouble, stream.missing_since) = (None, None);
         stream.is_behind = end.is_none_or(|end| stream.next_offset < end);
+        if end.is_some() && (stream.served_at.is_none() || stream.next_offset > ask.offset) {
+            stream.served_at = Some(Instant::now());
+        }
         if !stream.is_behind || stream.next_offset > ask.offset {
             stream.stall = None;
         }

@@ -134,3 +134,22 @@ async fn an_idle_partition_is_asked_for_anew_after_its_leader_was_unknown() {
     streams.on_metadata(&metadata(&[1, 2]));
     assert_ne!(streams.wanted(1).partitions[0].1, before);
 }
+
+#[tokio::test]
+async fn a_fetch_names_all_that_are_new_or_idle_and_those_behind_that_have_waited_longest() {
+    let mut streams = streams().await;
+    let read = streams.only().backlog.read.clone();
+    streams.topics.get_mut("orders").unwrap().leaders = Ok((0..200).map(|index| (index, (1, 0))).collect());
+    for index in 0..200 {
+        streams.start(Read { partition: PartitionId { index, ..partition() }, ..read.clone() });
+    }
+    let new = streams.wanted(1).partitions;
+    assert_eq!(new.len(), 200);
+    for (partition, ask) in new {
+        streams.on_fetched(1, &partition, ask, None, Some(if partition.index < 190 { 9 } else { 5 }));
+    }
+    let named = |streams: &mut Streams| Vec::from_iter(streams.wanted(1).partitions.iter().map(|(id, _)| id.index));
+    assert_eq!(named(&mut streams), Vec::from_iter((0..64).chain(190..200)));
+    streams.only().served_at = Some(Instant::now() + Duration::from_secs(1));
+    assert_eq!(named(&mut streams), Vec::from_iter((1..65).chain(190..200)));
+}
