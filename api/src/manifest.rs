@@ -126,8 +126,18 @@ fn drop_nulls(value: &mut Value) {
 
 /// Adds the likely fix to serde's message.
 fn explain(message: &str) -> String {
-    if message.starts_with("invalid type") && message.ends_with("expected a string") {
-        return format!("{message}; put the value in quotes");
+    if let Some((found, expected)) = message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type"))
+    {
+        let is_nested = found.ends_with(": map") || found.ends_with(": sequence");
+        match expected {
+            "a string" if is_nested => return format!("{message}; give one text, in quotes if it has [ ] or {{ }}"),
+            "a string" => return format!("{message}; put the value in quotes"),
+            "a sequence" => return format!("{message}; write a list as [a, b], and check the indentation"),
+            _ if expected.starts_with("struct ") => {
+                return format!("{found}, expected a map of the fields in the API reference, or {{}} for none");
+            }
+            _ => {}
+        }
     }
     if message.starts_with("unknown field `hostPath`") {
         return "workers get no host paths; use an emptyDir, a persistentVolumeClaim or a csi volume".to_owned();
@@ -143,7 +153,9 @@ fn explain(message: &str) -> String {
         return message.to_owned();
     };
     let distance = |known: &str| strsim::damerau_levenshtein(&given.to_lowercase(), &known.to_lowercase());
-    match quoted.min_by_key(|known| distance(known)).filter(|known| distance(known) <= 2) {
+    // Two changes make any short word of another.
+    let is_near = |known: &&str| distance(known) <= if given.len() > 4 { 2 } else { 1 };
+    match quoted.min_by_key(|known| distance(known)).filter(is_near) {
         Some(known) => format!("{}; did you mean `{known}`?", message.split(", expected").next().unwrap_or(message)),
         None => message.to_owned(),
     }
@@ -194,6 +206,10 @@ spec:
             ("  flush: {intervall: 1m}", "spec.flush.intervall: unknown field `intervall`; did you mean `interval`?"),
             ("  errors: {onBadRecord: skip}", "spec.errors.onBadRecord: unknown variant `skip`; did you mean `Skip`?"),
             ("    partSize: 25MB", "spec.s3.partSize: \"25MB\" is not a size such as 25Mi, 1.5Gi or 1048576"),
+            (
+                "    region: [a]",
+                "spec.s3.region: invalid type: sequence, expected a string; give one text, in quotes if it has [ ] or { }",
+            ),
             ("    region: 1", "spec.s3.region: invalid type: integer `1`, expected a string; put the value in quotes"),
             (
                 "  flush: {records: '9k'}",

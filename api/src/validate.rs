@@ -254,7 +254,7 @@ fn check_payload(spec: &S3SinkSpec, found: &mut ValidationError) {
     found.require(
         is_said || !has_dead_letters || !spec.transforms.iter().any(Transform::hides),
         "spec.errors.deadLetters.payload",
-        "is required, since a dead letter would hold what drop, mask and hash hide; set it to Omit, or to Keep and \
+        "is required, since a dead letter would hold what drop, keep, mask and hash hide; set it to Omit, or to Keep and \
          guard the dead letters' folder",
     );
 }

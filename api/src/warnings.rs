@@ -1,10 +1,12 @@
 //! Settings that are valid, but most likely not what their author meant.
 
+mod transforms;
+
 use std::collections::BTreeSet;
 
 use crate::S3SinkSpec;
 use crate::layout::{Folder, Layout, TimePattern};
-use crate::spec::{FieldSource, OutputFormat, RecordPart, Scope, Transform};
+use crate::spec::{FieldSource, OutputFormat, Scope};
 use crate::units::{ByteSize, Interval};
 
 /// Anything smaller is a number that has lost its unit.
@@ -37,30 +39,22 @@ impl S3SinkSpec {
                            makes no fewer; use other folders, or [] for none";
             add("partitionBy", Some(message.to_owned()));
         }
-        add("transforms", stored_beside(&layout));
+        add("transforms", transforms::stored_beside(&layout));
+        for index in 0..self.transforms.len() {
+            transforms::slips(self, index).for_each(|slip| add(&format!("transforms[{index}]"), Some(slip)));
+        }
         for (index, folder) in layout.folders.iter().enumerate() {
             if let Folder::Time { pattern, .. } = folder {
                 let slip = TimePattern::parse(pattern).ok().and_then(|parsed| parsed.likely_slip());
                 add(&format!("partitionBy[{index}].time.pattern"), slip.map(|slip| format!("in {pattern:?}, {slip}")));
             }
+            if let Folder::Topic { to: Some(to), .. } = folder {
+                add(&format!("partitionBy[{index}].topic.to"), backslash_group(to));
+            }
             add(&format!("partitionBy[{index}]"), named_like_column(folder, &layout));
         }
         found
     }
-}
-
-fn stored_beside(layout: &Layout) -> Option<String> {
-    let names_folder =
-        |folder: &Folder| matches!(folder, Folder::Field { from: FieldSource::Key, .. } | Folder::Header { .. });
-    let is_stored = layout.stores(RecordPart::Key)
-        || layout.stores(RecordPart::Headers)
-        || layout.side_files.is_some()
-        || layout.folders.iter().any(names_folder);
-    (is_stored && layout.transforms.iter().any(Transform::hides)).then(|| {
-        "drop, mask and hash change only the value, and this sink also stores keys or headers; check that those hold \
-         nothing to hide"
-            .to_owned()
-    })
 }
 
 fn glob(pattern: &str) -> Option<String> {
@@ -72,6 +66,11 @@ fn glob(pattern: &str) -> Option<String> {
     let (at, _) = pattern.match_indices('*').find(repeats_literal)?;
     let meant = format!("{}.{}", &pattern[..at], &pattern[at..]);
     Some(format!("is a regular expression, in which * repeats the character before it; did you mean {meant}?"))
+}
+
+fn backslash_group(to: &str) -> Option<String> {
+    let digit = to.split('\\').skip(1).find_map(|rest| rest.chars().next().filter(char::is_ascii_digit))?;
+    Some(format!("\\{digit} is the digit itself; did you mean ${digit}?"))
 }
 
 fn placeholder(prefix: &str) -> Option<String> {
@@ -127,6 +126,14 @@ mod tests {
         json!({"kafka": {"topics": null, "topicPattern": pattern}})
     }
 
+    fn steps(steps: Value) -> Value {
+        json!({"transforms": steps})
+    }
+
+    fn for_topic(test: &str, value: Value) -> Value {
+        steps(json!([{"flatten": {}, "when": {"not": {"topic": {}, test: value}}}]))
+    }
+
     fn table(column: &str, folder: Value) -> Value {
         let columns = json!([{"name": column, "type": "string"}]);
         json!({"output": {"format": "Parquet", "columns": columns}, "partitionBy": [folder]})
@@ -154,6 +161,17 @@ mod tests {
             (json!({"flush": {"interval": "5ms"}}), "flush.interval", "5m or"),
             (json!({"s3": {"prefix": "raw/${topic}"}}), "s3.prefix", "as it is written"),
             (json!({"flush": {"scope": "Topic"}}), "partitionBy", "use other folders"),
+            (json!({"partitionBy": [{"topic": {"match": "(.*)", "to": r"\1"}}]}), "partitionBy[0].topic.to", "$1?"),
+            (steps(json!([{"filter": {"keep": {"path": "c", "in": ["SE", false]}}}])), "transforms[0]", "in quotes"),
+            (steps(json!([{"hash": {"path": "after.e"}}, {"debezium": {}}])), "transforms[0]", "after debezium"),
+            (steps(json!([{"debezium": {}}, {"keep": ["id"]}])), "transforms[1]", "__deleted"),
+            (
+                steps(json!([{"cast": {"path": "a", "type": "string", "pattern": "yyyy-mm-dd"}}])),
+                "transforms[0]",
+                "is MM",
+            ),
+            (for_topic("equals", json!("nosuch")), "transforms[0]", "\"nosuch\""),
+            (for_topic("matches", json!("no.*")), "transforms[0]", "none of kafka.topics"),
             (topics("orders-*"), "kafka.topicPattern", "orders-.*?"),
             (table("Country", json!({"field": {"path": "country"}})), "partitionBy[0]", "\"country\""),
             (table("dt", json!({"time": {"pattern": "'dt'=yyyy"}})), "partitionBy[0]", "\"dt\""),
@@ -171,6 +189,8 @@ mod tests {
             json!({"sizing": {"spool": 0, "cpu": 8}, "flush": {"interval": "500ms", "objectSize": "1Mi"}}),
             time("'year'=YYYY/'month'=MM/'day'=dd/'hour'=HH/'minute'=mm"),
             time("yyyy/DDD"),
+            for_topic("matches", json!(".*")),
+            steps(json!([{"drop": ["after.e", "before.e"]}, {"debezium": {}}, {"keep": ["id", "__deleted"]}])),
             time("xxxx-'W'ww"),
             time("yyyy-MM-dd/hh a"),
             topics(r"orders-.*|a\d*|b[0-9]*|(cd)*"),

@@ -20,6 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use s3sink_api::layout::Layout;
+use s3sink_api::report::UnmatchedPaths;
 use s3sink_api::spec::{InputFormat, Output, OutputFormat};
 use s3sink_api::{S3Sink, S3SinkSpec};
 
@@ -76,7 +77,9 @@ fn infer(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<()
     for note in said {
         writeln!(notes, "note: {}", note.replace(char::is_control, " "))?;
     }
-    for warning in sink.spec.warnings().into_iter().chain(Layout::of(&sink.spec).unportable_columns()) {
+    let unmatched = sample.unmatched_paths.as_ref().and_then(UnmatchedPaths::advice);
+    for warning in sink.spec.warnings().into_iter().chain(Layout::of(&sink.spec).unportable_columns()).chain(unmatched)
+    {
         writeln!(notes, "warning: {warning}")?;
     }
     let declared = match given.spec.output.columns.len() {

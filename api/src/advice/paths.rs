@@ -25,9 +25,9 @@ impl UnmatchedPaths {
         let more = if more > 0 { format!("; and {more} more") } else { String::new() };
         (!named.is_empty()).then(|| {
             format!(
-                "Some paths lead to nothing, so a field that they were meant for is stored as it is: {}{more}. Check \
-                 their spelling and case, and what the steps before them do. For a step that is meant for only some \
-                 topics, set its when.",
+                "Some paths lead to nothing, so their steps may store what they are to hide, or leave out what they are \
+                 to keep: {}{more}. Check their spelling and case, their when, and what the steps before them do. For \
+                 a step that is meant for only some topics, set its when.",
                 named.join("; ")
             )
         })

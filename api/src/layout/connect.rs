@@ -36,7 +36,7 @@ impl Layout {
     }
 
     /// Connect writes plain text and bytes to Avro as a union with null.
-    pub(super) fn writes_plain_avro(&self) -> bool {
+    pub fn writes_plain_avro(&self) -> bool {
         self.connect.is_some() && self.format == OutputFormat::Avro && !self.transformed_format().has_fields()
     }
 

@@ -12,6 +12,7 @@ use crate::spec::{Cast, Condition, FieldSource, Mask, OutputFormat, Transform};
 
 const MAX_CONDITION_DEPTH: usize = 8;
 const MAX_VALUES: usize = 10_000;
+const MAX_EXACT_FLOAT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 const MAX_TEXT_CHARACTERS: usize = 4_096;
 
 impl Layout {
@@ -150,7 +151,11 @@ fn validate_single_path(path: &str) -> Result<(), String> {
 
 fn validate_scalar(value: &Value) -> Result<(), String> {
     match value {
-        Value::Bool(_) | Value::Number(_) => Ok(()),
+        Value::Bool(_) => Ok(()),
+        Value::Number(number) => ensure(
+            !number.is_f64() || number.as_f64().is_some_and(|it| it.abs() < MAX_EXACT_FLOAT),
+            "a number of this size loses digits on its way here; put it in quotes",
+        ),
         Value::String(text) => ensure(
             text.chars().count() <= MAX_TEXT_CHARACTERS,
             &format!("at most {MAX_TEXT_CHARACTERS} characters are allowed"),

@@ -14,7 +14,7 @@ pub struct UnmatchedPaths {
 
 impl UnmatchedPaths {
     /// The longest that each list gets.
-    pub const MOST: usize = 32;
+    pub const MOST: usize = 1_024;
 
     /// Of several that have each seen some of the records.
     pub fn of_all(parts: impl Iterator<Item = Self>) -> Option<Self> {

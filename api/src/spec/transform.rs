@@ -243,6 +243,6 @@ impl Transform {
 
     /// Whether its purpose may be to keep personal data out of the bucket.
     pub fn hides(&self) -> bool {
-        self.drop.is_some() || self.mask.is_some() || self.hash.is_some()
+        self.drop.is_some() || self.keep.is_some() || self.mask.is_some() || self.hash.is_some()
     }
 }

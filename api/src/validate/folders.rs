@@ -8,12 +8,17 @@ use crate::layout::{Folder, Layout, Rewriting};
 
 /// For a layout that is valid.
 pub(super) fn check(spec: &S3SinkSpec, layout: &Layout, found: &mut ValidationError) {
+    let data = if spec.s3.prefix.is_empty() { String::new() } else { format!("{}/", spec.s3.prefix) };
     let mut reserved = vec![("spec.s3.statePrefix", spec.s3.state_prefix())];
     if let Some(prefix) = spec.errors.dead_letters.as_ref().and_then(|letters| letters.prefix.clone()) {
         let field = "spec.errors.deadLetters.prefix";
         found.require(is_folder(&prefix), field, FOLDER_RULE);
+        let is_read = |topic: &str| spec.kafka.topic_matcher().is_ok_and(|matcher| matcher.matches(topic));
+        let is_a_topics = prefix.strip_prefix(&data).and_then(|inner| inner.split('/').next()).is_some_and(is_read);
         found.require(
-            prefix != spec.s3.prefix && !format!("{prefix}/").starts_with(&format!("{}/", spec.s3.state_prefix())),
+            prefix != spec.s3.prefix
+                && !is_a_topics
+                && !format!("{prefix}/").starts_with(&format!("{}/", spec.s3.state_prefix())),
             field,
             "would put dead letters among the data or the ledger; choose another folder or leave it out",
         );
@@ -23,7 +28,6 @@ pub(super) fn check(spec: &S3SinkSpec, layout: &Layout, found: &mut ValidationEr
     else {
         return;
     };
-    let data = if spec.s3.prefix.is_empty() { String::new() } else { format!("{}/", spec.s3.prefix) };
     for (field, folder) in reserved {
         found.require(
             folder.strip_prefix(&data).is_none_or(|inner| inner.starts_with('_')),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use s3sink_api::S3Sink;
-use s3sink_api::report::Totals;
+use s3sink_api::report::{Totals, UnmatchedPaths};
 use s3sink_api::spec::{DeadLetterObjects, Errors, OnBadRecord, OnTombstone, Output, Payload};
 use s3sink_engine::offline;
 use s3sink_format::record::Chunk;
@@ -22,6 +22,7 @@ pub struct Sample {
     other_rows: u64,
     first_bad: Option<BadRecord>,
     totals: Totals,
+    pub unmatched_paths: Option<UnmatchedPaths>,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +73,7 @@ impl Sample {
                 bail!("topic {topic} partition {index} stopped: {}: {}", stop.reason, stop.message);
             }
         }
-        Ok(Self { totals: outcome.totals, ..sample })
+        Ok(Self { totals: outcome.totals, unmatched_paths: outcome.unmatched_paths, ..sample })
     }
 
     fn add<'a>(&mut self, lines: impl Iterator<Item = &'a str>, are_dead_letters: bool) -> serde_json::Result<()> {

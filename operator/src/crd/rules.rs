@@ -104,8 +104,8 @@ fn privacy() -> Vec<Rule> {
         "spec",
         "!has(self.transforms) || self.?errors.?deadLetters.?payload.hasValue() || \
          (self.?errors.?onBadRecord.orValue('Stop') != 'DeadLetter' && (!self.?errors.?skip.hasValue() || self.errors.skip.size() == 0)) || \
-         !self.transforms.exists(step, has(step.drop) || has(step.mask) || has(step.hash))",
-        "errors.deadLetters.payload is required, since a dead letter would hold what drop, mask and hash hide; set it to Omit or Keep",
+         !self.transforms.exists(step, has(step.drop) || has(step.keep) || has(step.mask) || has(step.hash))",
+        "errors.deadLetters.payload is required, since a dead letter would hold what drop, keep, mask and hash hide; set it to Omit or Keep",
     )]
 }
 

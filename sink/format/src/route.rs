@@ -204,7 +204,10 @@ impl<'a> Router<'a> {
                     };
                     field::text(found, scratch)
                         .and_then(|text| escape::push_folder(label, text, *escape, folder))
-                        .map_err(|problem| format!("the value for the folder {label} {problem}"))?;
+                        .map_err(|problem| match &**label {
+                            "" => format!("the value for a folder with no name {problem}"),
+                            label => format!("the value for the folder {label} {problem}"),
+                        })?;
                 }
                 FolderRule::Time { folders, clock } => {
                     let time_ms = match clock {

@@ -274,6 +274,8 @@ mod tests {
 
     use s3sink_api::report::{Holdup, Problem, Stop, Totals, WorkerLoad};
 
+    use s3sink_api::report::UnmatchedPaths;
+
     use super::*;
 
     #[test]
@@ -298,6 +300,7 @@ mod tests {
             problems: vec![Problem::default()],
             load: Some(WorkerLoad::default()),
             totals: Totals { topics: [("orders".into(), TopicTotals::default())].into(), ..Totals::default() },
+            unmatched_paths: Some(UnmatchedPaths { never_matched: vec!["a".into()], lacked: Vec::new() }),
             ..WorkerReport::default()
         };
         let (scrape, reference) = (metrics.render(&report).unwrap(), metrics_reference().unwrap());

@@ -276,6 +276,10 @@ impl TypedRow {
 
         let row = match value {
             Value::Typed(datum) if !layout.envelope => datum.bytes,
+            Value::Null if !layout.envelope && !layout.writes_plain_avro() => {
+                let cause = "is a tombstone to which no step adds a field; add the key last and with no when, or set output.envelope";
+                return Err(ValueError::from(cause).into());
+            }
             // Plain text or bytes, in Connect's dialect.
             _ if !layout.envelope => {
                 self.envelope.clear();

@@ -166,6 +166,7 @@ impl Editing {
         let mut made = self.make(editor, decoded, key, parts)?;
         let is_tombstone = came_as_tombstone || made == Made::Tombstone;
         if made == Made::Tombstone && !came_as_tombstone && editor.steps.fills_tombstones {
+            self.run.has_passed = true;
             made = self.make(editor, DecodedValue::NULL, key, parts)?;
         }
         let value = match made {

@@ -3,16 +3,20 @@
 use s3sink_api::layout::parse_single_path;
 use s3sink_api::spec::{self, Deletes};
 
-use super::find::{last_at, root_object};
+use super::find::{last_at, member, root_object};
 use super::tree::{At, BOOLEAN, Mode, Shape, Tree};
 use super::watch::{Matches, PathId, PathWatch};
 use crate::error::ValueError;
 
 const TRUNCATE: &str = "is a truncate event, which says that all of its table's rows are gone; \
     to go on without such events, put filter: {drop: {path: op, equals: t}} first";
+const WRAPPED: &str = "is wrapped in schema and payload; set input.value.format to ConnectJson";
+const INCOMPLETE: &str = "has before or after but lacks op or source, so later steps would miss what they hide in it";
 
 pub struct Debezium {
     pub deletes: Deletes,
+    /// A later step hides fields of the row.
+    pub guards_hidden: bool,
     envelope: PathId,
     added: Vec<Added>,
     /// The paths `op`, `source`, `before` and `after`.
@@ -34,7 +38,7 @@ impl Debezium {
         };
         let added = debezium.add.iter().map(add).collect::<Result<_, String>>()?;
         let members = ["op", "source", "before", "after"].map(|name| [name.to_owned()]);
-        Ok(Self { deletes: debezium.deletes.unwrap_or_default(), envelope, added, members })
+        Ok(Self { deletes: debezium.deletes.unwrap_or_default(), guards_hidden: false, envelope, added, members })
     }
 
     /// Returns whether the record stays. A prototype stands for deletes, or else for all other events.
@@ -48,8 +52,10 @@ impl Debezium {
         let Some(event) = root_object(tree)? else { return Ok(!tree.is_tombstone()) };
         let [op, source, before, after] = self.members.each_ref().map(|steps| last_at(tree, event, steps));
         let [op, source, before, after] = [op?, source?, before?, after?].map(|found| found.map(|(at, _)| at));
-        // Heartbeats and schema changes have topics of their own, which a pattern may take in.
-        let Some((op, source)) = op.zip(source).filter(|_| before.or(after).is_some()) else { return Ok(true) };
+        let has_row = before.or(after).is_some();
+        let Some((op, source)) = op.zip(source).filter(|_| has_row) else {
+            return self.check_other(tree, event, has_row).map(|()| true);
+        };
         matches.note(self.envelope, true);
         let is_prototype = tree.mode == Mode::Prototype;
         let is_delete = match if is_prototype { &[] } else { tree.text(op, scratch)? } {
@@ -83,6 +89,14 @@ impl Debezium {
         }
         tree.set_root(row);
         Ok(true)
+    }
+
+    /// Heartbeats and schema changes pass, since a pattern may take in their topics. An event in another form does not.
+    #[cold]
+    fn check_other(&self, tree: &Tree<'_>, value: At, has_row: bool) -> Result<(), ValueError> {
+        let is_wrapped = ["schema", "payload"].iter().all(|name| member(tree, value, name).is_some());
+        ValueError::unless(tree.mode != Mode::Json || !is_wrapped, WRAPPED)?;
+        ValueError::unless(tree.mode == Mode::Prototype || !(has_row && self.guards_hidden), INCOMPLETE)
     }
 }
 

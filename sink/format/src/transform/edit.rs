@@ -1,9 +1,9 @@
 //! `drop`, `keep`, and the lists of `output.fields`, which are all carried out at once.
 
-use s3sink_api::layout::{EditTree, Fate, NamesSeen, Place};
+use s3sink_api::layout::{EditTree, Fate, Layout, NamesSeen, Place};
 use s3sink_api::spec::FieldEdits;
 
-use super::find::{each_match, root_object};
+use super::find::{each_match, ensure_no_json_text, root_object};
 use super::tree::{At, Shape, Tree};
 use super::watch::{Matches, PathId, PathWatch};
 use crate::error::ValueError;
@@ -12,6 +12,8 @@ use crate::schema::Kind;
 pub struct Edit {
     edits: EditTree,
     paths: Vec<(PathId, EditTree)>,
+    /// Unlike a transform, `output.fields` stores JSON inside a string as it is, and refuses a value that is a typed map.
+    is_transform: bool,
 }
 
 impl Edit {
@@ -22,14 +24,22 @@ impl Edit {
             .chain(edits.drop.iter().map(|path| ("drop", path)))
             .chain(renamed)
             .map(|(list, path)| (watch.add(&format!("{place}.{list}"), path), EditTree::of_path(path)));
-        Self { edits: EditTree::new(edits, version), paths: paths.collect() }
+        Self { edits: EditTree::new(edits, version), paths: paths.collect(), is_transform: false }
+    }
+
+    pub fn of_transform(edits: &FieldEdits, place: &str, watch: &mut PathWatch) -> Self {
+        Self { is_transform: true, ..Self::new(edits, Layout::NEWEST_VERSION, place, watch) }
     }
 
     pub fn apply(&self, tree: &mut Tree<'_>, matches: &Matches) -> Result<(), ValueError> {
         let Some(root) = root_object(tree)? else { return Ok(()) };
-        for (id, path) in self.paths.iter().filter(|(id, _)| !matches.has(*id)) {
-            matches.note(*id, tree.glance(|tree| each_match(tree, path, &mut |_, _| Ok(())).unwrap_or(true)));
-        }
+        let is_map = matches!(tree.kind(root), Some(Kind::Map(_)));
+        ValueError::unless(self.is_transform || !is_map, "is not an object, so output.fields cannot change it")?;
+        tree.glance(|tree| {
+            for (id, path) in self.paths.iter().filter(|(id, _)| !matches.has(*id)) {
+                matches.note(*id, each_match(tree, path, &mut |_, _| Ok(())).unwrap_or(false));
+            }
+        });
         self.inside(tree, root, &self.edits.root())
     }
 
@@ -37,6 +47,8 @@ impl Edit {
         let shape = tree.open_for(at, self.edits.names(place))?;
         if shape == Shape::Object {
             return self.members(tree, at, place);
+        } else if self.is_transform && shape == Shape::Leaf {
+            return ensure_no_json_text(tree, at);
         }
         let (mut parts, mut index) = (tree.parts(at), 0);
         while let Some(part) = parts.next(tree) {

@@ -7,6 +7,8 @@ use crate::error::ValueError;
 use crate::schema::Kind;
 
 const NOT_AN_OBJECT: &str = "is not an object, so its fields cannot be changed";
+const JSON_IN_TEXT: &str =
+    "has JSON inside a string where the path goes on; if that is whole JSON, cast the field to json first";
 
 type Visit<'v> = dyn FnMut(&mut Tree<'_>, At) -> Result<(), ValueError> + 'v;
 
@@ -26,28 +28,36 @@ pub fn is_unknown(tree: &Tree<'_>, at: At) -> bool {
 
 /// Visits all that the tree of one path leaves out. Returns whether there is any.
 pub fn each_match(tree: &mut Tree<'_>, path: &EditTree, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
-    Search { path, visit }.inside(tree, tree.root, &path.root())
+    Search { path, visit, is_strict: false }.inside(tree, tree.root, &path.root())
 }
 
 /// The same for the values that are not null. In a prototype it visits each branch of a union.
 pub fn each_value(tree: &mut Tree<'_>, path: &EditTree, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
     root_object(tree)?;
-    each_match(tree, path, &mut |tree, at| {
+    let visit: &mut Visit<'_> = &mut |tree, at| {
         if tree.mode == Mode::Prototype && tree.type_of(at).is_none() && tree.open(at)? == Shape::Union {
-            return tree.listed(at).into_iter().try_for_each(|branch| visit(tree, branch));
+            tree.listed(at).into_iter().try_for_each(|branch| visit(tree, branch))?;
+            tree.collapse_union(at);
+            return Ok(());
         }
         if tree.is_null(at) { Ok(()) } else { visit(tree, at) }
-    })
+    };
+    Search { path, visit, is_strict: true }.inside(tree, tree.root, &path.root())
 }
 
 struct Search<'s, 'v> {
     path: &'s EditTree,
     visit: &'s mut Visit<'v>,
+    /// JSON inside a string on the way makes a bad record.
+    is_strict: bool,
 }
 
 impl Search<'_, '_> {
     fn inside(&mut self, tree: &mut Tree<'_>, at: At, place: &Place) -> Result<bool, ValueError> {
         let (path, shape) = (self.path, tree.open_for(at, self.path.names(place))?);
+        if self.is_strict && shape == Shape::Leaf {
+            ensure_no_json_text(tree, at)?;
+        }
         let is_root = at == tree.root && shape == Shape::Object;
         let (mut parts, mut index, mut has_found) = (tree.parts(at), 0, is_unknown(tree, at));
         while let Some(part) = parts.next(tree) {
@@ -105,6 +115,23 @@ pub fn last_at(tree: &mut Tree<'_>, from: At, steps: &[String]) -> Result<Option
         Ok(())
     })?;
     Ok(last)
+}
+
+/// The last of this name.
+pub fn member(tree: &Tree<'_>, object: At, name: &str) -> Option<At> {
+    let mut members = tree.parts(object);
+    std::iter::from_fn(|| members.next(tree)).filter(|&member| tree.is_named(member, name)).last()
+}
+
+/// For a value that a path cannot enter, though it may hold what the path is to hide.
+pub fn ensure_no_json_text(tree: &Tree<'_>, at: At) -> Result<(), ValueError> {
+    let is_string = tree.json_start(at) == Some(b'"') || tree.kind(at) == Some(&Kind::String);
+    if !is_string || tree.mode == Mode::Prototype {
+        return Ok(());
+    }
+    let scratch = &mut Vec::new();
+    let first = tree.text(at, scratch)?.iter().find(|byte| !byte.is_ascii_whitespace() && **byte != b'[');
+    ValueError::unless(first != Some(&b'{'), JSON_IN_TEXT)
 }
 
 pub fn can_enter(tree: &Tree<'_>, at: At) -> bool {

@@ -1,9 +1,9 @@
 //! The steps that move fields: `rename`, `flatten`, `extract` and `hoist`.
 
-use s3sink_api::layout::MovePaths;
+use s3sink_api::layout::{MovePaths, array_index};
 use s3sink_api::spec::Move;
 
-use super::find::{can_enter, each_at, each_match, is_unknown, last_at, root_object};
+use super::find::{can_enter, each_at, each_match, is_unknown, last_at, member, root_object};
 use super::tree::{At, Mode, Shape, Tree};
 use crate::error::{MAX_DEPTH, ValueError};
 use crate::schema::Kind;
@@ -37,6 +37,7 @@ impl Rename {
             return Ok(has_found);
         }
         let MovePaths { from, to, .. } = &self.paths;
+        self.ensure_no_list(tree, at)?;
         let Some((last, is_optional)) = last_at(tree, at, from)? else { return Ok(false) };
         if let ([old], [new]) = (&from[..], &to[..])
             && member(tree, at, old) == Some(last)
@@ -51,6 +52,25 @@ impl Rename {
         })?;
         tree.make_nullable(moved, is_optional);
         self.put(tree, at, moved, is_optional).map(|()| true)
+    }
+
+    /// `drop`, `mask` and `hash` look for a name in a list's objects. One that is left there would escape them.
+    fn ensure_no_list(&self, tree: &mut Tree<'_>, object: At) -> Result<(), ValueError> {
+        let from = &self.paths.from;
+        for length in (1..from.len()).filter(|&length| array_index(&from[length]).is_none()) {
+            each_at(tree, object, &from[..length], &mut |tree, at, _| {
+                let is_list = tree.mode != Mode::Prototype && can_enter(tree, at) && tree.open(at)? == Shape::Array;
+                if is_list && tree.parts(at).next(tree).is_some() {
+                    let problem = format_args!(
+                        "has a list on the way to {:?}, and a field cannot move out of one",
+                        self.spelling.from
+                    );
+                    return Err(ValueError::new(problem));
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     fn put(&self, tree: &mut Tree<'_>, mut object: At, moved: At, is_optional: bool) -> Result<(), ValueError> {
@@ -87,12 +107,6 @@ impl Rename {
         }
         Err(ValueError::new(format_args!("has both {from:?} and {to:?}, so the one cannot be renamed to the other")))
     }
-}
-
-/// The last of this name.
-fn member(tree: &Tree<'_>, object: At, name: &str) -> Option<At> {
-    let mut members = tree.parts(object);
-    std::iter::from_fn(|| members.next(tree)).filter(|&member| tree.is_named(member, name)).last()
 }
 
 /// Working space for `flatten`.

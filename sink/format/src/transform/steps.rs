@@ -62,6 +62,8 @@ enum Action {
 pub struct Run {
     /// For each step, whether it is for the record at hand.
     is_active: Vec<bool>,
+    /// The record has been through the steps that leave records out.
+    pub has_passed: bool,
     key_storage: Storage,
     scratch: Vec<u8>,
     casting: Casting,
@@ -111,12 +113,7 @@ impl Steps {
             layout::Step::Debezium(debezium) => Action::Debezium(Debezium::new(debezium, &place, watch)?),
             layout::Step::Drop(_) | layout::Step::Keep(_) => {
                 let [keep, drop] = [&transform.keep, &transform.drop].map(|paths| paths.clone().unwrap_or_default());
-                Action::Edit(Edit::new(
-                    &FieldEdits { keep, drop, ..FieldEdits::default() },
-                    Layout::NEWEST_VERSION,
-                    &list,
-                    watch,
-                ))
+                Action::Edit(Edit::of_transform(&FieldEdits { keep, drop, ..FieldEdits::default() }, &list, watch))
             }
             layout::Step::Rename(rename) => {
                 watch.add(&place, &rename.from);
@@ -135,6 +132,11 @@ impl Steps {
             }
             layout::Step::Hoist(hoist) => Action::Hoist(hoist.name.clone()),
         };
+        for earlier in &mut self.list {
+            if let Action::Debezium(debezium) = &mut earlier.action {
+                debezium.guards_hidden |= transform.hides();
+            }
+        }
         self.list.push(Step { action, when, place: Some(place), paths: first_path..self.watch.count() });
         Ok(())
     }
@@ -166,6 +168,7 @@ impl Steps {
     /// Finds the steps that are for this record. Returns whether it passes the filters that do not test its value.
     #[inline]
     pub fn begin(&self, subjects: Subjects<'_>, run: &mut Run) -> Result<bool, ValueError> {
+        run.has_passed = false;
         let Run { is_active, key_storage, scratch, .. } = run;
         let testing =
             &mut Testing { subjects, types: &self.types, matches: &self.watch.in_records, key_storage, scratch };
@@ -268,7 +271,9 @@ impl Steps {
     fn run_one(&self, index: usize, tree: &mut Tree<'_>, pass: &Pass<'_>, run: &mut Run) -> Result<bool, ValueError> {
         let (step, matches) = (&self.list[index], pass.matches);
         let Run { key_storage, scratch, casting, flattening, .. } = run;
+        let has_passed = pass.is_tombstone && (run.has_passed || pass.parts.is_none());
         let has_matched = match &step.action {
+            Action::Filter { .. } | Action::Debezium(_) if has_passed => return Ok(true),
             Action::Filter { keeps, condition, .. } => {
                 let subjects = pass.parts.map_or(Subjects::NONE, RecordParts::subjects);
                 let testing = &mut Testing { subjects, types: &self.types, matches, key_storage, scratch };
@@ -284,6 +289,7 @@ impl Steps {
             Action::Mask(path, with) => each_value(tree, path, &mut |tree, at| with.apply(tree, at, scratch))?,
             Action::Hash(path, hasher) => each_value(tree, path, &mut |tree, at| hasher.apply(tree, at, scratch))?,
             Action::Cast(path, cast, spelling) => each_value(tree, path, &mut |tree, at| {
+                matches.note(step.paths.start, true);
                 cast.apply(tree, at, casting).map_err(|error| error.inside(spelling))
             })?,
         };
@@ -299,7 +305,8 @@ impl Steps {
         pass: &Pass<'_>,
         bytes: &mut Vec<u8>,
     ) -> Result<(), ValueError> {
-        if pass.is_tombstone && self.fills_tombstones && tree.is_tombstone() {
+        let is_extracted_later = || self.list[index..].iter().any(|step| matches!(step.action, Action::Extract(_)));
+        if pass.is_tombstone && self.fills_tombstones && tree.is_tombstone() && !is_extracted_later() {
             tree.set_empty_object(tree.root);
         }
         let Some(root) = root_object(tree)? else { return Ok(()) };
@@ -310,6 +317,7 @@ impl Steps {
             (Some(parts), Some(_)) => parts.push_datum(added.into(), bytes)?,
             (None, _) => {}
         }
+        tree.allow_growth(bytes.len());
         match pass.added.get(index) {
             None => tree.set_json(field, |out| out.extend_from_slice(bytes))?,
             Some(&Some(of)) => tree.set_datum(field, of, |out| out.extend_from_slice(bytes))?,

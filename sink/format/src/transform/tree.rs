@@ -25,6 +25,8 @@ pub const BOOLEAN: NodeId = 2;
 const NONE: u32 = u32::MAX;
 /// Nodes take 20 MiB by then.
 const MAX_NODES: usize = 500_000;
+/// What steps may make beyond four times the value's size. It keeps a small record from taking a large one's memory.
+const GROWTH_BYTES: usize = 4 << 20;
 /// Spans from here on lie in the bytes that steps have made.
 const MADE: u32 = 1 << 31;
 
@@ -34,6 +36,7 @@ pub struct Tree<'a> {
     pub schema: &'a Schema,
     pub mode: Mode,
     source: &'a [u8],
+    most_made_bytes: usize,
     storage: &'a mut Storage,
 }
 
@@ -167,7 +170,7 @@ impl<'a> Tree<'a> {
         storage.slots.clear();
         storage.opened.clear();
         storage.nodes.push(Node::new(Name::Other, Content::Null));
-        let mut tree = Self { root: 0, schema, mode, source: &[], storage };
+        let mut tree = Self { root: 0, schema, mode, source: &[], most_made_bytes: usize::MAX, storage };
         match value {
             Value::Null => {}
             Value::Text(text) => tree.set_text(0, text)?,
@@ -186,7 +189,13 @@ impl<'a> Tree<'a> {
                 *tree.node_mut(0) = open::whole_datum(schema, datum.node, datum.bytes, whole)?;
             }
         }
+        tree.most_made_bytes = GROWTH_BYTES + 4 * (tree.source.len() + tree.storage.made.len());
         Ok(tree)
+    }
+
+    /// For what comes from the record's key or headers.
+    pub fn allow_growth(&mut self, bytes: usize) {
+        self.most_made_bytes += bytes;
     }
 
     #[inline]
@@ -474,6 +483,10 @@ impl Tree<'_> {
         let made = &mut self.storage.made;
         let start = MADE + made.len() as u32;
         write(made);
+        ValueError::unless(
+            made.len() <= self.most_made_bytes,
+            "would grow by more than 4 MiB and four times its size",
+        )?;
         ValueError::check_row(made).map(|()| Span { start, end: MADE + made.len() as u32 })
     }
 }

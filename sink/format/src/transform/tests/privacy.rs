@@ -109,3 +109,28 @@ fn the_names_inside_a_dropped_field_are_not_reported_as_undeclared() {
     stored(decoder.decode(&record(&value))).unwrap();
     assert_eq!(decoder.left_out_paths(), ["by.*"]);
 }
+
+#[test]
+fn a_field_in_a_form_that_its_step_cannot_reach_makes_a_bad_record() {
+    let in_text = r#"{"user":" [{\"email\":\"secret\""}"#;
+    let (hash, unwrap) = (json!({"hash": {"path": "email"}}), json!({"debezium": {}}));
+    for (steps, text, cause) in [
+        (json!([{"drop": ["user.email"]}]), in_text, "inside a string"),
+        (
+            json!([{"cast": {"path": "user", "type": "json"}}, {"mask": {"path": "user.email"}}]),
+            in_text,
+            "inside a string",
+        ),
+        (
+            json!([{"rename": {"from": "user.email", "to": "email"}}, hash]),
+            r#"{"user":[{"email":"secret"}]}"#,
+            "a list",
+        ),
+        (json!([unwrap, hash]), r#"{"op":"c","after":{"email":"secret"}}"#, "lacks op or source"),
+        (json!([unwrap]), r#"{"schema":{},"payload":{"after":{"email":"secret"}}}"#, "ConnectJson"),
+    ] {
+        let error = after(&steps, text).unwrap_err();
+        assert!(error.contains(cause) && !error.contains("secret"), "{steps}: {error}");
+    }
+    assert_eq!(after(&json!([{"drop": ["user.email"]}]), r#"{"user":"[gone]"}"#).unwrap(), r#"{"user":"[gone]"}"#);
+}

@@ -216,3 +216,33 @@ fn a_value_with_too_many_parts_on_a_path_is_a_bad_record_and_elsewhere_is_copied
     assert!(after(&json!([{"drop": ["a.x"]}]), &text).unwrap_err().contains("more than 500000 fields and elements"));
     assert!(after(&json!([{"drop": ["b.x"]}]), &text) == Ok(text));
 }
+
+#[test]
+fn a_union_that_is_cast_to_a_struct_can_be_entered() {
+    let schema = avro_record("R", json!({"u": ["null", "string", "int"]})).to_string();
+    let steps = json!([{"cast": {"path": "u", "type": "struct<a:int>"}}, {"flatten": {}}]);
+    let format = typed(InputFormat::Avro, &[&schema], json!({"transforms": steps}));
+    assert_eq!(line(&format, &record(&framed(1, b"\x02\x0e{\"a\":7}"))).unwrap(), "{\"u_a\":7}\n");
+}
+
+#[test]
+fn a_small_record_cannot_grow_into_a_large_one() {
+    let members = Vec::from_iter((0..100).map(|index| format!("\"{index}\":0"))).join(",");
+    let text = format!("{{\"{}\":{{{members}}}}}", "n".repeat(100_000));
+    assert!(after(&json!([{"flatten": {}}]), &text).unwrap_err().contains("would grow"));
+}
+
+#[test]
+fn a_written_tombstone_is_filtered_once_and_needs_a_field() {
+    let (add, extract) = (json!({"add": {"name": "k", "from": "Key"}}), json!({"extract": {"path": "p"}}));
+    let row = |steps: Value| {
+        let output = json!({"format": "Parquet", "columns": [{"name": "k", "type": "string"}]});
+        let format = format(json!({"transforms": steps, "output": output, "errors": {"onTombstone": "Write"}}));
+        parquet_row(&format, &Record { key: Some(b"a"), ..record(r#"{"kind":"x","p":null}"#) })
+    };
+    assert_eq!(
+        row(json!([{"filter": {"keep": {"path": "kind", "equals": "x"}}}, extract, add])),
+        Ok(json!({"k": "a"}))
+    );
+    assert!(row(json!([add, extract])).unwrap_err().contains("no step adds a field"));
+}

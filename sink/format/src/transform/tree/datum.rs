@@ -84,10 +84,12 @@ impl Tree<'_> {
         while let Some(member) = members.next(self) {
             let name = self.plain_name(self.node(member).name);
             let is_next = record.fields.get(next).is_some_and(|field| same_bytes(field.name.as_bytes(), name));
-            // One that has no field is a null of a type that the steps have left out.
             if let Some(position) = is_next.then_some(next).or_else(|| record.position(name)) {
                 self.storage.slots[base + position] = member;
                 next = position + 1;
+            } else {
+                // Only a null can be of a type that the steps have left out.
+                ValueError::unless(self.is_null(member), UNFORESEEN)?;
             }
         }
         for (position, field) in record.fields.iter().enumerate() {

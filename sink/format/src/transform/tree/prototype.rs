@@ -86,6 +86,16 @@ impl Tree<'_> {
         Ok(())
     }
 
+    /// A union whose branches have all been given one type becomes that type, as each of its values does.
+    pub fn collapse_union(&mut self, at: At) {
+        let (branches, union) = (self.listed(at), *self.node(at));
+        let Some(&first) = branches.first().filter(|&&first| self.type_of(first).is_some()) else { return };
+        if branches.iter().all(|&branch| self.type_of(branch) == self.type_of(first)) {
+            let is_nullable = union.is_nullable || branches.iter().any(|&branch| self.is_nullable(branch));
+            *self.node_mut(at) = Node { name: union.name, next: union.next, is_nullable, ..*self.node(first) };
+        }
+    }
+
     pub fn listed(&self, at: At) -> Vec<At> {
         let mut parts = self.parts(at);
         std::iter::from_fn(|| parts.next(self)).collect()
