@@ -40,6 +40,28 @@ spec:
                     - Lz4
                     - Zstd
                     type: string
+                  deadLetters:
+                    description: Where dead letters go, and what they hold.
+                    properties:
+                      payload:
+                        description: "`Keep` stores the record as it was in Kafka, before any transform. `Omit` stores only its position and the cause. The default is `Keep`, but a sink that has dead letters and a `drop`, `mask` or `hash` must say which."
+                        enum:
+                        - Keep
+                        - Omit
+                        type: string
+                      prefix:
+                        description: >-
+                          A folder of the bucket for them, in place of `<prefix>/_errors`, as for other
+                          access rules or a shorter life.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - rule: "!self.matches('(^|/)[.]{0,2}(/|$)')"
+                          message: >-
+                            must be folder names joined by single slashes, with no slash at either end and
+                            no `.` or `..`
+                    type: object
                   onBadRecord:
                     description: "For a record that cannot be decoded or routed: `Stop` its partition, store it as a `DeadLetter` under `<prefix>/_errors/<topic>/`, or `Skip` and count it. The default is Stop."
                     enum:
@@ -869,10 +891,15 @@ spec:
               output:
                 description: The format of the objects.
                 properties:
+                  coerce:
+                    description: >-
+                      Converts a value that has another type than its column, such as "7" to 7, and
+                      rounds decimals to their scale.
+                    type: boolean
                   columns:
                     description: >-
                       The columns of Avro or Parquet made from JSON. Each may be null or missing.
-                      Other fields are left out, and counted.
+                      Other fields are counted, and left out unless there is a restColumn.
                     items:
                       properties:
                         name:
@@ -1071,6 +1098,11 @@ spec:
                     maximum: 20
                     minimum: 1
                     type: integer
+                  restColumn:
+                    description: "The name of one more column, with a JSON object of all that no column took: other fields, and values that did not fit."
+                    maxLength: 256
+                    minLength: 1
+                    type: string
                   separator:
                     description: >-
                       What follows each record in the Bytes format. The default is a newline; it may
@@ -1139,6 +1171,10 @@ spec:
                   rule: "!has(self.extension) || self.?format.orValue('Json') == 'Bytes'"
                 - message: "connect needs dialect: Connect"
                   rule: "!has(self.connect) || self.?dialect.orValue('Standard') == 'Connect'"
+                - message: coerce and restColumn need columns
+                  rule: >-
+                    (has(self.columns) && size(self.columns) > 0) || !(has(self.restColumn) ||
+                    self.?coerce.orValue(false))
                 default: {}
               partitionBy:
                 description: >-
@@ -1171,10 +1207,11 @@ spec:
                           - Key
                           type: string
                         name:
-                          description: What stands before the = in the folder's name. The default is the path.
+                          description: >-
+                            What stands before the = in the folder's name. The default is the path. If it
+                            is empty, the value alone is the folder.
                           maxLength: 128
-                          minLength: 1
-                          pattern: ^[^/=]+$
+                          pattern: ^[^/=]*$
                           type: string
                         path:
                           description: "Dotted (user.country), or a JSON Pointer if it starts with a slash. With from: Key, leave it out to take the whole key."
@@ -1205,16 +1242,25 @@ spec:
                           minLength: 1
                           type: string
                         name:
-                          description: What stands before the = in the folder's name. The default is the header's name.
+                          description: >-
+                            What stands before the = in the folder's name. The default is the header's
+                            name. If it is empty, the value alone is the folder.
                           maxLength: 128
-                          minLength: 1
-                          pattern: ^[^/=]+$
+                          pattern: ^[^/=]*$
                           type: string
                       required:
                       - key
                       type: object
                     kafkaPartition:
                       description: "The folder partition=<n>. Write it as kafkaPartition: {}."
+                      properties:
+                        name:
+                          description: >-
+                            What stands before the = in the folder's name, in place of partition. If it is
+                            empty, the number alone is the folder.
+                          maxLength: 128
+                          pattern: ^[^/=]*$
+                          type: string
                       type: object
                     keyHash:
                       description: The folder bucket=<n>, from the key's murmur2 hash, as in Kafka's Java producer.
@@ -1297,12 +1343,29 @@ spec:
                           has(self.expectedValues))
                       - message: "inputPattern needs source: Field, and no unit"
                         rule: "!has(self.inputPattern) || (has(self.path) && !has(self.unit))"
+                    topic:
+                      description: "The topic's folder, which then stands here and not first. Write it as topic: {} to keep the topic's name."
+                      properties:
+                        match:
+                          description: >-
+                            A regular expression for the topic's whole name. A topic that does not match
+                            keeps its name. The default matches all.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        to:
+                          description: >-
+                            The folder's name, in which $1 is the first group of match. If it is empty, the
+                            folder is left out.
+                          maxLength: 256
+                          type: string
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: >-
-                      set exactly one of kafkaPartition, field, header, keyHash and time; each
+                      set exactly one of kafkaPartition, field, header, keyHash, time and topic; each
                       further folder is a list item of its own
-                    rule: "[has(self.kafkaPartition), has(self.field), has(self.header), has(self.keyHash), has(self.time)].exists_one(present, present)"
+                    rule: "[has(self.kafkaPartition), has(self.field), has(self.header), has(self.keyHash), has(self.time), has(self.topic)].exists_one(present, present)"
                 maxItems: 16
                 type: array
                 default:
@@ -3744,6 +3807,312 @@ spec:
                   lasts.
                 type: boolean
                 default: false
+              transforms:
+                description: >-
+                  Steps that change or leave out each record's value, in order, before
+                  `output.fields`, `partitionBy` and `output.columns`.
+                items:
+                  description: One step. Set exactly one of its fields, and perhaps `when`.
+                  properties:
+                    add:
+                      description: >-
+                        Adds a top-level field for later steps to work on. It replaces any field of the
+                        same name.
+                      properties:
+                        from:
+                          description: The part of the Kafka record that the field holds.
+                          enum:
+                          - Topic
+                          - Partition
+                          - Offset
+                          - Timestamp
+                          - Key
+                          - Headers
+                          type: string
+                        name:
+                          description: The new top-level field's name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        value:
+                          description: A fixed text for the field to hold.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of from and value
+                        rule: has(self.from) != has(self.value)
+                    cast:
+                      description: Converts a field to another type.
+                      properties:
+                        path:
+                          description: The field's path.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        pattern:
+                          description: >-
+                            The pattern of a time that is made of text or into text, such as MM/dd/yyyy
+                            HH:mm:ss. The default is ISO 8601.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        type:
+                          description: >-
+                            A type as in output.columns. A value that cannot be converted makes a bad
+                            record.
+                          maxLength: 65536
+                          minLength: 1
+                          pattern: >-
+                            (?i)^\s*(boolean|tinyint|smallint|int|integer|bigint|float|real|double|decimal|string|varchar|char|binary|varbinary|date|timestamp|uuid|json|array|map|struct)\s*([(<]|$)
+                          type: string
+                        unit:
+                          description: >-
+                            What a number counts since 1970, when a time is made of one or into one. The
+                            default is Milliseconds.
+                          enum:
+                          - Seconds
+                          - Milliseconds
+                          - Microseconds
+                          - Nanoseconds
+                          type: string
+                      required:
+                      - path
+                      - type
+                      type: object
+                    debezium:
+                      description: "Replaces a Debezium change event with its row, and drops tombstones. Write it as debezium: {} for the defaults."
+                      properties:
+                        add:
+                          description: "Fields of the event to add to the row: op becomes __op, and source.lsn becomes __source_lsn."
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          type: array
+                        deletes:
+                          description: >-
+                            With Flag, the default, a delete is its old row, and every row has the boolean
+                            __deleted. With Drop, a delete is left out.
+                          enum:
+                          - Flag
+                          - Drop
+                          type: string
+                      type: object
+                    drop:
+                      description: "Fields to leave out: paths such as user.email, `items[].sku` or the JSON Pointer /user/email."
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    extract:
+                      description: Replaces the value with one of its fields.
+                      properties:
+                        path:
+                          description: The field's path. If it is null or missing, the record counts as a tombstone.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    filter:
+                      description: Leaves out whole records.
+                      properties:
+                        drop:
+                          description: >-
+                            The records that meet this are left out. It is a condition as in keep. A number
+                            of cores, such as 250m, 0.5 or 2.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        keep:
+                          description: Only the records that meet this are stored.
+                          properties:
+                            all:
+                              description: Conditions that must all be met.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            any:
+                              description: Conditions of which one must be met.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            equals:
+                              description: >-
+                                A text, a number or a boolean that the subject must equal. A number of cores,
+                                such as 250m, 0.5 or 2.
+                              x-kubernetes-preserve-unknown-fields: true
+                            exists:
+                              description: Whether the subject is there. A field that is null is not.
+                              type: boolean
+                            from:
+                              description: >-
+                                Whether the path is in the record's Value, the default, or its Key. With no
+                                path, the whole of that is tested.
+                              enum:
+                              - Value
+                              - Key
+                              type: string
+                            header:
+                              description: The name of a header to test.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            in:
+                              description: Values of which the subject must equal one.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                            matches:
+                              description: A regular expression that must match all of the subject's text.
+                              maxLength: 4096
+                              type: string
+                            not:
+                              description: A condition that must not be met. A number of cores, such as 250m, 0.5 or 2.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            path:
+                              description: >-
+                                The field to test. Where the path leads to several, it is enough that one
+                                passes.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            topic:
+                              description: Set it to {} to test the topic's name.
+                              type: object
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of keep and drop
+                        rule: has(self.keep) != has(self.drop)
+                    flatten:
+                      description: "Moves the fields of all nested objects to the top level. Write it as flatten: {} for the default."
+                      properties:
+                        delimiter:
+                          description: What joins the names on a field's path. The default is an underscore.
+                          maxLength: 16
+                          type: string
+                      type: object
+                    hash:
+                      description: Replaces a field's value with the hash of its text, in hexadecimal.
+                      properties:
+                        key:
+                          description: >-
+                            The key for HMAC-SHA-256. Without one it is plain SHA-256, which anybody can
+                            compute for a value that they guess.
+                          properties:
+                            key:
+                              description: The key within the Secret.
+                              maxLength: 253
+                              pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                              type: string
+                            kind:
+                              description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                              enum:
+                              - Secret
+                              - ConfigMap
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        path:
+                          description: The field's path.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    hoist:
+                      description: Replaces the value with an object that has it as its only field.
+                      properties:
+                        name:
+                          description: The name of the new object's field.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    keep:
+                      description: The only fields to keep, as paths.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    mask:
+                      description: Replaces a field's value with null or a fixed one.
+                      properties:
+                        empty:
+                          description: >-
+                            In place of with, the empty value of the field's own type, such as 0, false or
+                            an empty text.
+                          type: boolean
+                        path:
+                          description: The field's path.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        with:
+                          description: >-
+                            What replaces any value but null. A number or a boolean stays one if this reads
+                            as one. Without it, the field is null. A number of cores, such as 250m, 0.5 or 2.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - path
+                      type: object
+                    rename:
+                      description: Gives a field another name, or moves it up or down.
+                      properties:
+                        from:
+                          description: The field's path.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        to:
+                          description: >-
+                            Its whole new path. Objects on the way are made. A record that has a field
+                            there already is a bad record.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    when:
+                      description: >-
+                        The step is only for records that meet this. It is a condition as in
+                        filter.keep, on the topic, a header or the key. A number of cores, such as 250m, 0.5 or 2.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      set exactly one of debezium, filter, drop, keep, rename, mask, hash, cast,
+                      flatten, add, extract and hoist; each further step is a list item of its own
+                    rule: "[has(self.debezium), has(self.filter), has(self.drop), has(self.keep), has(self.rename), has(self.mask), has(self.hash), has(self.cast), has(self.flatten), has(self.add), has(self.extract), has(self.hoist)].exists_one(present, present)"
+                maxItems: 256
+                type: array
             required:
             - kafka
             - s3
@@ -3757,6 +4126,10 @@ spec:
               message: >-
                 s3.adopt is this sink's own group; name the group whose ledger it is to go on
                 with, or leave it out
+            - rule: "!has(self.transforms) || self.?errors.?deadLetters.?payload.hasValue() || (self.?errors.?onBadRecord.orValue('Stop') != 'DeadLetter' && (!self.?errors.?skip.hasValue() || self.errors.skip.size() == 0)) || !self.transforms.exists(step, has(step.drop) || has(step.keep) || has(step.mask) || has(step.hash))"
+              message: >-
+                errors.deadLetters.payload is required, since a dead letter would hold what
+                drop, keep, mask and hash hide; set it to Omit or Keep
             - rule: >-
                 oldSelf.?flush.?scope.orValue('Partition') != 'Topic' ||
                 self.?flush.?scope.orValue('Partition') == 'Topic'

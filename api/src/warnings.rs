@@ -70,7 +70,7 @@ fn glob(pattern: &str) -> Option<String> {
 
 fn backslash_group(to: &str) -> Option<String> {
     let digit = to.split('\\').skip(1).find_map(|rest| rest.chars().next().filter(char::is_ascii_digit))?;
-    Some(format!("\\{digit} is the digit itself; did you mean ${digit}?"))
+    (!to.contains('$')).then(|| format!("\\{digit} is the digit itself; did you mean ${digit}?"))
 }
 
 fn placeholder(prefix: &str) -> Option<String> {

@@ -19,11 +19,11 @@ use self::predicate::{Predicate, Test};
 use self::topics::Topics;
 use super::draft::{Draft, Severity};
 use super::formats::StoredParts;
+use super::vendors::Vendor;
 
 const KAFKA: &str = "org.apache.kafka.connect.transforms.";
-const DEBEZIUM: &str = "io.debezium.transforms.";
-const WAY_OUT: &str = "do its work upstream, or leave it out with --set transforms=…";
-const SUPPORTED: &str = "ExtractNewRecordState, Filter, RegexRouter, and the $Value forms of Cast, ExtractField, Flatten, \
+const WAY_OUT: &str = "leave it out with --set transforms=…, and do its work upstream or in spec.transforms";
+const SUPPORTED: &str = "ExtractNewRecordState, Kafka's Filter and RegexRouter, and the $Value forms of Cast, ExtractField, Flatten, \
                          HoistField, InsertField, MaskField, ReplaceField and TimestampConverter";
 
 /// What the transforms that were read so far do.
@@ -63,7 +63,8 @@ pub fn map(draft: &mut Draft, stored: StoredParts) -> Chain {
             options.dismiss();
         }
     }
-    let fields = fold::fold(&chain.edits);
+    // `output.fields` comes after all steps, and so would edit the envelope that Aiven's rows get.
+    let fields = fold::fold(&chain.edits).filter(|_| draft.vendor != Vendor::Aiven);
     if fields.is_none() {
         chain.spell_out_edits();
     }
@@ -81,6 +82,9 @@ impl Chain {
     /// The part that needs `spec.partitionBy` and `spec.errors`.
     pub fn finish(self, draft: &mut Draft) {
         self.topics.set_folder(draft);
+        if self.steps.iter().any(|step| step["flatten"]["delimiter"] == "." && step["when"].is_null()) {
+            follow_flat_names(draft);
+        }
         let segments = spec_field::<Vec<Value>>(draft, "/partitionBy").unwrap_or_default();
         for (key, part) in &self.left_out {
             let names_folder = |segment: &Value| match part {
@@ -110,16 +114,20 @@ impl Chain {
     /// `None` if the transform's other keys need no finding: it is refused, or has no effect.
     fn read(&mut self, options: &mut Options<'_>) -> Option<()> {
         let class = options.required("type")?;
-        let name = class.strip_prefix(KAFKA).or(class.strip_prefix(DEBEZIUM)).unwrap_or(&class);
+        let name = class.strip_prefix(KAFKA).unwrap_or(&class);
         let name = name.replace(".Value", "$Value").replace(".Key", "$Key");
         options.accept("plugin.version");
         let read_steps = match name.as_str() {
+            // Debezium's class of this name runs a script.
+            "Filter" if options.is_set("condition") => return self.leave_out(options, &class, &name),
             "Filter" => return self.filter(options),
             "RegexRouter" => {
                 let predicate = self.predicate(options)?;
                 return self.topics.route(options, &predicate);
             }
-            "ExtractNewRecordState" => return self.unwrap_events(options),
+            "ExtractNewRecordState" | "io.debezium.transforms.ExtractNewRecordState" => {
+                return self.unwrap_events(options);
+            }
             "InsertField$Value" | "ReplaceField$Value" => return self.edit(options, &name),
             "HoistField$Value" => return self.hoist(options),
             "Cast$Value" => values::cast,
@@ -221,7 +229,7 @@ impl Chain {
         if makes_schema && !input_format(options.draft).has_fields() {
             return options.refuse(
                 "type",
-                "hoisted text or bytes have no schema here; import with --set format.class=JsonFormat, then set \
+                "hoisted text or bytes have no schema here; import with JSON as the output's format, then set \
                  spec.output.format and declare spec.output.columns",
             );
         }
@@ -248,6 +256,20 @@ impl Chain {
     fn spell_out_edits(&mut self) {
         self.steps.extend(self.edits.drain(..).flat_map(|edit| edit.steps()));
     }
+}
+
+/// After `Flatten`, the dots in a folder's path are part of one name.
+fn follow_flat_names(draft: &mut Draft) {
+    let Some(mut segments) = spec_field::<Vec<Value>>(draft, "/partitionBy") else { return };
+    for (kind, folder) in segments.iter_mut().filter_map(Value::as_object_mut).flatten() {
+        let dotted = folder["path"].as_str().filter(|it| it.contains('.') && !it.starts_with('/'));
+        let Some(dotted) = dotted.filter(|_| folder["from"].is_null()).map(String::from) else { continue };
+        folder["path"] = path(&[&dotted]).into();
+        if kind == "field" && folder["name"].is_null() {
+            folder["name"] = dotted.into();
+        }
+    }
+    draft.set("partitionBy", segments);
 }
 
 fn only_when(mut step: Value, when: Option<&Value>) -> Value {

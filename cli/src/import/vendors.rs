@@ -46,7 +46,7 @@ impl Vendor {
             Some(&(_, vendor)) => vendor,
             None if class.contains("Aiven") || has(&["aws.s3.bucket.name", "aws_s3_bucket"]) => Self::Aiven,
             None if has(&[lenses::KCQL]) => Self::Lenses,
-            None if has(&["input.data.format", "output.data.format"]) => Self::Cloud,
+            None if class.is_empty() && has(&["input.data.format", "output.data.format"]) => Self::Cloud,
             None => Self::Confluent,
         }
     }

@@ -35,6 +35,8 @@ nameReference:
   - kind: S3Sink
     path: spec/s3/tls/ca/name
   - kind: S3Sink
+    path: spec/transforms/hash/key/name
+  - kind: S3Sink
     path: spec/pod/env/valueFrom/secretKeyRef/name
   - kind: S3Sink
     path: spec/pod/envFrom/secretRef/name

@@ -99,8 +99,8 @@ fn rows_keep_their_envelope() {
         {cast: {path: timestamp, type: string, pattern: "yyyy-MM-dd'T'HH:mm:ss.SSS'Z'"}}]"#;
     let edits = "transforms=r,i|transforms.r.type=ReplaceField$Value|transforms.r.exclude=x|transforms.r.renames=a:b,b:a|\
                  transforms.i.type=InsertField$Value|transforms.i.topic.field=t";
-    let steps = "[{drop: [x]}, {rename: {from: a, to: _s3sink_0}}, {rename: {from: b, to: a}}, \
-                 {rename: {from: _s3sink_0, to: b}}, {add: {name: t, from: Topic}}, {hoist: {name: value}}]";
+    let steps = "[{drop: [x]}, {rename: {from: a, to: _s3sink_renaming0}}, {rename: {from: b, to: a}}, \
+                 {rename: {from: _s3sink_renaming0, to: b}}, {add: {name: t, from: Topic}}, {hoist: {name: value}}]";
     let bytes = "value.converter=ByteArrayConverter|";
     assert_fields(
         AIVEN,

@@ -125,3 +125,8 @@ fn its_own_forms_give_the_secrets_and_the_id() {
         assert_eq!([&spec["kafka"]["groupId"], &spec["errors"]["deadLetterTopic"]], ["connect-lcc-7", "dlq-lcc-7"]);
     }
 }
+
+#[test]
+fn a_key_that_the_service_decides_is_not_overruled_in_silence() {
+    assert_findings(CLOUD, &[("timestamp.extractor=Wallclock", "warning: timestamp.extractor", "taken to be Record")]);
+}

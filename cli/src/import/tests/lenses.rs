@@ -79,6 +79,7 @@ fn other_clauses_and_keys_become_fields() {
             (two, "/s3/prefix", "a"),
             (&format!("{two}|topics=refunds"), "/s3/prefix", "b"),
             ("connect.s3.kcql=INSERT INTO lake SELECT * FROM `*`|topics=|topics.regex=a.*", "/s3/prefix", "''"),
+            (&clauses("; INSERT INTO lake:rest SELECT * FROM `*`"), "/s3/prefix", "raw"),
             (AVRO, "/output/connect", "{numericDecimals: true}"),
             (&clauses(&format!("STOREAS `Parquet`{AVRO}")), "/output/compression", "None"),
             (

@@ -41,7 +41,7 @@ fn assert_steps(transforms: &str, more: &str, expected: &str) {
 fn debeziums_defaults_give_the_rows_without_deletes() {
     let imported =
         with(&format!("{SCHEMAS}\ntransforms=flat\ntransforms.flat.type=io.debezium.transforms.ExtractNewRecordState"));
-    let steps = "  transforms:\n    - filter: {drop: {path: op, equals: t}}\n    - debezium: {deletes: Drop}\n";
+    let steps = "  transforms:\n    - filter: {drop: {all: [{path: op, equals: t}, {path: source, exists: true}]}}\n    - debezium: {deletes: Drop}\n";
     assert!(imported.manifest.as_ref().unwrap().contains(steps), "{:?}", imported.manifest);
     assert_eq!(imported.spec()["transforms"].as_array().unwrap().len(), 2);
     imported.assert_says("note: transforms.flat.type", "deletes are left out");
@@ -92,6 +92,7 @@ fn transforms_become_steps() {
             "ReplaceField$Value exclude=x renames=a:b,b:c.d,x:y | HoistField$Value field=h",
             "[drop: [x], rename: {from: b, to: /c.d}, rename: {from: a, to: b}, hoist: {name: h}]",
         ),
+        ("ReplaceField$Value include=a whitelist=b | Flatten$Value", "[keep: [a], flatten: {delimiter: .}]"),
         ("InsertField$Value topic.field=t | ReplaceField$Value include=t", "[add: {name: t, from: Topic}, keep: [t]]"),
     ] {
         assert_steps(transforms, "", expected);
@@ -114,7 +115,7 @@ fn the_last_edits_stay_output_fields() {
 
 #[test]
 fn debeziums_settings_become_steps() {
-    let truncates = "filter: {drop: {path: op, equals: t}}";
+    let truncates = "filter: {drop: {all: [{path: op, equals: t}, {path: source, exists: true}]}}";
     for (settings, more, expected) in [
         (
             "delete.handling.mode=rewrite drop.tombstones=false add.fields=op,source.lsn:at,id add.headers=db",
@@ -162,6 +163,12 @@ fn routers_name_the_topics_folder() {
 }
 
 #[test]
+fn a_folder_follows_the_name_that_flatten_gives() {
+    let spec = chain("Flatten$Value", "partitioner.class=FieldPartitioner\npartition.field.name=user.id").spec();
+    assert_eq!(spec["partitionBy"], yaml("[field: {path: /user.id, name: user.id, escape: None}]"));
+}
+
+#[test]
 fn dead_letters_of_masked_records_are_said_to_hold_the_original() {
     let imported = chain("MaskField$Value fields=a", "errors.tolerance=all");
     assert_eq!(imported.spec()["errors"]["deadLetters"], yaml("payload: Keep"));
@@ -177,6 +184,8 @@ fn what_cannot_be_kept_is_refused_with_its_cause() {
     for (transforms, more, key, cause) in [
         ("TimestampRouter topic.format=x", "", "0.type", "is not supported"),
         ("io.debezium.transforms.outbox.EventRouter route.by.field=x", "", "0.type", "is not supported"),
+        ("io.debezium.transforms.Filter predicate=orders", "", "0.type", "is not supported"),
+        ("Filter condition=true predicate=orders", "", "0.type", "is not supported"),
         ("Cast$Value spec=a:bytes", "", "0.spec", "not one of int8"),
         ("Cast$Value spec=a:int8,int8", "", "0.spec", "field:type"),
         ("MaskField$Value replacement=x", "", "0.fields", "is missing"),

@@ -10,6 +10,7 @@ use super::{Chain, Part, WAY_OUT, input_format, only_when};
 use crate::import::vendors::Vendor;
 
 const MODE: &str = "delete.tombstone.handling.mode";
+const NULL_VALUES: &str = "behavior.on.null.values";
 const PREFIX: &str = "__";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,9 +51,10 @@ impl Chain {
         }
         let when = predicate.when(&self.topics);
         self.read_side_effects(options)?;
-        let stores_tombstones = match options.draft.peek("behavior.on.null.values") {
-            Some(behaviour) => behaviour.eq_ignore_ascii_case("write"),
-            None => options.draft.vendor == Vendor::Aiven && self.stored.keys,
+        let writes_nulls = options.draft.peek(NULL_VALUES).is_some_and(|it| it.eq_ignore_ascii_case("write"));
+        let (stores_tombstones, way_out) = match options.draft.vendor {
+            Vendor::Aiven => (self.stored.keys, "leave key out of format.output.fields".into()),
+            _ => (writes_nulls, format!("use --set {NULL_VALUES}=ignore")),
         };
         let mut handling = read_handling(options, stores_tombstones)?;
         handling.keeps_tombstones |= predicate.spares_tombstones();
@@ -72,7 +74,8 @@ impl Chain {
             return Some(());
         }
         // A truncate has no row.
-        steps.push(json!({"filter": {"drop": {"path": "op", "equals": "t"}}}));
+        let is_truncate = json!([{"path": "op", "equals": "t"}, {"path": "source", "exists": true}]);
+        steps.push(json!({"filter": {"drop": {"all": is_truncate}}}));
         let gives_tombstones =
             handling.delete == Delete::Tombstone || (handling.keeps_tombstones && !self.drops_tombstones);
         if !(stores_tombstones && gives_tombstones) {
@@ -80,11 +83,16 @@ impl Chain {
         } else if handling.delete == Delete::Tombstone && added.is_empty() {
             steps.extend((!handling.keeps_tombstones).then(tombstone_filter));
             steps.push(json!({"extract": {"path": "after"}}));
+            if when.is_none() {
+                options.warn(MODE, "a value that is no change event, such as a heartbeat, then stops its partition; read only the tables' topics, or give the transform a predicate");
+            }
         } else {
             return options.refuse(
                 MODE,
-                "the sink stores a change stream's tombstones only with tombstone or delete-to-tombstone, and with no \
-                 add.fields; to do without them, use --set behavior.on.null.values=ignore",
+                format_args!(
+                    "the sink stores a change stream's tombstones only with tombstone or delete-to-tombstone, and with \
+                     no add.fields; to do without them, {way_out}"
+                ),
             );
         }
         self.push(steps, when.as_ref());

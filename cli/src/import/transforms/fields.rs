@@ -59,8 +59,10 @@ impl Edit {
 
     pub fn replace(options: &mut Options<'_>) -> Option<Self> {
         options.read_null_handling();
-        let included = [options.list("include"), options.list("whitelist")].concat();
-        let excluded = [options.list("exclude"), options.list("blacklist")].concat();
+        let [included, excluded] = [("include", "whitelist"), ("exclude", "blacklist")].map(|(new, old)| {
+            let (new, old) = (options.list(new), options.list(old));
+            if new.is_empty() { old } else { new }
+        });
         if !included.is_empty() && included.iter().all(|name| excluded.contains(name)) {
             return options.refuse("type", "excludes every field that it includes, which is not supported");
         }

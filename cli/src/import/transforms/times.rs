@@ -56,6 +56,12 @@ pub fn convert(options: &mut Options<'_>) -> Option<Vec<Value>> {
             Ok(pattern) => casts[0]["pattern"] = pattern.into(),
             Err(problem) => return options.refuse("format", problem),
         }
+        if target != Target::Text && format.contains("yy") && !format.contains("yyy") {
+            options.warn(
+                "format",
+                "yy is a year from 1969 to 2068, where Connect takes the one from 80 years ago to 20 years ahead",
+            );
+        }
         if target != Target::Text {
             options.note("format", "text must match all of it and be a real date, where Connect ignores what follows and takes 30 February for March");
         }

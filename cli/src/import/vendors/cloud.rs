@@ -118,7 +118,14 @@ fn set_default(draft: &mut Draft, key: &str, value: &str) {
 /// A value that is refused still gets a class, so that only its own error is shown.
 fn translate(draft: &mut Draft, own: &str, usual: &str, classes: &[(&str, &str)], fallback: &str) {
     let class = draft.choice(own, classes).unwrap_or(fallback);
-    draft.inherit(usual, class);
+    derive(draft, usual, class, own);
+}
+
+fn derive(draft: &mut Draft, usual: &str, value: &str, own: &str) {
+    if draft.peek(usual).is_some_and(|given| given.rsplit('.').next() != Some(value)) {
+        draft.warn(usual, format_args!("is taken to be {value}, since on Confluent Cloud {own} decides it"));
+    }
+    draft.inherit(usual, value);
 }
 
 fn translate_formats(draft: &mut Draft) {
@@ -134,7 +141,7 @@ fn translate_formats(draft: &mut Draft) {
     translate(draft, "output.keys.format", "keys.format.class", &FORMATS, "AvroFormat");
     translate(draft, "output.headers.format", "headers.format.class", &FORMATS[..3], "AvroFormat");
     if let Some((key, codec)) = draft.choice("compression.codec", &CODECS) {
-        draft.inherit(key, codec);
+        derive(draft, key, codec, "compression.codec");
     }
 }
 
@@ -147,10 +154,10 @@ fn translate_time(draft: &mut Draft) {
         draft.warn(INTERVAL, "is missing; HOURLY is assumed");
     }
     let ms = draft.choice(INTERVAL, &[("HOURLY", "3600000"), ("DAILY", "86400000")]).unwrap_or("3600000");
-    draft.inherit("partition.duration.ms", ms);
+    derive(draft, "partition.duration.ms", ms, INTERVAL);
     set_default(draft, "rotate.interval.ms", ms);
     let extractor = if draft.peek("timestamp.field").is_some() { "RecordField" } else { "Record" };
-    draft.inherit("timestamp.extractor", extractor);
+    derive(draft, "timestamp.extractor", extractor, "timestamp.field");
 }
 
 /// Its name has the connector's id where it says `${connector}`.

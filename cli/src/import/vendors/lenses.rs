@@ -55,7 +55,8 @@ fn choose(draft: &Draft, mut statements: Vec<(String, Statement)>) -> Result<Sta
     if let Some(topic) = topics.iter().find(|topic| !statements.iter().any(|(source, _)| covers(source, topic))) {
         return Err(format!("has no statement for the topic {topic}"));
     }
-    statements.retain(|(source, _)| topics.is_empty() || topics.iter().any(|topic| covers(source, topic)));
+    let needs_fallback = topics.iter().any(|topic| statements.iter().all(|(source, _)| source != topic));
+    statements.retain(|(source, _)| topics.is_empty() || topics.contains(source) || (source == "*" && needs_fallback));
     let (_, last) = statements.pop().ok_or("has no statement")?;
     if statements.iter().any(|(_, other)| *other != last) {
         return Err("stores its topics in different ways, and a sink has one; import each with --set topics=TOPIC --set name=NAME, and copy the connector's offsets to each new group".into());
@@ -175,7 +176,7 @@ fn map_format(draft: &mut Draft, statement: &Statement, value: Option<InputForma
     if extension == "bytes" {
         draft.set("output.separator", "");
     }
-    if value == Some(InputFormat::String) && !format.has_schema() {
+    if value == Some(InputFormat::String) && format == OutputFormat::Bytes {
         draft.note(KCQL, "a line break in a value is kept, where the connector writes a backslash and an n");
     }
     let stem = match statement.partition_by {

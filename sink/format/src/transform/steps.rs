@@ -305,8 +305,10 @@ impl Steps {
         pass: &Pass<'_>,
         bytes: &mut Vec<u8>,
     ) -> Result<(), ValueError> {
-        let is_extracted_later = || self.list[index..].iter().any(|step| matches!(step.action, Action::Extract(_)));
-        if pass.is_tombstone && self.fills_tombstones && tree.is_tombstone() && !is_extracted_later() {
+        // A tombstone's row is the value's outermost object.
+        let replaces_root = |step: &Step| matches!(step.action, Action::Extract(_) | Action::Hoist(_));
+        let is_outermost = || !self.list[index..].iter().any(replaces_root);
+        if pass.is_tombstone && self.fills_tombstones && tree.is_tombstone() && is_outermost() {
             tree.set_empty_object(tree.root);
         }
         let Some(root) = root_object(tree)? else { return Ok(()) };

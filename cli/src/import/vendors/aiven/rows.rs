@@ -1,6 +1,6 @@
 //! The format of the objects, and the envelope in which a row has the value beside the key, the offset and the time.
 
-use s3sink_api::spec::{FieldEdits, InputFormat, OutputFormat};
+use s3sink_api::spec::{InputFormat, OutputFormat};
 use serde_json::{Value, json};
 
 use crate::import::converters;
@@ -168,7 +168,7 @@ impl Rows {
         // Avro and Parquet need a record, so the connector wraps any other value regardless.
         let needs_columns = self.format.has_schema() && value.is_some_and(|value| !value.has_fields());
         if self.format != OutputFormat::Bytes && (self.has_envelope || needs_columns) {
-            let mut steps = take_steps(draft);
+            let mut steps = draft.get("transforms").and_then(Value::as_array).cloned().unwrap_or_default();
             steps.push(json!({"hoist": {"name": "value"}}));
             self.fields.iter().for_each(|&(name, field)| steps.extend(self.steps(draft, name, field)));
             draft.set("transforms", steps);
@@ -251,31 +251,4 @@ fn read_format(draft: &mut Draft, has_only_value: bool) -> Option<OutputFormat> 
     };
     draft.block(TYPE, format_args!("{problem}; to move to JSON lines, use --set {TYPE}=jsonl"));
     None
-}
-
-/// The steps so far. `output.fields` comes after all steps, and so would edit the envelope; it becomes steps too.
-fn take_steps(draft: &mut Draft) -> Vec<Value> {
-    let mut steps = draft.get("transforms").and_then(Value::as_array).cloned().unwrap_or_default();
-    let fields = draft.manifest["spec"]["output"].as_object_mut().and_then(|output| output.shift_remove("fields"));
-    let FieldEdits { keep, drop, rename, add } =
-        fields.and_then(|fields| serde_json::from_value(fields).ok()).unwrap_or_default();
-    steps.extend((!keep.is_empty()).then(|| json!({"keep": keep})));
-    steps.extend((!drop.is_empty()).then(|| json!({"drop": drop})));
-
-    let path = |name: &str| {
-        let is_odd = !name.starts_with('/') && name.contains(['.', '[', '*', '$']);
-        if is_odd { format!("/{}", name.replace('~', "~0").replace('/', "~1")) } else { name.to_owned() }
-    };
-    let mut moves: Vec<_> = rename.iter().map(|rename| (rename.from.clone(), path(&rename.to))).collect();
-    // Renames were made at once, so one whose new name is still taken goes by way of a spare one.
-    for index in 0..moves.len() {
-        if moves[index + 1..rename.len()].iter().any(|(from, _)| *from == moves[index].1) {
-            let spare = format!("_s3sink_{index}");
-            let to = std::mem::replace(&mut moves[index].1, spare.clone());
-            moves.push((spare, to));
-        }
-    }
-    steps.extend(moves.iter().map(|(from, to)| json!({"rename": {"from": from, "to": to}})));
-    steps.extend(add.iter().map(|added| json!({"add": added})));
-    steps
 }

@@ -244,5 +244,9 @@ fn a_written_tombstone_is_filtered_once_and_needs_a_field() {
         row(json!([{"filter": {"keep": {"path": "kind", "equals": "x"}}}, extract, add])),
         Ok(json!({"k": "a"}))
     );
+    let inner = json!({"add": {"name": "o", "from": "Offset"}});
+    let spec =
+        json!({"transforms": [extract, inner, {"hoist": {"name": "v"}}, add], "errors": {"onTombstone": "Write"}});
+    assert_eq!(line(&format(spec), &Record { key: Some(b"a"), ..record("{}") }).unwrap(), "{\"k\":\"a\"}\n");
     assert!(row(json!([add, extract])).unwrap_err().contains("no step adds a field"));
 }
