@@ -1,4 +1,4 @@
-"""table.py FOLDER: runs the manual's query for a table's present rows on the objects in FOLDER, and prints the result."""
+"""table.py FOLDER: prints the present rows of the table in FOLDER, by the query in the manual."""
 
 import json
 import re

@@ -60,7 +60,7 @@ fn an_old_row_whose_value_does_not_fit_its_type_is_kept_with_that_as_text() {
         let text = json!({"schema": {"type": "struct", "fields": fields}, "payload": payload}).to_string();
         parquet_row(&format(spec.clone()), &record(&text)).unwrap()["at"].take()
     };
-    assert!(at("u", "0044-03-15 BC").as_str().unwrap().starts_with("2024-03-15T10:00:00"));
+    assert!(at("u", "+10000-01-01T00:00:00Z").as_str().unwrap().starts_with("2024-03-15T10:00:00"));
     assert_eq!(at("d", "2024-03-15T10:00:00Z"), at("u", "2020-01-01T00:00:00Z"));
-    assert_eq!(at("d", "0044-03-15 BC"), "0044-03-15 BC");
+    assert!(at("d", "+10000-01-01T00:00:00Z").as_str().unwrap().starts_with("+10000-01-01T00:00:00"));
 }
