@@ -196,8 +196,8 @@ tests:
   - name: a path that leads to nothing
     interval: 1m
     input_series:
-      - {series: 's3sink_sink_advice{namespace="n", sink="typo", advice="UnmatchedPaths"}', values: 1x20}
-      - {series: 's3sink_sink_advice{namespace="n", sink="good", advice="Skew"}', values: 1x20}
+      - {series: 's3sink_sink_condition{namespace="n", sink="typo", type="UnmatchedPaths"}', values: 1x20}
+      - {series: 's3sink_sink_condition{namespace="n", sink="good", type="Skew"}', values: 1x20}
     alert_rule_test:
       - {eval_time: 10m, alertname: S3SinkUnmatchedPaths, exp_alerts: []}
       - eval_time: 16m

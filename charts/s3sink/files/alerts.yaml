@@ -109,7 +109,7 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.sink }} is skipping records or storing them as dead letters."
           runbook_url: monitoring.md#s3sinkbadrecords
       - alert: S3SinkUnmatchedPaths
-        expr: max by (namespace, sink) (s3sink_sink_advice{advice="UnmatchedPaths"}) == 1
+        expr: max by (namespace, sink) (s3sink_sink_condition{type="UnmatchedPaths"}) == 1
         for: 15m
         labels: {severity: info}
         annotations:
