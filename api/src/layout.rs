@@ -15,6 +15,7 @@ mod move_path;
 mod path;
 mod periods;
 mod step;
+mod table;
 mod time_pattern;
 mod validate;
 mod validate_columns;
@@ -31,6 +32,7 @@ pub use self::input_pattern::InputPattern;
 pub use self::move_path::{MovePaths, parse_single_path};
 pub use self::path::{array_index, parse_column_path, parse_path};
 pub use self::step::{Clause, Step, Subject, Test};
+pub use self::table::{PartitionTerm, PartitionTransform, TableLayout};
 pub use self::time_pattern::{TimePattern, time_zone};
 pub use self::wire_format::WireFormat;
 use crate::S3SinkSpec;
@@ -89,6 +91,9 @@ pub struct Layout {
     pub rest_column: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letters: Option<DeadLetterObjects>,
+    /// The engine sets it for each batch of a sink with `iceberg`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableLayout>,
     pub folders: Vec<Folder>,
     /// What the rest means. In 1, `fields` names top-level fields only; in 2, its names are also paths. Workers that
     /// know only 1 refuse unknown fields here, so an entry stores it beside the layout.
@@ -106,7 +111,7 @@ impl Layout {
     /// Its version is the lowest that gives the spec's meaning.
     pub fn of(spec: &S3SinkSpec) -> Self {
         let output = &spec.output;
-        let is_parquet = output.format == OutputFormat::Parquet;
+        let is_parquet = spec.output_format() == OutputFormat::Parquet;
         let compression =
             output.compression.unwrap_or(if is_parquet { Compression::Snappy } else { Compression::None });
         let default_level = match compression {
@@ -127,7 +132,7 @@ impl Layout {
             on_tombstone: spec.errors.on_tombstone,
             value_format: spec.input.value.format,
             key_format: spec.input.key.format,
-            format: output.format,
+            format: spec.output_format(),
             compression,
             compression_level: output.compression_level.or(default_level),
             separator: output.separator.clone().or((output.format == OutputFormat::Bytes).then(|| "\n".into())),
@@ -150,7 +155,8 @@ impl Layout {
             coerce: output.coerce == Some(true),
             rest_column: output.rest_column.clone(),
             dead_letters: spec.errors.dead_letters.clone(),
-            folders: spec.partition_by.iter().map(Folder::of).collect(),
+            table: None,
+            folders: spec.segments().iter().map(Folder::of).collect(),
             version: if output.fields.as_ref().is_some_and(FieldEdits::has_paths) { 2 } else { 1 },
         }
     }

@@ -49,6 +49,25 @@ pub struct WorkerReport {
     /// `None` until a record has gone through `transforms` or `output.fields`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unmatched_paths: Option<UnmatchedPaths>,
+    /// With `iceberg`, for each topic of which this worker owns a partition, once its table exists.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tables: BTreeMap<String, TableReport>,
+}
+
+/// A topic's table, as one worker last saw it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TableReport {
+    pub name: String,
+    /// The table's own, in the words of `iceberg.partitionBy`.
+    pub partition_by: Vec<String>,
+    /// Whether this is the worker that commits to it. The others look only once a minute.
+    pub commits: bool,
+    pub last_commit: Option<Timestamp>,
+    /// All that had reached the topic by this time is in the table.
+    pub watermark: Option<Timestamp>,
+    /// For how long the oldest batch that the table lacked had been in the ledger.
+    pub lag_seconds: u64,
 }
 
 impl WorkerReport {
@@ -234,6 +253,13 @@ pub enum Reason {
     MemoryTooSmall,
     NoProgress,
     PruningFailed,
+    CatalogUnavailable,
+    CatalogRefused,
+    TableUnusable,
+    TableDiverged,
+    TableFileMissing,
+    TableBehind,
+    TableMaintenanceFailed,
 }
 
 impl fmt::Display for Reason {

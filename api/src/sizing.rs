@@ -84,12 +84,15 @@ impl<'a> Demand<'a> {
             topics: topics.min(partitions),
             records: at_least_one(spec.flush.records),
             part_size: spec.s3.part_size.bytes().max(1),
-            folders: Layout::of(spec).folders_per_batch(),
+            folders: match &spec.iceberg {
+                Some(iceberg) => iceberg.partitions_per_batch(),
+                None => Layout::of(spec).folders_per_batch(),
+            },
         }
     }
 
     fn spans_topic(&self) -> bool {
-        self.spec.flush.scope == Some(Scope::Topic)
+        self.spec.scope() == Scope::Topic
     }
 
     fn room_bytes(&self) -> u64 {

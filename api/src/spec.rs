@@ -4,6 +4,7 @@ mod aws;
 mod connect;
 mod errors;
 mod flush;
+mod iceberg;
 mod input;
 mod kafka;
 mod output;
@@ -27,6 +28,7 @@ pub use self::aws::*;
 pub use self::connect::*;
 pub use self::errors::*;
 pub use self::flush::*;
+pub use self::iceberg::*;
 pub use self::input::*;
 pub use self::kafka::*;
 pub use self::output::*;
@@ -85,6 +87,10 @@ pub struct S3SinkSpec {
     /// Set it to `{}` for the defaults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub markers: Option<Markers>,
+    /// Appends the records to Iceberg tables, in place of folders. It implies `output.format: Parquet` and
+    /// `flush.scope: Topic`, and `flush.interval` is then the tables' freshness. It cannot be removed again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iceberg: Option<Iceberg>,
     /// What happens to records that cannot be stored as they are.
     #[serde(default)]
     pub errors: Errors,
@@ -97,8 +103,21 @@ pub struct S3SinkSpec {
 }
 
 impl S3SinkSpec {
+    pub fn scope(&self) -> Scope {
+        if self.iceberg.is_some() { Scope::Topic } else { self.flush.scope.unwrap_or_default() }
+    }
+
+    pub fn output_format(&self) -> OutputFormat {
+        if self.iceberg.is_some() { OutputFormat::Parquet } else { self.output.format }
+    }
+
+    /// A table has partitions of its own.
+    pub fn segments(&self) -> &[Segment] {
+        if self.iceberg.is_some() { &[] } else { &self.partition_by }
+    }
+
     pub fn has_partition_folders(&self) -> bool {
-        self.partition_by.iter().any(|segment| segment.kafka_partition.is_some())
+        self.segments().iter().any(|segment| segment.kafka_partition.is_some())
     }
 
     /// Every Secret key that a worker reads. The operator mounts exactly these.
@@ -111,6 +130,7 @@ impl S3SinkSpec {
             secrets.extend([&credentials.access_key_id, &credentials.secret_access_key]);
         }
         secrets.extend(self.input.schema_registry.iter().flat_map(SchemaRegistry::secret_refs));
+        secrets.extend(self.iceberg.iter().flat_map(|iceberg| iceberg.catalog.secret_refs()));
         secrets.extend(self.hash_keys());
         secrets
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 mod folders;
+mod iceberg;
 mod input;
 mod pod;
 
@@ -69,6 +70,7 @@ impl S3Sink {
         }
         access::check(&spec.kafka, &spec.s3, &mut found);
         input::check(&spec.input, &mut found);
+        iceberg::check(spec, &mut found);
         check_flush(&spec.flush, spec.s3.part_size, &mut found);
         check_errors(&spec.errors, &spec.kafka, &mut found);
         check_payload(spec, &mut found);
@@ -218,7 +220,7 @@ fn check_flush(flush: &Flush, part_size: ByteSize, found: &mut ValidationError) 
 }
 
 fn check_markers(spec: &S3SinkSpec, layout: &Layout, found: &mut ValidationError) {
-    let Some(markers) = &spec.markers else { return };
+    let Some(markers) = spec.markers.as_ref().filter(|_| spec.iceberg.is_none()) else { return };
     found.require(
         spec.flush.scope == Some(Scope::Topic),
         "spec.markers",

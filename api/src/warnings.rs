@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use crate::S3SinkSpec;
 use crate::layout::{Folder, Layout, TimePattern};
-use crate::spec::{FieldSource, OutputFormat, Scope};
+use crate::spec::{FieldSource, Maintenance, OutputFormat, Scope};
 use crate::units::{ByteSize, Interval};
 
 /// Anything smaller is a number that has lost its unit.
@@ -39,6 +39,8 @@ impl S3SinkSpec {
                            makes no fewer; use other folders, or [] for none";
             add("partitionBy", Some(message.to_owned()));
         }
+        let maintenance = self.iceberg.as_ref().map(|iceberg| &iceberg.maintenance);
+        add("iceberg.maintenance.keepSnapshots", maintenance.and_then(|it| unkept_snapshots(it, flush.interval)));
         add("transforms", transforms::stored_beside(&layout));
         for index in 0..self.transforms.len() {
             transforms::slips(self, index).for_each(|slip| add(&format!("transforms[{index}]"), Some(slip)));
@@ -55,6 +57,17 @@ impl S3SinkSpec {
         }
         found
     }
+}
+
+fn unkept_snapshots(maintenance: &Maintenance, interval: Interval) -> Option<String> {
+    let keep = maintenance.keep_snapshots?;
+    if !maintenance.enabled {
+        return Some("has no effect with enabled: false".to_owned());
+    }
+    let (wanted, most) = (keep.millis() / interval.millis().max(1), Maintenance::MOST_SNAPSHOTS);
+    (wanted as usize > most).then(|| {
+        format!("{keep} of flushes every {interval} are {wanted} snapshots, and only {most} are kept; flush less often")
+    })
 }
 
 fn glob(pattern: &str) -> Option<String> {

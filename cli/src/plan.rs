@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use s3sink_api::layout::PartitionTerm;
 use s3sink_api::S3SinkSpec;
 use s3sink_api::sizing::{Extent, FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Plan};
 use s3sink_api::spec::{Rollout, Segment};
@@ -64,7 +65,7 @@ fn as_json(spec: &S3SinkSpec, extent: Extent) -> serde_json::Value {
         "overhead": OVERHEAD.bytes(),
         "worstCaseHeapPerTask": plan.worst_case_heap_per_task.bytes(),
         "spools": plan.spools(),
-        "objectsPerDay": Bill::new(spec, extent, spec.flush.scope.unwrap_or_default()).objects_per_day(),
+        "objectsPerDay": Bill::new(spec, extent, spec.scope()).objects_per_day(),
         "perMonth": bill::comparison_as_json(spec, extent),
     })
 }
@@ -102,9 +103,13 @@ fn explain(spec: &S3SinkSpec, extent: Extent) -> String {
         (None, Some(Rollout::InPlace)) => format!("The workers reserve {reserved}, also during a rollout."),
         (None, _) => format!("The workers reserve {reserved}, and {peak} during a rollout if the quota allows."),
     });
-    lines.push(Bill::new(spec, extent, spec.flush.scope.unwrap_or_default()).sentence());
+    lines.push(Bill::new(spec, extent, spec.scope()).sentence());
     lines.push("There are more if batches reach flush.records or flush.objectSize first.".to_owned());
-    lines.extend(bill::comparison(spec, extent));
+    if spec.iceberg.is_none() {
+        lines.extend(bill::comparison(spec, extent));
+    } else {
+        lines.push("The table's commits and its compaction come on top of that.".to_owned());
+    }
     if spec.kafka.topic_pattern.is_some() && extent.matching_topics.is_none() {
         lines.push(
             "\nFor flush.scope: Topic, each partition was taken for a topic of its own. Give --topics.".to_owned(),
@@ -207,6 +212,14 @@ fn heap_step(plan: &Plan, how: String) -> Step {
 }
 
 fn folder_factors(spec: &S3SinkSpec) -> String {
+    if let Some(terms) = spec.iceberg.as_ref().and_then(|iceberg| iceberg.partition_terms().ok()) {
+        let factor = |term: &PartitionTerm| match term.transform.values_per_batch() {
+            Some(values) => format!("{term} {values}"),
+            None => format!("{term} with any number of values"),
+        };
+        let factors = Vec::from_iter(terms.iter().map(factor));
+        return if factors.is_empty() { "no iceberg.partitionBy".to_owned() } else { factors.join(" × ") };
+    }
     let factor = |segment: &Segment| {
         let kind = json!(segment).as_object().and_then(|fields| fields.keys().next().cloned()).unwrap_or_default();
         let alone = S3SinkSpec { partition_by: vec![segment.clone()], ..spec.clone() };

@@ -15,8 +15,9 @@ use s3sink_api::report::{TypeChange, UnmatchedPaths};
 use s3sink_api::spec::{GlueOptions, RegistryKind, SchemaRegistry};
 use s3sink_api::{S3Sink, S3SinkSpec};
 use s3sink_credentials::Secrets;
-use s3sink_engine::offline::{self, Outcome};
+use s3sink_engine::offline::{self, NewTable, Outcome};
 use s3sink_format::HashKeys;
+use s3sink_format::table::Field;
 use s3sink_registry::Schemas;
 
 use crate::manifest::read_sink;
@@ -83,6 +84,9 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
     if objects > MOST_OBJECTS_LISTED {
         writeln!(out, "{:>10}  and {} more", "", objects - MOST_OBJECTS_LISTED)?;
     }
+    for table in outcome.tables.values() {
+        describe(table, out)?;
+    }
     for warning in (sink.spec.warnings().into_iter())
         .chain(Layout::of(&sink.spec).unportable_columns())
         .chain(outcome.type_changes.iter().map(TypeChange::advice))
@@ -91,6 +95,19 @@ fn preview(args: &Args, out: &mut impl Write, notes: &mut impl Write) -> Result<
         writeln!(notes, "warning: {warning}")?;
     }
     summarise(&outcome, &sink.spec, &args.out, out, notes)
+}
+
+fn describe(table: &NewTable, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "\nIf the table {} does not exist, it is made with these columns:", table.name.join("."))?;
+    let name = |field: &Field| field.name.escape_debug().to_string();
+    let width = table.schema.fields.iter().map(|field| name(field).chars().count()).max().unwrap_or(0);
+    for field in &table.schema.fields {
+        writeln!(out, "  {:width$}  {}", name(field), field.kind.to_string().escape_debug())?;
+    }
+    match &Vec::from_iter(table.partition_by.iter().map(ToString::to_string))[..] {
+        [] => writeln!(out, "It has no partitions.\n"),
+        terms => writeln!(out, "It is partitioned by {}.\n", terms.join(", ")),
+    }
 }
 
 pub fn read_records(path: &Path, sink: &S3Sink, notes: &mut impl Write) -> Result<kcat::Partitions> {

@@ -3,6 +3,7 @@
 mod advice;
 mod list;
 mod table;
+mod tables;
 mod watermarks;
 
 use std::cmp::Reverse;
@@ -114,6 +115,7 @@ fn render(sink: &Value, workers: &[Worker], shown: usize, now: Timestamp) -> Str
     let sections = [
         summary(sink, &status, workers),
         watermarks::rows(sink, &status, &reports(workers), shown, now),
+        tables::rows(&reports(workers), shown),
         worker_table(workers),
         partition_table(workers, shown, now),
         notes(workers, &status),

@@ -94,7 +94,8 @@ fn memory_ceiling(text: &str) -> anyhow::Result<ByteSize> {
 fn location_rule(text: &str) -> Result<(String, String), &'static str> {
     let (namespaces, location) = text.split_once('=').ok_or("write it as NAMESPACE=BUCKET/FOLDER")?;
     let location = location.trim_start_matches("s3://").trim_end_matches("/*").trim_end_matches('/');
-    if namespaces.is_empty() || location.split('/').any(str::is_empty) {
+    let without_scheme = ["https://", "http://"].into_iter().find_map(|scheme| location.strip_prefix(scheme));
+    if namespaces.is_empty() || without_scheme.unwrap_or(location).split('/').any(str::is_empty) {
         return Err("write it as NAMESPACE=BUCKET/FOLDER, with * for any namespace or bucket");
     }
     if namespaces.contains(['{', '}']) || location.replace("{namespace}", "").contains(['{', '}', '$']) {

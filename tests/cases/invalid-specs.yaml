@@ -361,3 +361,35 @@
   says: "spec.s3.statePrefix: with a topic folder"
 - spec: {kafka: {topics: [a, b]}, partitionBy: [{topic: {to: all}}, {time: {pattern: yyyy-MM-dd}}], flush: {scope: Topic}, markers: {}}
   says: "spec.markers: a and b share a folder"
+- spec: {iceberg: {catalog: {url: "http://c"}, table: orders}}
+  says: 'spec.iceberg.table: "orders" is not a namespace and a name'
+  server: spec.iceberg.table
+- spec: {iceberg: {catalog: {url: "http://c"}, table: "a.${topic}"}}
+  says: spec.iceberg.table
+- spec: {iceberg: {catalog: {url: "http://c/v1/"}, table: a.b}}
+  says: "spec.iceberg.catalog.url: must end before /v1"
+- spec: {iceberg: {catalog: {url: "http://c", sigv4: {service: glue}}, table: a.b}}
+  says: spec.iceberg.catalog.sigv4.region
+- spec: {iceberg: {catalog: {url: "https://glue.eu-west-1.amazonaws.com/iceberg", sigv4: {service: glue}}, table: a.B}}
+  says: "spec.iceberg.table: Glue takes"
+- spec: {iceberg: {catalog: {url: "http://c", token: {name: a, key: a}, sigv4: {service: s, region: r}}, table: a.b}}
+  says: "spec.iceberg.catalog: set at most one"
+  server: set at most one of token, oauth and sigv4
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, partitionBy: [bucket(16, id)]}}
+  says: 'spec.iceberg.partitionBy[0]: "bucket(16" is not a column'
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, partitionBy: [day(at), hour(at)]}}
+  says: "spec.iceberg.partitionBy[1]: Iceberg refuses hour(at) beside day(at)"
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, properties: {write.upsert.enabled: "true"}}}
+  says: "spec.iceberg.properties[write.upsert.enabled]: the sink only appends"
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b}, output: {format: Avro, envelope: {}}}
+  says: "spec.output.format: cannot go with iceberg"
+  server: output.format cannot go with iceberg
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b}, output: {envelope: {}}, flush: {scope: Partition}}
+  says: "spec.flush.scope: cannot go with iceberg"
+  server: flush.scope cannot go with iceberg
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b}, output: {envelope: {}}, partitionBy: [{keyHash: {buckets: 2}}]}
+  says: "spec.partitionBy: cannot go with iceberg"
+  server: use iceberg.partitionBy
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b}}
+  says: "spec.output.format: Parquet needs a schema"
+  server: Avro and Parquet need a schema

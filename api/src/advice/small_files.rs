@@ -66,9 +66,9 @@ fn sharing(evidence: &Evidence<'_>) -> Option<String> {
     let topics = |report: &&WorkerReport| BTreeSet::from_iter(report.partitions.iter().map(|it| &it.topic)).len();
     let partitions: usize = evidence.reports.iter().map(|report| report.partitions.len()).sum();
     let gain = partitions.checked_div(evidence.reports.iter().map(topics).sum()).filter(|&gain| gain >= 2)?;
-    let change = match (evidence.spec.flush.scope, evidence.spec.has_partition_folders()) {
-        (Some(Scope::Topic), false) => return None,
-        (Some(Scope::Topic), true) => "Take kafkaPartition out of partitionBy",
+    let change = match (evidence.spec.scope(), evidence.spec.has_partition_folders()) {
+        (Scope::Topic, false) => return None,
+        (Scope::Topic, true) => "Take kafkaPartition out of partitionBy",
         (_, false) => "Set flush.scope to Topic, which cannot be undone",
         (_, true) => "Set flush.scope to Topic, which cannot be undone, and use a partitionBy without kafkaPartition",
     };

@@ -15,9 +15,6 @@ pub(super) const COLUMN_TYPE_START: &str = r"(?i)^\s*(boolean|tinyint|smallint|i
 #[x_kube(validation = Rule::new("!has(self.separator) || self.?format.orValue('Json') == 'Bytes'").message("separator needs format: Bytes"))]
 #[x_kube(validation = Rule::new("!has(self.compressionLevel) || (has(self.compression) && self.compression in ['Gzip', 'Deflate', 'Zstd'])")
     .message("compressionLevel needs compression: Gzip, Deflate or Zstd"))]
-#[x_kube(validation = Rule::new("!has(self.compression) || self.compression in ['None', 'Zstd'] || self.compression in (self.?format.orValue('Json') == 'Avro' ? ['Deflate', 'Snappy'] : self.?format.orValue('Json') == 'Parquet' ? ['Gzip', 'Snappy'] : ['Gzip'])")
-    .message("Json and Bytes take None, Gzip or Zstd; Avro takes None, Deflate, Snappy or Zstd; Parquet takes None, Gzip, Snappy or Zstd"))]
-#[x_kube(validation = Rule::new("!has(self.columns) || size(self.columns) == 0 || self.?format.orValue('Json') in ['Avro', 'Parquet']").message("columns need format: Avro or Parquet"))]
 #[x_kube(validation = Rule::new("self.?format.orValue('Json') != 'Bytes' || !(has(self.fields) || has(self.envelope))")
     .message("format: Bytes writes values untouched, so it cannot have fields or an envelope"))]
 #[x_kube(validation = Rule::new("!has(self.compressionLevel) || self.compressionLevel <= 9 || (has(self.compression) && self.compression == 'Zstd')")

@@ -40,7 +40,7 @@ pub fn as_json(sink: &S3Sink) -> S3Sink {
     let Output { fields, dialect, connect, types, .. } = std::mem::take(&mut spec.output);
     spec.output = Output { fields, dialect, connect, types, ..Output::default() };
     spec.partition_by.clear();
-    spec.markers = None;
+    (spec.markers, spec.iceberg) = (None, None);
     spec.errors = Errors {
         on_bad_record: OnBadRecord::DeadLetter,
         on_tombstone: OnTombstone::Skip,

@@ -4,7 +4,7 @@ use super::rules::{Rule, client_certificate, rule};
 
 const VALUE: &str = "self.?input.?value.?format.orValue('Json')";
 const KEY: &str = "self.?input.?key.?format.orValue('String')";
-const OUTPUT: &str = "self.?output.?format.orValue('Json')";
+const OUTPUT: &str = "(has(self.iceberg) ? 'Parquet' : self.?output.?format.orValue('Json'))";
 const HAS_COLUMNS: &str = "size(self.?output.?columns.orValue([])) > 0";
 const HAS_ENVELOPE: &str = "self.?output.?envelope.hasValue()";
 const NO_FIELDS: &str = "in ['Bytes', 'String']";
@@ -12,6 +12,20 @@ const NO_FIELDS: &str = "in ['Bytes', 'String']";
 pub fn all() -> Vec<Rule> {
     vec![
         client_certificate("spec.input.schemaRegistry.tls"),
+        rule(
+            "spec",
+            format!(
+                "self.?output.?compression.orValue('None') in ['None', 'Zstd'] || self.output.compression in \
+                 ({OUTPUT} == 'Avro' ? ['Deflate', 'Snappy'] : {OUTPUT} == 'Parquet' ? ['Gzip', 'Snappy'] : ['Gzip'])"
+            ),
+            "output.compression: Json and Bytes take None, Gzip or Zstd; Avro takes None, Deflate, Snappy or Zstd; \
+             Parquet takes None, Gzip, Snappy or Zstd",
+        ),
+        rule(
+            "spec",
+            format!("!({HAS_COLUMNS}) || {OUTPUT} in ['Avro', 'Parquet']"),
+            "output.columns need format: Avro or Parquet",
+        ),
         rule(
             "spec",
             format!(

@@ -20,7 +20,7 @@ pub fn rule(field: &'static str, expression: impl Into<String>, message: impl In
 pub fn all() -> Vec<Rule> {
     let name =
         rule("", "self.metadata.name.size() <= 63", "the name may have at most 63 characters, as it becomes a label");
-    [vec![name], kafka(), s3(), privacy(), access(), limits(), pod()].into_iter().flatten().collect()
+    [vec![name], kafka(), s3(), privacy(), iceberg(), access(), limits(), pod()].into_iter().flatten().collect()
 }
 
 fn kafka() -> Vec<Rule> {
@@ -109,6 +109,34 @@ fn privacy() -> Vec<Rule> {
     )]
 }
 
+fn iceberg() -> Vec<Rule> {
+    let refuses = |fits: &str, message: &str| rule("spec", format!("!has(self.iceberg) || ({fits})"), message);
+    vec![
+        client_certificate("spec.iceberg.catalog.tls"),
+        rule(
+            "spec",
+            "!has(oldSelf.iceberg) || has(self.iceberg)",
+            "iceberg cannot be removed, since the table would miss the last batches; create a new sink with another prefix",
+        ),
+        refuses(
+            "self.?output.?format.orValue('Json') in ['Json', 'Parquet']",
+            "output.format cannot go with iceberg, as a table's files are Parquet; leave it out",
+        ),
+        refuses(
+            "self.?flush.?scope.orValue('Topic') == 'Topic'",
+            "flush.scope cannot go with iceberg, as a table needs Topic; leave it out",
+        ),
+        refuses(
+            "self.partitionBy.size() <= 1 && self.partitionBy.all(s, has(s.kafkaPartition) && !has(s.kafkaPartition.name))",
+            "partitionBy cannot go with iceberg, as a table has no folders; use iceberg.partitionBy",
+        ),
+        refuses(
+            "!has(self.markers) && !self.?output.?sideFiles.hasValue() && self.?output.?dialect.orValue('Standard') == 'Standard'",
+            "markers, output.sideFiles and output.dialect cannot go with iceberg; leave them out",
+        ),
+    ]
+}
+
 fn access() -> Vec<Rule> {
     vec![
         client_certificate("spec.kafka.tls"),
@@ -159,7 +187,7 @@ fn limits() -> Vec<Rule> {
         // On the spec, since a rule on the field or on `flush` is skipped when that is removed.
         rule(
             "spec",
-            "oldSelf.?flush.?scope.orValue('Partition') != 'Topic' || self.?flush.?scope.orValue('Partition') == 'Topic'",
+            "oldSelf.?flush.?scope.orValue('Partition') != 'Topic' || self.?flush.?scope.orValue('Partition') == 'Topic' || has(self.iceberg)",
             "flush.scope cannot be changed back from Topic, since the partitions' own ledgers are closed; keep it, or \
              create a new sink with another prefix",
         ),

@@ -51,6 +51,16 @@ fn check_locations(sink: &S3Sink, settings: &Settings) -> Result<(), Cause> {
             return Err(Cause::new(not_applied::LOCATION, message));
         }
     }
+    // The catalog chooses where a table's files go, so it has to be trusted itself.
+    if let Some(url) = sink.spec.iceberg.as_ref().map(|iceberg| iceberg.catalog.url.trim_end_matches('/'))
+        && !allowed.iter().any(|pattern| pattern == url)
+    {
+        let message = format!(
+            "spec.iceberg.catalog.url: {url} is not among this namespace's locations, and could send files anywhere. \
+             Have it added to the chart's workers.allowedLocations."
+        );
+        return Err(Cause::new(not_applied::LOCATION, message));
+    }
     Ok(())
 }
 
@@ -95,6 +105,16 @@ mod tests {
         assert_eq!(refusal(json!({"serviceAccountName": "admin"})).unwrap(), "ServiceAccountNotAllowed");
         assert_eq!(refusal(json!({"sidecars": [{"name": "a", "image": "mirror/agent"}]})), None);
         assert_eq!(refusal(json!({"sidecars": [{"name": "a", "image": "agent"}]})).unwrap(), "ImageNotAllowed");
+    }
+
+    #[test]
+    fn a_catalog_must_be_listed_where_locations_are() {
+        let settings = settings(&["--allow-location=*=lake", "--allow-location=shop=https://catalog/api/"]);
+        let is_allowed = |url: &str| {
+            let iceberg = json!({"catalog": {"url": url}, "table": "a.b"});
+            check(&sink(json!({"s3": {"bucket": "lake"}, "iceberg": iceberg})), &settings).is_ok()
+        };
+        assert_eq!(["https://catalog/api", "https://catalog", "https://other/api"].map(is_allowed), [true, false, false]);
     }
 
     #[test]

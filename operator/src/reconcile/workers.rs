@@ -142,7 +142,7 @@ impl Pass<'_> {
 
     /// Only for a sink whose size depends on it. With no report, the last count stands.
     fn matching_topics(&self, sink: &S3Sink, partitions: NonZeroU32, live: Option<&Deployment>) -> Option<NonZeroU32> {
-        if sink.spec.kafka.topic_pattern.is_none() || sink.spec.flush.scope != Some(Scope::Topic) {
+        if sink.spec.kafka.topic_pattern.is_none() || sink.spec.scope() != Scope::Topic {
             return None;
         }
         let reported = observe::reported_topics(&self.workers, &annotations::topics_hash(sink), partitions);

@@ -37,7 +37,7 @@ impl WatermarkWatch {
         listed: &[OverdueWatermark],
         now: Timestamp,
     ) -> Vec<Watermark> {
-        let has_watermarks = spec.flush.scope == Some(Scope::Topic) && !spec.suspend;
+        let has_watermarks = spec.scope() == Scope::Topic && !spec.suspend;
         let mut watermarks = if has_watermarks { self.present(spec, workers, listed) } else { Vec::new() };
         let is_older = |time: Timestamp, age: Duration| now.checked_sub(age).is_ok_and(|oldest| time < oldest);
         let longest = spec.flush.interval.duration() + ALLOWANCE;

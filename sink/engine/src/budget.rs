@@ -310,7 +310,7 @@ impl Budget {
                 Task::Join | Task::Spill => (1, 0, 0),
             },
             Request::Kafka(KafkaRequest::Forward(letters, _)) => (0, letters.memory_bytes(), 0),
-            Request::Kafka(_) => (0, 0, 0),
+            Request::Kafka(_) | Request::Table(..) => (0, 0, 0),
             Request::Store(StoreRequest::Create { bytes, .. }) => (0, bytes.len(), 1),
             Request::Store(StoreRequest::Put { body, .. } | StoreRequest::UploadPart { body, .. }) => {
                 (0, body.iter().map(Bytes::len).sum(), 1)

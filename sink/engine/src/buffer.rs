@@ -214,7 +214,6 @@ impl Buffer {
         objects.iter().filter(|object| object.holds_values).map(|object| (object.first_time_ms, object.records))
     }
 
-    #[cfg(test)]
     pub fn layout(&self) -> &Layout {
         &self.config.layout
     }

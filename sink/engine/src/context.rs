@@ -14,6 +14,7 @@ use crate::jumps::Deletions;
 use crate::message::{Answer, Attempt, ChainAnswer, ChainSerial, Command, RepairAnswer, Reply, Request, Ticket};
 use crate::settings::Settings;
 use crate::stop::Stop;
+use crate::tables::Tables;
 use crate::time::{Instant, Time};
 
 const FAILED_SPOOL_REST: Duration = Duration::from_secs(30);
@@ -31,6 +32,7 @@ pub(crate) struct Context {
     pub sink_file: Option<SinkFile>,
     pub topics: BTreeMap<Arc<str>, Ownership>,
     pub deletions: Deletions,
+    pub tables: Tables,
     pending: BTreeMap<Ticket, Pending>,
     random: fastrand::Rng,
     last_id: u64,
@@ -90,6 +92,7 @@ impl Context {
             sink_file: None,
             topics: BTreeMap::new(),
             deletions: Deletions::default(),
+            tables: Tables::default(),
             pending: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
             last_id: 0,

@@ -5,6 +5,7 @@ mod gauges;
 mod pressure;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use s3sink_api::report::{Jump, PartitionReport, Problem, Reason, Totals, TypeChange, UnmatchedPaths};
@@ -20,6 +21,7 @@ use crate::incident::Incident;
 use crate::message::{Answer, ChainSerial, Command, Event, Input, Lane, Reply, StreamId};
 use crate::partition::Partition;
 use crate::settings::Settings;
+use crate::tables::TableDemand;
 use crate::time::Time;
 
 /// A store that answers none of its requests for this long is down. One that answers slowly is just work.
@@ -87,6 +89,7 @@ impl Engine {
                     }
                 }
             }
+            Event::Table(topic, layout) => context.tables.set(topic, layout, &context.settings),
             Event::Resident(bytes) => {
                 context.budget.on_resident(bytes, context.settings.schema_cache.used_bytes(), now.steady)
             }
@@ -174,11 +177,27 @@ impl Engine {
     }
 
     pub fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
-        self.context.settings.type_changes()
+        self.context.settings.configs().flat_map(|config| config.format.type_changes())
     }
 
     pub fn unmatched_paths(&self) -> Option<UnmatchedPaths> {
-        self.context.settings.unmatched_paths()
+        let configs = self.context.settings.configs().chain(self.context.tables.configs());
+        UnmatchedPaths::of_all(configs.filter_map(|config| config.format.unmatched_paths()))
+    }
+
+    /// For each topic that is read into a table. It is not read before an [`Event::Table`] has come for it.
+    pub fn table_demands(&self) -> impl Iterator<Item = (Arc<str>, TableDemand)> {
+        let chains = self.chains.iter().filter(|chain| self.context.settings.has_tables && chain.name.partition.is_none());
+        chains.map(|chain| {
+            let topic = chain.name.topic.clone();
+            let lacking = self.context.tables.lacking(&topic);
+            (topic, TableDemand { lacking, ..chain.table_demand() })
+        })
+    }
+
+    /// For a topic of which no more [`Event::Table`] will come, unless it is demanded anew.
+    pub fn forget_table(&mut self, topic: &str) {
+        self.context.tables.forget(topic);
     }
 
     pub fn totals(&self) -> &Totals {
@@ -199,7 +218,10 @@ impl Engine {
     pub fn is_held(&self) -> bool {
         let Context { now, activity, budget, .. } = &self.context;
         let is_store_silent = now.steady >= activity.store_heard_at + STORE_SILENCE && budget.store_requests.used() > 0;
-        is_store_silent || self.incidents().any(|incident| SHARED_PROBLEMS.contains(&incident.reason()))
+        let waits_for_table = |(topic, demand): (Arc<str>, TableDemand)| {
+            demand.lacking.is_some() || self.context.tables.config(&topic).is_none()
+        };
+        is_store_silent || self.table_demands().any(waits_for_table) || self.incidents().any(|incident| SHARED_PROBLEMS.contains(&incident.reason()))
     }
 
     /// All memory that is charged to records.

@@ -24,12 +24,13 @@ pub enum FlushReason {
     Limit,
     Stop,
     Release,
+    Table,
 }
 
 impl FlushReason {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 11] = {
         use FlushReason::*;
-        [Records, Size, Interval, TimeSpan, Schedule, Wallclock, Memory, Limit, Stop, Release]
+        [Records, Size, Interval, TimeSpan, Schedule, Wallclock, Memory, Limit, Stop, Release, Table]
     };
 
     /// In metrics and reports.
@@ -45,11 +46,13 @@ impl FlushReason {
             Self::Limit => "limit",
             Self::Stop => "stop",
             Self::Release => "release",
+            Self::Table => "table",
         }
     }
 }
 
 /// `spec.flush`.
+#[derive(Clone)]
 pub(crate) struct FlushTriggers {
     pub records: u64,
     pub object_bytes: u64,
@@ -112,6 +115,7 @@ pub(crate) fn millis(interval: Interval) -> i64 {
     interval.duration().as_millis().try_into().unwrap_or(i64::MAX)
 }
 
+#[derive(Clone)]
 pub(crate) struct Schedule {
     every_ms: i64,
     zone: TimeZone,

@@ -2,12 +2,13 @@
 //! ledger's writer takes it.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use s3sink_ledger::Kind;
 
 use crate::batch::{Batch, BatchRange, Stage};
-use crate::buffer::Buffer;
+use crate::buffer::{BatchConfig, Buffer};
 use crate::context::Context;
 use crate::flush::{FlushReason, FlushTimer};
 use crate::guard::Guard;
@@ -31,6 +32,8 @@ pub(crate) struct Ingest {
     pub heard_at: Instant,
     /// Of the open batch.
     timer: FlushTimer,
+    /// Also of the open batch.
+    config: Weak<BatchConfig>,
     drifting_since: Option<Instant>,
 }
 
@@ -41,6 +44,7 @@ impl Ingest {
             open: None,
             heard_at: Instant::START,
             timer: FlushTimer::default(),
+            config: Weak::new(),
             drifting_since: None,
         }
     }
@@ -144,7 +148,20 @@ impl Ingest {
 
     /// Hands records to a job, if there is room for them. The partitions take turns.
     pub fn collect(&mut self, partitions: &mut Partitions, ledger: &Ledger, context: &mut Context) {
-        let is_blocked = self.open.as_ref().map_or(self.writer.queue.len() >= MAX_CLOSED, |open| open.forwards_out > 0);
+        let config = match context.settings.has_tables {
+            true => context.tables.config(&ledger.name.topic).cloned(),
+            false => Some(ledger.new_batches(&context.settings).config.clone()),
+        };
+        match (&config, &mut self.open) {
+            // Whoever has paused the topic shows why, so this is no stall.
+            (None, _) => self.heard_at = context.now.steady,
+            (Some(config), Some(open)) if self.config.as_ptr() != Arc::as_ptr(config) => {
+                open.closing.get_or_insert(FlushReason::Table);
+            }
+            _ => {}
+        }
+        let is_blocked = config.is_none()
+            || self.open.as_ref().map_or(self.writer.queue.len() >= MAX_CLOSED, |open| open.forwards_out > 0);
         let mut has_room = context.budget.has_memory() && self.open.as_ref().is_none_or(Batch::takes_records);
         let (mut input, mut served) = (JobInput::new(&context.budget), 0);
         partitions.each_awake(|partition| {
@@ -155,13 +172,11 @@ impl Ingest {
             }
             served += usize::from(has_room);
         });
-        if input.is_empty() {
-            return;
-        }
+        let Some(config) = config.filter(|_| !input.is_empty()) else { return };
         partitions.send_to_back(served);
         let batch = match &mut self.open {
             Some(batch) => batch,
-            None => self.open_batch(partitions, ledger, context),
+            None => self.open_batch(config, partitions, ledger, context),
         };
         input.start(batch, context);
     }
@@ -194,10 +209,11 @@ impl Ingest {
         Ok(())
     }
 
-    fn open_batch(&mut self, partitions: &mut Partitions, ledger: &Ledger, context: &mut Context) -> &mut Batch {
-        let (config, clock_ms) = (&ledger.new_batches(&context.settings).config, context.now.wall_ms);
+    fn open_batch(&mut self, config: Arc<BatchConfig>, partitions: &mut Partitions, ledger: &Ledger, context: &mut Context) -> &mut Batch {
+        let clock_ms = context.now.wall_ms;
+        self.config = Arc::downgrade(&config);
         self.timer = config.flush.timer(context.now, config.format.next_wallclock_boundary_ms(clock_ms));
-        let buffer = Buffer::new(config.clone(), ledger.name.clone(), ledger.id_suffix(), clock_ms, None);
+        let buffer = Buffer::new(config, ledger.name.clone(), ledger.id_suffix(), clock_ms, None);
         let mut batch = Batch::open(clock_ms, buffer, self.writer.attempt, context);
         partitions.readings_mut().for_each(|reading| batch.sweeps |= std::mem::take(&mut reading.sweeps));
         self.drifting_since = None;

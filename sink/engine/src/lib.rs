@@ -6,6 +6,7 @@
 //! - `engine` holds a `chain` for each ledger. Each `partition` of it goes through `recover`, perhaps `replay`, and then `ingest`.
 //! - In both, each partition's `reader` fills one `batch`. The ledger's `writer` declares and publishes a new one.
 //! - `watermark` finds out how far in time a topic is stored, and `markers` marks the periods that are complete.
+//! - `tables` has each topic's Iceberg table, for which its batches are written. Another crate commits them.
 //! - `flush` says when a batch closes, `restart` and `stop` why a partition drops its work, and `budget` what it may use.
 //! - [`buffer`] holds a batch's records. The work on them, and on the spool's file, runs as jobs on other threads.
 //!
@@ -40,6 +41,7 @@ mod settings;
 mod simulation;
 mod stall;
 mod stop;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -56,4 +58,5 @@ pub use self::message::{
     Pruning, PutOutcome, Read, Reply, Request, Responder, StartAt, StoreRequest, StreamId, Target, Ticket, UploadId,
 };
 pub use self::settings::Settings;
+pub use self::tables::TableDemand;
 pub use self::time::{Instant, Time};

@@ -61,6 +61,8 @@ pub struct Limits {
     pub replays: usize,
     /// The ledger entries that partitions hold while they recover, by their stored size.
     pub entry_bytes: usize,
+    /// For commits to tables and for their maintenance.
+    pub table_bytes: usize,
 }
 
 impl Limits {
@@ -69,7 +71,11 @@ impl Limits {
         let ceiling = Self::new(memory_bytes, cores, spec.s3.part_size.bytes() as usize);
         let least_bytes = spec.flush.object_size.bytes().div_ceil(PARTS_PER_OBJECT) as usize;
         let wanted_bytes = (ceiling.upload_bytes / PARTS_IN_FLIGHT).max(least_bytes).max(MIN_PART_BYTES);
-        Self { part_bytes: ceiling.part_bytes.min(wanted_bytes), ..ceiling }
+        let table_bytes = if spec.iceberg.is_some() { (memory_bytes / 8).min(256 * MIB) } else { 0 };
+        let buffer_bytes = ceiling.buffer_bytes.saturating_sub(table_bytes);
+        let block_bytes = buffer_bytes / 3;
+        let part_bytes = ceiling.part_bytes.min(wanted_bytes).min(block_bytes.max(MIN_PART_BYTES));
+        Self { part_bytes, table_bytes, buffer_bytes, block_bytes, ..ceiling }
     }
 
     pub fn new(memory_bytes: usize, cores: usize, part_bytes: usize) -> Self {
@@ -101,6 +107,7 @@ impl Limits {
             store_requests,
             replays: store_requests / 4,
             entry_bytes: 8 * MIB,
+            table_bytes: 0,
         }
     }
 }

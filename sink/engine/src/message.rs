@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use s3sink_api::layout::TableLayout;
 use s3sink_api::spec::Isolation;
 use s3sink_format::record::Chunk;
 use s3sink_ledger::{Fault, Offset, PartitionId, TopicId};
@@ -38,6 +39,8 @@ pub enum Event {
     TopicGone(Arc<str>),
     /// Where the logs of owned partitions end now.
     LogEnds(BTreeMap<PartitionId, Offset>),
+    /// What new batches of this topic are written for. With `None` it is not read.
+    Table(Arc<str>, Option<TableLayout>),
     /// The memory that the process really occupies.
     Resident(usize),
 }

@@ -1,5 +1,7 @@
 //! The real engine on records in memory, with no Kafka and no S3.
 
+mod table;
+
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::Range;
@@ -8,11 +10,13 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use s3sink_api::S3Sink;
 use s3sink_api::report::{PartitionReport, Totals, TypeChange, UnmatchedPaths};
-use s3sink_api::spec::Scope;
+use s3sink_api::layout::TableLayout;
+use s3sink_api::spec::{Iceberg, Scope};
 use s3sink_format::record::Chunk;
 use s3sink_format::{HashKeys, SchemaSource};
 use s3sink_ledger::{Offset, PartitionId, TopicId};
 
+pub use self::table::NewTable;
 use crate::buffer::Spool;
 use crate::engine::Engine;
 use crate::limits::Limits;
@@ -33,6 +37,8 @@ pub struct Outcome {
     pub partitions: Vec<PartitionReport>,
     pub type_changes: Vec<TypeChange>,
     pub unmatched_paths: Option<UnmatchedPaths>,
+    /// By topic, each as it would be if the sink had made it.
+    pub tables: BTreeMap<String, NewTable>,
 }
 
 /// Stores the records as a worker would that read them all at once and was then stopped.
@@ -54,13 +60,15 @@ pub fn run(
         streams: BTreeMap::new(),
         files: HashMap::new(),
         uploads: HashMap::new(),
+        iceberg: sink.spec.iceberg.clone(),
+        tables: BTreeMap::new(),
         write,
     };
     let mut reports = Vec::new();
     let mut partitions = partitions.into_iter().peekable();
     while let Some(((topic, index), chunks)) = partitions.next() {
         let shares_batch =
-            |((other, _), _): &((String, i32), _)| *other == topic && sink.spec.flush.scope == Some(Scope::Topic);
+            |((other, _), _): &((String, i32), _)| *other == topic && sink.spec.scope() == Scope::Topic;
         let others =
             std::iter::from_fn(|| partitions.next_if(shares_batch)).map(|((_, index), chunks)| (index, chunks));
         world.logs =
@@ -72,6 +80,7 @@ pub fn run(
         partitions: reports,
         type_changes: world.engine.type_changes().collect(),
         unmatched_paths: world.engine.unmatched_paths(),
+        tables: world.tables,
     })
 }
 
@@ -84,6 +93,8 @@ struct World<Write> {
     streams: BTreeMap<i32, (StreamId, Range<usize>)>,
     files: HashMap<String, Bytes>,
     uploads: HashMap<UploadId, Vec<Bytes>>,
+    iceberg: Option<Iceberg>,
+    tables: BTreeMap<String, NewTable>,
     write: Write,
 }
 
@@ -106,6 +117,9 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     fn store(&mut self, topic: &str) -> io::Result<Vec<PartitionReport>> {
         let partitions = Vec::from_iter(self.logs.keys().map(|&index| PartitionId { topic: topic.into(), index }));
         self.engine.apply(Event::Assigned(partitions.clone()), self.now);
+        if self.iceberg.is_some() {
+            self.engine.apply(Event::Table(topic.into(), Some(TableLayout::default())), self.now);
+        }
 
         let mut failing_since = None;
         loop {
@@ -148,7 +162,7 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
 
     /// Returns whether anything happened.
     fn step(&mut self) -> io::Result<bool> {
-        let mut has_worked = false;
+        let mut has_worked = self.evolve_table().map_err(io::Error::other)?;
         for (partition, (stream, waiting)) in &mut self.streams {
             if self.engine.wants_input(Lane::Main)
                 && let Some(index) = waiting.next()
@@ -166,6 +180,7 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
                         Request::Work(job, responder) => responder.reply(job.run().map_err(io::Error::other)?),
                         Request::Kafka(request) => self.ask_kafka(&request),
                         Request::Store(request) => self.ask_store(request)?,
+                        Request::Table(.., responder) => responder.reply(0),
                     };
                     self.engine.apply(Event::Reply(ticket, Ok(reply)), self.now);
                 }
@@ -177,6 +192,16 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
             }
         }
         Ok(has_worked)
+    }
+
+    /// Returns whether a record waited for that.
+    fn evolve_table(&mut self) -> Result<bool, String> {
+        let lacking = self.engine.table_demands().find_map(|(topic, demand)| Some((topic, demand.lacking?)));
+        let Some(((topic, columns), iceberg)) = lacking.zip(self.iceberg.as_ref()) else { return Ok(false) };
+        let table = self.tables.entry(topic.to_string()).or_default();
+        table.take(&columns, iceberg, &topic)?;
+        self.engine.apply(Event::Table(topic, Some(table.layout())), self.now);
+        Ok(true)
     }
 
     fn ask_kafka(&self, request: &KafkaRequest) -> Reply {

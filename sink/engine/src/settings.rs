@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use s3sink_api::S3Sink;
-use s3sink_api::layout::Layout;
-use s3sink_api::report::{TypeChange, UnmatchedPaths};
+use s3sink_api::layout::{Layout, TableLayout};
 use s3sink_api::spec::{Kafka, OnOffsetLoss, Scope};
 use s3sink_format::{Format, HashKeys, Periods, SchemaCache, SchemaSource};
 use s3sink_ledger::{LedgerId, Offset, PartitionId};
@@ -22,6 +21,7 @@ pub struct Settings {
     pub(crate) state_prefix: String,
     pub(crate) state_retention: Option<Duration>,
     pub(crate) scope: Scope,
+    pub(crate) has_tables: bool,
     /// `None` without `markers`.
     pub(crate) marker_grace_ms: Option<i64>,
     pub(crate) ledger_id: LedgerId,
@@ -69,14 +69,15 @@ impl Settings {
             };
             Ok::<_, String>(NewBatches { config: Arc::new(config), layout_json })
         };
-        let has_default_types = layout.types != sink.spec.output.types;
+        let has_default_types = layout.types != sink.spec.output.types && sink.spec.iceberg.is_none();
         Ok(Self {
             group_id: sink.group_id(),
             adopt: sink.spec.s3.adopt.clone(),
             kafka: sink.spec.kafka.clone(),
             state_prefix: sink.spec.s3.state_prefix(),
             state_retention: sink.spec.s3.state_retention.map(|retention| retention.duration()),
-            scope: sink.spec.flush.scope.unwrap_or_default(),
+            scope: sink.spec.scope(),
+            has_tables: sink.spec.iceberg.is_some(),
             marker_grace_ms: sink.spec.markers.as_ref().map(|markers| millis(markers.grace)),
             ledger_id: LedgerId::of(&sink.spec.s3),
             with_first_types: has_default_types
@@ -94,19 +95,29 @@ impl Settings {
         self.new_batches.config.format.periods(topic)
     }
 
-    pub(crate) fn unmatched_paths(&self) -> Option<UnmatchedPaths> {
-        let all = self.with_first_types.iter().chain([&self.new_batches]);
-        UnmatchedPaths::of_all(all.filter_map(|batches| batches.config.format.unmatched_paths()))
+    /// Those of new batches that are not for a table.
+    pub(crate) fn configs(&self) -> impl Iterator<Item = &BatchConfig> {
+        self.with_first_types.iter().chain([&self.new_batches]).map(|batches| &*batches.config)
     }
 
-    pub(crate) fn type_changes(&self) -> impl Iterator<Item = TypeChange> {
-        self.with_first_types.iter().chain([&self.new_batches]).flat_map(|batches| batches.config.format.type_changes())
+    pub(crate) fn table_config(&self, table: TableLayout) -> Result<Arc<BatchConfig>, String> {
+        let spec = &*self.new_batches.config;
+        let layout = Layout { table: Some(table), ..spec.layout.clone() };
+        Ok(Arc::new(BatchConfig {
+            format: Format::with_cache(&layout, &self.schemas, &self.keys, &self.schema_cache)?,
+            layout,
+            limits: spec.limits.clone(),
+            spool: spec.spool.clone(),
+            flush: spec.flush.clone(),
+            dead_letter_offsets: spec.dead_letter_offsets.clone(),
+            forwards_dead_letters: spec.forwards_dead_letters,
+        }))
     }
 
     /// A replay follows its entry's layout, and no flush trigger.
     pub fn replay_config(&self, layout: Layout) -> Result<Arc<BatchConfig>, String> {
         Ok(Arc::new(BatchConfig {
-            format: Format::with_cache(&layout, &self.schemas, &self.keys, &self.schema_cache)?,
+            format: Format::with_cache(&layout, &self.schemas, &self.keys, &self.schema_cache)?.for_replay(),
             layout,
             limits: self.new_batches.config.limits.clone(),
             spool: self.new_batches.config.spool.clone(),

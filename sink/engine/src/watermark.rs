@@ -27,7 +27,7 @@ pub(crate) struct Watermark {
     asked_ms: Option<i64>,
     samples_at: Instant,
     /// The time of the latest sample, and how many partitions there were after it.
-    counted: Option<(i64, i32)>,
+    pub counted: Option<(i64, i32)>,
     failed_samples: u32,
     pub incident: Option<Incident>,
 }

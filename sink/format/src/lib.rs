@@ -6,6 +6,7 @@
 //! | Modules | Own |
 //! |---|---|
 //! | `pipeline` | [`Format`], a compiled layout, and the [`Decoder`] that gives each record its [`Verdict`] |
+//! | `table` | An Iceberg table's schema and partitions, and the way of a row into them |
 //! | `transform`, `route` | `transforms`, `output.fields` and the envelope; folders and object keys |
 //! | `typing` | The type that each logical value is stored as |
 //! | `json`, `avro`, `protobuf`, `parquet`, `lines` | Each format's reader, writer and schemas |
@@ -33,6 +34,7 @@ mod route;
 mod scalar;
 mod schema;
 mod short;
+pub mod table;
 #[cfg(test)]
 mod testing;
 mod transform;
@@ -47,6 +49,15 @@ pub use self::pipeline::{Decoder, Format, Row, Verdict};
 pub use self::registry::{Document, NoRegistry, Reference, SchemaId, SchemaKey, SchemaSource};
 pub use self::route::Periods;
 pub use self::transform::HashKeys;
+
+/// Avro's schemas and its encoding, for the files that describe a table.
+pub mod avro_encoding {
+    pub use crate::avro::translate;
+    pub use crate::datum::{push_bytes, push_long};
+    pub use crate::error::ValueError;
+    pub use crate::scalar::decimal::{shortest, sign_byte, to_i128};
+    pub use crate::schema::{Kind, NodeId, Schema, field_id};
+}
 
 /// Connect's `.keys` and `.headers` objects.
 pub mod side_files {

@@ -6,6 +6,8 @@
 
 mod column;
 mod dictionary;
+mod footer;
+mod merge;
 mod rle;
 mod shred;
 mod statistics;
@@ -21,10 +23,14 @@ use bytes::Bytes;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
 };
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, TypePtr};
 
 use self::column::{Column, Levels};
-use self::shred::{Shred, Shredder};
+pub use self::footer::{ColumnSummary, Footer, RowGroup};
+pub use self::merge::Merger;
+use self::shred::Shredder;
+pub use self::shred::{Leaf, Shred};
+pub use self::types::{DEPTHS, MAX_COLUMNS, decimal_width, member_name};
 use self::teams::Slot;
 use crate::compression::{Codec, exact_bytes};
 use crate::datum::DatumReader;
@@ -51,17 +57,36 @@ struct FileSchema {
     shred: Shred,
     descriptor: SchemaDescPtr,
     codec: Codec,
+    extension: String,
     has_nested_json: bool,
     memory_bytes: usize,
 }
 
+impl FileSchema {
+    fn new(id: String, schema: Arc<Schema>, columns: ColumnTypes, mapped: types::Mapped, codec: Codec) -> Self {
+        let types::Mapped { root, shred, has_nested_json } = mapped;
+        let (descriptor, columns) = (Arc::new(SchemaDescriptor::new(root)), Arc::new(columns));
+        let memory_bytes = schema.memory_bytes() + columns.memory_bytes() + 512 * descriptor.num_columns();
+        let extension = extension(codec).into();
+        Self { id, schema, columns, shred, descriptor, codec, extension, has_nested_json, memory_bytes }
+    }
+
+    /// For rows in which no value needs its schema to be read.
+    fn plain(id: String, root: TypePtr, shred: Shred, codec: Codec) -> Self {
+        Self::new(id, Arc::default(), ColumnTypes::default(), types::Mapped { root, shred, has_nested_json: false }, codec)
+    }
+}
+
 impl Parquet {
     pub fn new(id: String, schema: Arc<Schema>, codec: Codec) -> Result<Self, String> {
-        let types::Mapped { root, shred, has_nested_json } = types::map(&schema)?;
-        let descriptor = Arc::new(SchemaDescriptor::new(root));
-        let columns = Arc::new(ColumnTypes::of(&schema));
-        let memory_bytes = schema.memory_bytes() + columns.memory_bytes() + 512 * descriptor.num_columns();
-        Ok(Self(Arc::new(FileSchema { id, schema, columns, shred, descriptor, codec, has_nested_json, memory_bytes })))
+        let (mapped, columns) = (types::map(&schema)?, ColumnTypes::of(&schema));
+        Ok(Self(Arc::new(FileSchema::new(id, schema, columns, mapped, codec))))
+    }
+
+    /// For a table, which has types of its own.
+    pub fn of_table(id: String, root: TypePtr, shred: Shred, codec: Codec, name_suffix: &str) -> Self {
+        let extension = format!("{name_suffix}{}", extension(codec));
+        Self(Arc::new(FileSchema { extension, ..FileSchema::plain(id, root, shred, codec) }))
     }
 
     /// Whether parts of a row are written as JSON text, which can be far larger than they are.
@@ -85,7 +110,7 @@ impl FileType for Parquet {
     }
 
     fn extension(&self) -> &str {
-        extension(self.0.codec)
+        &self.0.extension
     }
 
     fn block_bytes(&self) -> usize {

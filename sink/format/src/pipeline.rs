@@ -38,6 +38,7 @@ use crate::json::columns::{self, Columns};
 use crate::lines::Lines;
 use crate::registry::SchemaSource;
 use crate::route::{ObjectNames, Periods, Routes};
+use crate::table::{self, Table};
 use crate::transform::HashKeys;
 use crate::{avro, parquet};
 
@@ -65,6 +66,7 @@ pub struct Format {
     row_types: Cache<RowType>,
     side_files: Option<SideFiles>,
     type_watch: TypeWatch,
+    table: Option<Table>,
 }
 
 impl Format {
@@ -137,7 +139,19 @@ impl Format {
             row_types: cache.section(),
             side_files,
             type_watch: TypeWatch::default(),
+            table: layout.table.as_ref().map(|table| Table::new(table, Codec::of(layout))).transpose()?,
         })
+    }
+
+    /// A row that its table lacks columns for is then bad, and waits for nothing.
+    pub fn for_replay(mut self) -> Self {
+        self.table.iter_mut().for_each(|table| table.may_evolve = false);
+        self
+    }
+
+    /// Those of a row that waits for its table to have them.
+    pub fn lacking_columns(&self) -> Option<table::Columns> {
+        self.table.as_ref()?.lacking.lock().clone()
     }
 
     /// Cheap enough to make for each run of records. `clock_ms` is the batch's one wall-clock reading.
@@ -200,7 +214,10 @@ fn extension(layout: &Layout) -> String {
     match layout.format {
         OutputFormat::Json | OutputFormat::Bytes => Lines::of(layout).extension().into(),
         OutputFormat::Avro => avro::EXTENSION.into(),
-        OutputFormat::Parquet => parquet::extension(Codec::of(layout)).into(),
+        OutputFormat::Parquet => {
+            let suffix = layout.table.as_ref().map_or("", |table| &table.name_suffix);
+            format!("{suffix}{}", parquet::extension(Codec::of(layout)))
+        }
     }
 }
 

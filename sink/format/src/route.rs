@@ -13,8 +13,9 @@ mod time;
 use s3sink_api::layout::{Folder, InputPattern, Rewriting, parse_path};
 use s3sink_api::spec::{Escape, FieldSource, TimeSource, TimeUnit};
 
+pub use self::escape::push_hive;
 pub use self::lookup::FieldLookup;
-pub use self::names::{ObjectNames, Room};
+pub use self::names::{MAX_SEGMENT_BYTES, ObjectNames, Room};
 pub use self::periods::Periods;
 use self::time::{RecentFolders, TimeFolders};
 use crate::datum::Value;

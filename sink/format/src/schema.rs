@@ -14,7 +14,7 @@ use std::ops::Index;
 
 use s3sink_api::spec::ConnectOptions;
 
-pub use self::attributes::{attributes, without};
+pub use self::attributes::{attributes, field_id, without};
 pub use self::columns::ColumnTypes;
 pub use self::logical::{Logical, Meaning};
 pub use self::names::{type_name, unique};

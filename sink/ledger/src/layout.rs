@@ -8,7 +8,7 @@ use self::transform::Transform;
 use crate::mirror::{Mirror, mirror};
 
 mod api {
-    pub use s3sink_api::layout::{Folder, Layout, WireFormat};
+    pub use s3sink_api::layout::{Folder, Layout, TableLayout, WireFormat};
     pub use s3sink_api::spec::*;
 }
 
@@ -68,9 +68,20 @@ mirror! {
         rest_column: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         dead_letters: Option<DeadLetterObjects>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        table: Option<TableLayout>,
         folders: Vec<Folder>,
         #[serde(skip)]
         version: u32,
+    }
+
+    #[serde(rename_all = "camelCase", deny_unknown_fields)]
+    struct TableLayout {
+        uuid: String,
+        location: String,
+        name_suffix: String,
+        schema: serde_json::Value,
+        partition_spec: serde_json::Value,
     }
 
     #[serde(deny_unknown_fields)]

@@ -20,6 +20,7 @@ mod note;
 mod offset;
 pub mod side_files;
 mod storage;
+mod table;
 
 pub use self::declaration::{Contents, Declaration, EntryShortfall, Position, Range, Standing};
 pub use self::entry::{DeclaredObject, Entry, Kind, Shortfall};
@@ -34,3 +35,4 @@ pub use self::offset::Offset;
 pub use self::storage::{
     FORMAT_VERSION, MAX_ENTRY_BYTES, TOPIC_VERSION, entry_name, entry_number, folder, to_bytes, unreadable,
 };
+pub use self::table::{TableFile, TablePosition, TableSnapshot};

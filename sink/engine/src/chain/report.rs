@@ -10,7 +10,9 @@ use crate::partition::{Partition, State};
 use crate::recover::Repair;
 use crate::replay::Replay;
 use crate::stall::PendingWork;
+use crate::tables::TableDemand;
 use crate::time::Time;
+use crate::writer::Ledger;
 
 impl Chain {
     pub fn reports(&self, now: Time) -> impl Iterator<Item = PartitionReport> {
@@ -24,6 +26,17 @@ impl Chain {
             let held_by = self.name.partition.is_none().then(|| partition.holdup(now)).flatten();
             PartitionReport { held_by, ..partition.report(held_since, replay_reader) }
         })
+    }
+
+    /// Without the columns, which belong to the topic.
+    pub fn table_demand(&self) -> TableDemand {
+        TableDemand {
+            ledger: self.ledger.as_ref().map(|ledger| ledger.topic_id.clone()),
+            head: self.ledger.as_ref().and_then(Ledger::head_number),
+            leads: self.partitions.get(0).is_some(),
+            counted: self.watermark.counted,
+            lacking: None,
+        }
     }
 
     pub fn incidents(&self) -> impl Iterator<Item = &Incident> {

@@ -95,6 +95,8 @@ pub(crate) enum RepairAnswer {
     /// For the entry's object with this index.
     Token(usize, Found),
     Log(i32, LogState),
+    /// The first entry that the table has not taken.
+    Untaken(u64),
 }
 
 pub(crate) enum ClaimAnswer {

@@ -16,6 +16,8 @@ pub enum Request {
     Work(Job, Responder<JobOutput>),
     Kafka(KafkaRequest),
     Store(StoreRequest),
+    /// Gives the first entry of this ledger that the topic's table has not taken, as of after this request was made.
+    Table(Arc<str>, TopicId, Responder<u64>),
 }
 
 pub enum KafkaRequest {

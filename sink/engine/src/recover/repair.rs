@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use s3sink_ledger::{Declaration, Offset};
 
 use crate::budget::Permit;
+use crate::buffer::DEAD_LETTER_SCHEMA;
 use crate::context::Context;
 use crate::guard::Guard;
 use crate::message::{
@@ -43,6 +44,8 @@ enum Step {
         asked: usize,
         answered: usize,
     },
+    /// Compaction may have replaced the objects that are missing. So the table is asked after they were looked for.
+    AskingTable(UnfinishedEntry),
     /// Of all the ranges. They are read after the entry, so one that ends below its range was cut.
     ReadingLogs(UnfinishedEntry, BTreeMap<i32, LogState>),
     Replaying(Box<Replay>),
@@ -117,12 +120,19 @@ impl Repair {
                     Step::CheckingObjects { entry, asked, answered: answered + 1 }
                 } else if entry.missing.is_empty() {
                     Step::Whole
-                } else if let Some(logs) = self.expired_logs.take() {
-                    Step::ReadingLogs(entry, logs)
+                } else if entry.is_for_table && context.settings.has_tables {
+                    let responder = self.responder(RepairAnswer::Untaken);
+                    context.ask(self.attempt, Request::Table(ledger.name.topic.clone(), ledger.topic_id.clone(), responder));
+                    Step::AskingTable(entry)
                 } else {
-                    self.ask_for_logs(ledger, context);
-                    Step::ReadingLogs(entry, BTreeMap::new())
+                    self.read_logs(entry, ledger, context)
                 }
+            }
+            (Step::AskingTable(mut entry), RepairAnswer::Untaken(first)) => {
+                // The table does not wait for dead letters, which stay where they are.
+                let objects = &entry.declaration.contents.objects;
+                entry.missing.retain(|&object| first <= self.entry || *objects[object].schema == *DEAD_LETTER_SCHEMA);
+                if entry.missing.is_empty() { Step::Whole } else { self.read_logs(entry, ledger, context) }
             }
             (Step::ReadingLogs(mut entry, mut logs), RepairAnswer::Log(partition, log)) => {
                 if log.topic_id != ledger.live_topic_id {
@@ -157,12 +167,16 @@ impl Repair {
         if contents.objects.is_empty() { Step::Whole } else { Step::CheckingObjects { entry, asked: 0, answered: 0 } }
     }
 
-    fn ask_for_logs(&self, ledger: &Ledger, context: &mut Context) {
+    fn read_logs(&mut self, entry: UnfinishedEntry, ledger: &Ledger, context: &mut Context) -> Step {
+        if let Some(logs) = self.expired_logs.take() {
+            return Step::ReadingLogs(entry, logs);
+        }
         for &partition in self.starts.keys() {
             let responder = self.responder(move |log| RepairAnswer::Log(partition, log));
             context
                 .ask(self.attempt, Request::Kafka(KafkaRequest::Log(ledger.name.partition_id(partition), responder)));
         }
+        Step::ReadingLogs(entry, BTreeMap::new())
     }
 
     fn begin_replay(

@@ -13,6 +13,7 @@ pub(crate) struct UnfinishedEntry {
     pub declaration: Arc<Declaration>,
     pub key: String,
     pub isolation: Isolation,
+    pub is_for_table: bool,
     /// Indexes of its objects.
     pub missing: Vec<usize>,
     _memory: Permit,
@@ -21,8 +22,9 @@ pub(crate) struct UnfinishedEntry {
 impl UnfinishedEntry {
     pub fn new(declaration: Declaration, key: String, memory: Permit) -> Self {
         // A layout that cannot be read is refused if it comes to a replay.
-        let isolation = declaration.contents.parse_layout().map(|layout| layout.isolation).unwrap_or_default();
-        Self { declaration: Arc::new(declaration), key, isolation, missing: Vec::new(), _memory: memory }
+        let layout = declaration.contents.parse_layout();
+        let (isolation, is_for_table) = layout.map(|it| (it.isolation, it.table.is_some())).unwrap_or_default();
+        Self { declaration: Arc::new(declaration), key, isolation, is_for_table, missing: Vec::new(), _memory: memory }
     }
 
     /// The outcome of not replaying it.

@@ -129,6 +129,7 @@ impl World {
         match request {
             Request::Store(request) => self.ask_store(sender, request).map(Ok),
             Request::Kafka(request) => self.ask_kafka(sender.sink, request),
+            Request::Table(..) => unreachable!("no sink here has a table"),
             Request::Work(..) => unreachable!("jobs are not sent over the network"),
         }
     }

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use s3sink_api::report::Jump;
-use s3sink_ledger::{Contents, FORMAT_VERSION, Kind, Position, Range, Standing, TOPIC_VERSION};
+use s3sink_ledger::{Contents, FORMAT_VERSION, Kind, Position, Range, Standing, TOPIC_VERSION, encode_layout};
 
 use super::ledger::Ledger;
 use crate::batch::{Batch, BatchRange};
-use crate::buffer::DeclaredObjects;
+use crate::buffer::{Buffer, DeclaredObjects};
 use crate::settings::{NewBatches, Settings};
 
 /// What a range takes in an entry, beside its dead letters.
@@ -56,6 +56,8 @@ fn position_after(partition: i32, range: &BatchRange, entry: u64, ledger: &Ledge
 pub(super) fn bytes(batch: &Batch, ledger: &Ledger, standing: &Standing, settings: &Settings) -> Bytes {
     let NewBatches { config, layout_json } = ledger.new_batches(settings);
     let buffer = batch.buffer.as_deref();
+    let of_table = buffer.map(Buffer::layout).filter(|layout| layout.table.is_some());
+    let layout_json = || of_table.map_or_else(|| layout_json.clone(), |it| encode_layout(it).expect("it is the spec's and JSON"));
     let has_records = batch.ranges.values().any(|range| range.kind.is_records());
     let range = |(&partition, &BatchRange { kind, start, end, .. }): (&i32, &BatchRange)| {
         let dead_letters = buffer.map_or(Vec::new(), |buffer| buffer.dead_letters(partition).to_vec());
@@ -66,7 +68,7 @@ pub(super) fn bytes(batch: &Batch, ledger: &Ledger, standing: &Standing, setting
     let contents = Contents {
         clock_ms: batch.clock_ms,
         ranges: batch.ranges.iter().map(range).collect(),
-        layout: has_records.then(|| layout_json.clone()),
+        layout: has_records.then(layout_json),
         layout_version: Some(config.layout.version).filter(|&version| has_records && version > 1),
         skipped: batch.summary.counts.skipped,
         shortfall: batch.shortfall.clone(),

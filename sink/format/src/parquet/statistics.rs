@@ -13,7 +13,7 @@ pub const MAX_BOUND_BYTES: usize = 64;
 #[derive(Default)]
 pub struct Bounds {
     /// In the plain encoding, with no length. At most one byte longer than the limit, to show that it was passed.
-    least_and_greatest: Option<[Vec<u8>; 2]>,
+    pub least_and_greatest: Option<[Vec<u8>; 2]>,
     pub nulls: u64,
     pub nans: u64,
 }

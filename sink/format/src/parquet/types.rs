@@ -10,9 +10,9 @@ use parquet::schema::types::{Type, TypePtr};
 use super::shred::{Leaf, Shred};
 use crate::schema::{Kind, NodeId, Schema, Unit, type_name, unique};
 
-const MAX_COLUMNS: usize = 10_000;
+pub const MAX_COLUMNS: usize = 10_000;
 /// What lies deeper than the first of these is JSON text. The others serve schemas that would have too many columns.
-const DEPTHS: [usize; 6] = [32, 8, 5, 3, 2, 1];
+pub const DEPTHS: [usize; 6] = [32, 8, 5, 3, 2, 1];
 /// The most that Arrow reads. Wider decimals are text.
 const MAX_DECIMAL_PRECISION: u32 = 76;
 
@@ -142,8 +142,7 @@ impl Mapper<'_> {
                 shreds.push(None);
                 continue;
             }
-            let own_name = schema.node(*branch).name.rsplit('.').next().filter(|name| !name.is_empty());
-            let member = unique(own_name.unwrap_or(type_name(&schema[*branch])).into(), &mut taken);
+            let member = member_name(schema, *branch, &mut taken);
             let member = if schema.connect.is_some() { format!("member{}", types.len()) } else { member };
             let start = self.columns;
             let (field, shred) = self.field(&member, *branch, Some(Repetition::OPTIONAL))?;
@@ -184,6 +183,17 @@ impl Mapper<'_> {
     }
 }
 
+/// The column for one branch of a union.
+pub fn member_name(schema: &Schema, branch: NodeId, taken: &mut HashSet<String>) -> String {
+    let own_name = schema.node(branch).name.rsplit('.').next().filter(|name| !name.is_empty());
+    unique(own_name.unwrap_or(type_name(&schema[branch])).into(), taken)
+}
+
+/// The fewest bytes that hold so many digits and a sign.
+pub fn decimal_width(precision: u32) -> usize {
+    ((f64::from(precision) * 10_f64.log2() + 1.0) / 8.0).ceil() as usize
+}
+
 fn leaf_type(node: NodeId, kind: &Kind) -> (Physical, Option<LogicalType>, Leaf) {
     let time_unit = |unit| match unit {
         Unit::Millis => TimeUnit::MILLIS,
@@ -212,7 +222,7 @@ fn leaf_type(node: NodeId, kind: &Kind) -> (Physical, Option<LogicalType>, Leaf)
             if fixed { Leaf::Fixed(16) } else { Leaf::UuidText },
         ),
         Kind::Decimal { precision: precision @ ..=MAX_DECIMAL_PRECISION, scale, size } => {
-            let width = ((f64::from(precision) * 10_f64.log2() + 1.0) / 8.0).ceil() as usize;
+            let width = decimal_width(precision);
             let logical = LogicalType::decimal(scale as i32, precision as i32);
             (Physical::FIXED_LEN_BYTE_ARRAY, Some(logical), Leaf::Decimal { size, width })
         }

@@ -6,7 +6,7 @@ use s3sink_api::spec::{InputFormat, OnTombstone, OutputFormat};
 
 use super::editor::{Edited, Editing};
 use super::input::{DecodedValue, InputBuffers, Shared};
-use super::row_type::{InputType, RowType};
+use super::row_type::{Destination, InputType, RowType};
 use super::side_files::SideRows;
 use super::{Format, Row, Verdict};
 use crate::cache::Recent;
@@ -17,6 +17,7 @@ use crate::json::columns::ColumnRow;
 use crate::json::{self, Span};
 use crate::record::Record;
 use crate::route::{FieldLookup, Router};
+use crate::table::{Fit, Projected, Table};
 use crate::transform::{ENVELOPE, RecordParts, Subjects, push_nullable};
 
 const DROPPED: Verdict<'static> = Verdict::Store { folder: "", time_ms: None, rows: [None, None, None] };
@@ -39,6 +40,7 @@ struct Decoding<'a> {
     line: Vec<u8>,
     typed: TypedRow,
     sides: SideRows,
+    table_folder: String,
 }
 
 impl<'a> Decoder<'a> {
@@ -55,6 +57,7 @@ impl<'a> Decoder<'a> {
             line: Vec::new(),
             typed: TypedRow::default(),
             sides: SideRows::default(),
+            table_folder: String::new(),
         };
         Self { inner, blames_schema: false }
     }
@@ -181,6 +184,11 @@ impl Decoding<'_> {
                 .map(|(file_type, row)| (file_type, [row, b""])),
         };
         let (file_type, parts) = row.map_err(|cause| about("value", cause))?;
+        if let Some(table) = &format.table {
+            table.partitioning.write_folder(parts[0], &mut self.table_folder)?;
+            let (folder, row) = (self.router.under_topic(&self.table_folder)?, Row { shape: file_type, parts });
+            return Ok(Verdict::Store { folder, time_ms: record.timestamp_ms, rows: [Some(row), None, None] });
+        }
 
         let value = FieldLookup { of: value.value, paths: format.routes.value_paths(), found: value.found };
         let key_fields = FieldLookup { of: key.value, paths: format.routes.key_paths(), found: key.found };
@@ -235,6 +243,7 @@ struct TypedRow {
     editing: Editing,
     envelope: Vec<u8>,
     as_json: Vec<u8>,
+    projected: Projected,
 }
 
 impl TypedRow {
@@ -271,7 +280,7 @@ impl TypedRow {
         let input_type = InputType::of(layout.transformed_format(), stored_type);
         RowType::write_name(layout, input_type.cache_key(), key.cache_key(), &mut self.cache_key);
         let cache_key = self.cache_key.as_bytes();
-        let compile = || RowType::new(layout, input_type, key);
+        let compile = || RowType::new(layout, input_type, key, format.table.as_ref());
         let row_type = self.row_types.get_or(cache_key, || format.row_types.get_or(cache_key, compile))?;
 
         let row = match value {
@@ -302,6 +311,13 @@ impl TypedRow {
             let whole = Datum { schema: &row_type.schema, node: row_type.schema.root, bytes: row };
             json::push_value(Value::Typed(whole), &mut self.as_json)?;
         }
-        Ok((&row_type.file_type, row))
+        match (&row_type.destination, &format.table) {
+            (Destination::Objects(file_type), _) => Ok((file_type, row)),
+            (Destination::Table(Fit::Now(projection)), Some(Table { file_type: Some(file_type), .. })) => {
+                Ok((file_type, projection.apply(row, &mut self.projected)?))
+            }
+            (Destination::Table(Fit::Lacks(columns)), Some(table)) => Err(table.wait_for(columns)),
+            (Destination::Table(_), _) => unreachable!("a row fits only a table that exists"),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::{InputFormat, OutputFormat, RecordPart};
 
-use super::reading::StoredType;
+use super::reading::{MISFIT_MARK, StoredType};
 use crate::avro::Avro;
 use crate::cache::MemorySize;
 use crate::compression::Codec;
@@ -13,6 +13,7 @@ use crate::error::DecodeError;
 use crate::file_type::FileType;
 use crate::parquet::Parquet;
 use crate::schema::{Field, Kind, NodeId, Schema};
+use crate::table::{Fit, Table};
 use crate::transform::ENVELOPE;
 
 /// What a key or a value looks like in a row.
@@ -52,8 +53,14 @@ impl<'a> InputType<'a> {
     }
 }
 
+pub enum Destination {
+    /// Objects of their own.
+    Objects(Arc<dyn FileType>),
+    Table(Fit),
+}
+
 pub struct RowType {
-    pub file_type: Arc<dyn FileType>,
+    pub destination: Destination,
     /// Of a whole row.
     pub schema: Arc<Schema>,
     /// Whether a row's size as JSON must be checked, since the encoder could not refuse it later.
@@ -71,7 +78,7 @@ impl RowType {
         }
     }
 
-    pub fn new(layout: &Layout, value: InputType<'_>, key: InputType<'_>) -> Result<Self, DecodeError> {
+    pub fn new(layout: &Layout, value: InputType<'_>, key: InputType<'_>, table: Option<&Table>) -> Result<Self, DecodeError> {
         let mut id = String::new();
         Self::write_name(layout, value.id(), key.id(), &mut id);
         let mut schema = Schema::default().in_dialect(layout.connect);
@@ -84,6 +91,9 @@ impl RowType {
         };
 
         let schema = Arc::new(schema);
+        if let Some(table) = table {
+            return Self::in_table(table, schema, id.contains(MISFIT_MARK));
+        }
         let codec = Codec::of(layout);
         let unfit = |cause: String| {
             DecodeError::Unusable(format!("has a schema that {:?} cannot hold: {cause:.300}", layout.format))
@@ -104,7 +114,18 @@ impl RowType {
             OutputFormat::Json | OutputFormat::Bytes => unreachable!("lines have no row type"),
         };
         memory_bytes += file_type.memory_bytes();
-        Ok(Self { memory_bytes, file_type, schema, has_nested_json })
+        Ok(Self { memory_bytes, destination: Destination::Objects(file_type), schema, has_nested_json })
+    }
+
+    /// A misfit must not give the table a column of text, which all other rows would then conflict with.
+    fn in_table(table: &Table, schema: Arc<Schema>, has_misfit: bool) -> Result<Self, DecodeError> {
+        let (memory_bytes, fit) = match table.fit(schema.clone()) {
+            Ok(Fit::Now(projection)) => (projection.memory_bytes(), Fit::Now(projection)),
+            _ if has_misfit => return Err("has a number or a time that is outside the range of its column".into()),
+            Ok(lacks) => (2 * schema.memory_bytes(), lacks),
+            Err(cause) => return Err(DecodeError::Unusable(format!("has a schema that {cause:.400}"))),
+        };
+        Ok(Self { destination: Destination::Table(fit), schema, has_nested_json: false, memory_bytes })
     }
 }
 

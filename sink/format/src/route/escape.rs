@@ -74,7 +74,7 @@ fn hive_escapes(character: char) -> bool {
         || breaks_listings(character)
 }
 
-fn push_hive(value: &[u8], out: &mut String) {
+pub fn push_hive(value: &[u8], out: &mut String) {
     for chunk in value.utf8_chunks() {
         for character in chunk.valid().chars() {
             if hive_escapes(character) {

@@ -3,7 +3,8 @@
 
 use super::timestamp::DAY_SECONDS;
 
-pub fn push_date(days: i64, out: &mut Vec<u8>) {
+/// The year, the month and the day.
+pub fn civil(days: i64) -> (i64, i64, i64) {
     const ERA_DAYS: i64 = 146_097;
     // Counted from 1 March of the year 0, a leap day is the last of its year, and 400 years are one period.
     let days = days + 719_468;
@@ -12,8 +13,11 @@ pub fn push_date(days: i64, out: &mut Vec<u8>) {
     let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
     let months_after_february = (5 * day_of_year + 2) / 153;
     let month = (months_after_february + 2) % 12 + 1;
-    let year = era * 400 + year_of_era + i64::from(month <= 2);
+    (era * 400 + year_of_era + i64::from(month <= 2), month, day_of_year - (153 * months_after_february + 2) / 5 + 1)
+}
 
+pub fn push_date(days: i64, out: &mut Vec<u8>) {
+    let (year, month, day) = civil(days);
     match year {
         ..0 => out.push(b'-'),
         10_000.. => out.push(b'+'),
@@ -23,7 +27,7 @@ pub fn push_date(days: i64, out: &mut Vec<u8>) {
     out.push(b'-');
     push_padded(month, 2, out);
     out.push(b'-');
-    push_padded(day_of_year - (153 * months_after_february + 2) / 5 + 1, 2, out);
+    push_padded(day, 2, out);
 }
 
 /// `fraction` of a second has this many `digits`.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::Node;
+use super::{Field, Node};
 
 /// All members but the `known` ones.
 pub fn attributes(members: &Map<String, Value>, known: &[&str]) -> String {
@@ -12,6 +12,11 @@ pub fn attributes(members: &Map<String, Value>, known: &[&str]) -> String {
 
 pub fn without(text: &str, names: &[&str]) -> String {
     attributes(&members(text), names)
+}
+
+/// Iceberg's number for the field.
+pub fn field_id(field: &Field) -> Option<i32> {
+    members(&field.attributes).get("field-id")?.as_i64()?.try_into().ok()
 }
 
 impl Node {
