@@ -28,6 +28,8 @@ apicurio2=$cache/apicurio2-$(fingerprint <"$here/apicurio2/pom.xml")
 apicurio3=$cache/apicurio3-$(fingerprint <"$here/apicurio3/pom.xml")
 glue=$cache/glue-$(fingerprint <"$here/glue/pom.xml")
 spark=$cache/spark-$(fingerprint <"$here/spark/pom.xml")
+spark_iceberg=$cache/spark-iceberg-$(fingerprint <"$here/spark_iceberg/pom.xml")
+catalog=$cache/catalog-$(fingerprint <"$here/catalog/pom.xml")
 zookeeper=$cache/zookeeper-$(fingerprint <"$here/zookeeper/pom.xml")
 
 # Runs a download into FOLDER, and once more if it fails: one dropped connection should not end a long run.
@@ -89,6 +91,7 @@ fetch_tools() {
   for tool; do
     folder=${!tool}
     [[ ! $tool =~ ^(kafka|apicurio_server)$ && ! -e $here/$tool/pom.xml ]] || need_packages curl openssl java=default-jre-headless mvn=maven
+    [[ $tool != catalog ]] || need_packages javac=default-jdk-headless
     [[ $tool != kubernetes ]] || need_packages containerd ctr=containerd runc /usr/lib/cni/bridge=containernetworking-plugins \
       /usr/share/doc/busybox-static=busybox-static ip=iproute2 iptables openssl
     (
@@ -98,7 +101,9 @@ fetch_tools() {
       pins="${tool}_pins[@]"
       case $tool in
         kafka) download_jars "$folder" "$here/pom.xml" ;;
-        connect | transforms | iceberg | zookeeper | apicurio? | glue | spark) download_jars "$folder" "$here/$tool/pom.xml" ;;
+        connect | transforms | iceberg | zookeeper | apicurio? | glue | spark | spark_iceberg | catalog)
+          download_jars "$folder" "$here/$tool/pom.xml"
+          ;;
         apicurio_server) download_apicurio_server ;;
         promtool) download_promtool ;;
         *) download_conda "$folder" "${!pins}" ;;
