@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,27 @@ def alternating(registry: SchemaRegistryClient, context: SerializationContext) -
         yield None, first({"n": n + 1, "state": "NEW"}, context)
 
 
+def widening(is_later: bool, registry: SchemaRegistryClient, context: SerializationContext) -> Records:
+    """Records 0 and 1 of a schema. Later come 2, of a successor with wider and further fields, and 3, of the first."""
+
+    def record(name: str, **types: Any) -> Row:
+        return {"type": "record", "name": name, "fields": [{"name": key, "type": types[key]} for key in types]}
+
+    def version(whole: str, real: str, precision: int, **added: str) -> Serializer:
+        price = {"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": 2}
+        place, steps = record("Place", **added, floor=whole), {"type": "array", "items": whole}
+        schema = record("Reading", n="int", **added, count=whole, ratio=real, price=price, place=place, steps=steps)
+        serializer: Serializer = AvroSerializer(registry, json.dumps(schema))
+        return serializer
+
+    narrow, wide = version("int", "float", 5), version("long", "double", 20, note="string")
+    earlier = [(narrow, 0, -(2**31), 0.5, "-999.99"), (narrow, 1, 7, -1.25, "1.28")]
+    later = [(wide, 2, 2**53 + 1, 0.1, "123456789012345678.90"), (narrow, 3, 8, 2.5, "0.01")]
+    for serialize, n, count, ratio, price in later if is_later else earlier:
+        row = {"n": n, "count": count, "ratio": ratio, "price": Decimal(price), "steps": [count]}
+        yield None, serialize(row | {"note": "new", "place": {"note": "inner", "floor": count}}, context)
+
+
 def changes(registry: SchemaRegistryClient, context: SerializationContext) -> Records:
     """As Debezium writes them: ten rows are created, two are updated, and three are deleted."""
     key_schema = {"type": "record", "name": "Key", "fields": [{"name": "id", "type": "int"}]}
@@ -145,7 +167,14 @@ def after_a_map(registry: SchemaRegistryClient, context: SerializationContext) -
 def main(case: str, topic: str, url: str) -> None:
     headers: list[tuple[str, str | bytes | None]] = [("trace", b"\xff"), ("trace", None)]
     registry, context = SchemaRegistryClient({"url": url}), SerializationContext(topic, MessageField.VALUE, headers)
-    special = {"alternating": alternating, "changes": changes, "after-a-map": after_a_map}.get(case)
+    cases: dict[str, Callable[[SchemaRegistryClient, SerializationContext], Records]] = {
+        "alternating": alternating,
+        "narrow": functools.partial(widening, False),
+        "wide": functools.partial(widening, True),
+        "changes": changes,
+        "after-a-map": after_a_map,
+    }
+    special = cases.get(case)
     producer = Producer({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP"], "enable.idempotence": True})
     failures = []
     for key, value in special(registry, context) if special else order_records(case, registry, context):

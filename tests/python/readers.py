@@ -15,7 +15,7 @@ import duckdb
 import fastavro
 import polars
 import pyarrow.dataset
-from pyspark.sql import SparkSession, types
+from pyspark.sql import DataFrame, SparkSession, types
 
 import lab
 from orders import Row
@@ -88,22 +88,25 @@ def by_polars(folder: Path) -> list[Row]:
     return file_by_file(folder, read)
 
 
-@functools.cache
-def spark() -> SparkSession:
-    """With no setting that bears on how files are read, but for the types of folder names."""
+def start_spark(jars: Path, more_settings: dict[str, Any]) -> SparkSession:
     os.environ |= {"TZ": "UTC", "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
     time.tzset()
     settings: dict[str, Any] = {
-        "spark.driver.extraClassPath": f"{lab.jars('spark')}/*",
+        "spark.driver.extraClassPath": f"{jars}/*",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.sql.sources.partitionColumnTypeInference.enabled": "false",
     }
-    return SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    return SparkSession.builder.master("local[1]").config(map=settings | more_settings).getOrCreate()
 
 
-def by_spark(folder: Path) -> list[Row]:
+@functools.cache
+def spark() -> SparkSession:
+    """With no setting that bears on how files are read, but for the types of folder names."""
+    return start_spark(lab.jars("spark"), {"spark.sql.sources.partitionColumnTypeInference.enabled": "false"})
+
+
+def collect(frame: DataFrame) -> list[Row]:
     def plain(value: Any, kind: types.DataType) -> Any:
         match kind:
             case _ if value is None:
@@ -120,7 +123,10 @@ def by_spark(folder: Path) -> list[Row]:
                 return bytes(value)
         return value
 
+    return [plain(row, frame.schema) for row in frame.collect()]
+
+
+def by_spark(folder: Path) -> list[Row]:
     suffixes = files(folder)[0].suffixes
     source = next((name for name in ("parquet", "avro", "json") if f".{name}" in suffixes), "text")
-    frame = spark().read.format(source).load(str(folder))
-    return [plain(row, frame.schema) for row in frame.collect()]
+    return collect(spark().read.format(source).load(str(folder)))

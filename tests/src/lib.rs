@@ -20,6 +20,7 @@ pub mod command;
 pub mod env;
 pub mod events;
 pub mod group;
+pub mod iceberg;
 pub mod kafka_proxy;
 #[cfg(test)]
 mod layering;
@@ -44,6 +45,7 @@ pub use bucket::{Bucket, Store};
 pub use cluster::Namespace;
 pub use events::Events;
 pub use group::Group;
+pub use iceberg::{Catalog, CatalogProxy, Table};
 pub use kafka_proxy::KafkaProxy;
 pub use producer::Producer;
 pub use proxy::{Action, Operation, Proxy, When};

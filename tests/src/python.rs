@@ -18,6 +18,16 @@ pub fn python(script: &str, arguments: &[&str]) -> String {
     run(&[&[PYTHON.as_str(), &format!("{TESTS}/python/{script}")], arguments].concat())
 }
 
+/// A script that serves until it is ended, and the port that it has printed.
+pub(crate) fn serve(script: &str, arguments: &[&str], stderr: Stdio) -> (Child, u16) {
+    let mut command = Command::new(&*PYTHON);
+    command.arg(format!("{TESTS}/python/{script}")).args(arguments);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr);
+    let (mut process, mut port) = (command.spawn().expect("start a script"), String::new());
+    BufReader::new(process.stdout.take().expect("a pipe")).read_line(&mut port).expect("read its port");
+    (process, port.trim().parse().unwrap_or_else(|_| panic!("{script} printed no port")))
+}
+
 pub struct Registry {
     pub url: String,
     process: Child,
@@ -35,15 +45,9 @@ impl Registry {
     }
 
     fn serve(script: &str, arguments: &[&str]) -> Self {
-        let mut command = Command::new(&*PYTHON);
-        command.arg(format!("{TESTS}/python/{script}")).args(arguments).stdout(Stdio::piped());
-        let (mut process, mut port) = (command.spawn().expect("start the registry"), String::new());
-        BufReader::new(process.stdout.take().expect("a pipe")).read_line(&mut port).expect("read its port");
+        let (process, port) = serve(script, arguments, Stdio::inherit());
         let scheme = if arguments.contains(&"--tls") { "https" } else { "http" };
-        Self {
-            url: format!("{scheme}://127.0.0.1:{}", port.trim().parse::<u16>().expect("the registry's port")),
-            process,
-        }
+        Self { url: format!("{scheme}://127.0.0.1:{port}"), process }
     }
 
     pub fn input(&self, format: &str) -> Value {

@@ -1,4 +1,4 @@
-//! Brokers and stores of a test's own, to stop, kill, freeze and start again without disturbing other tests.
+//! Brokers, stores and catalogs of a test's own, to stop, kill, freeze and start again without disturbing other tests.
 //!
 //! A server is killed with its handle, or when the thread that last started it ends.
 
@@ -31,6 +31,7 @@ pub enum Place {
 enum Kind {
     Broker,
     Store,
+    Catalog,
 }
 
 pub struct Server {
@@ -60,6 +61,15 @@ impl Server {
     /// With `public.crt` and `private.key` in the folder `certs`, it will serve HTTPS.
     pub fn unstarted_minio(place: Place) -> Self {
         Self::new(Kind::Store, place)
+    }
+
+    /// A running Iceberg catalog, for [`crate::Catalog::at`]. It writes the tables' metadata to `store`.
+    pub fn catalog(place: Place, store: &Store) -> Self {
+        let mut server = Self::new(Kind::Catalog, place);
+        server.arguments.push(store.endpoint.clone());
+        server.start();
+        server.wait_ready();
+        server
     }
 
     fn new(kind: Kind, place: Place) -> Self {
@@ -108,6 +118,7 @@ impl Server {
         let verb = match self.kind {
             Kind::Broker => "broker",
             Kind::Store => "store",
+            Kind::Catalog => "catalog",
         };
         command.arg(lab_var("S3SINK_LAB")).arg(verb).arg(self.folder()).arg(self.port.to_string());
         command
@@ -126,6 +137,9 @@ impl Server {
                 Kind::Broker => self.log()[self.log_start..].contains("Kafka Server started"),
                 Kind::Store => http_get(&format!("{}/minio/health/cluster", self.store().endpoint))
                     .is_ok_and(|(code, _)| code == 200),
+                Kind::Catalog => {
+                    http_get(&format!("http://{}/v1/config", self.address())).is_ok_and(|(code, _)| code == 200)
+                }
             }
         });
     }

@@ -17,6 +17,20 @@ pub struct Status {
     pub type_changes: Vec<serde_json::Value>,
     pub totals: Totals,
     pub memory: Memory,
+    /// By topic.
+    #[serde(default)]
+    pub tables: BTreeMap<String, TableStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TableStatus {
+    pub name: String,
+    pub partition_by: Vec<String>,
+    pub commits: bool,
+    pub last_commit: Option<jiff::Timestamp>,
+    pub watermark: Option<jiff::Timestamp>,
+    pub lag_seconds: u64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
