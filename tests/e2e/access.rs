@@ -27,7 +27,7 @@ fn wait_told(worker: &Worker, reason: &str, words: &[&str]) -> String {
 }
 
 #[track_caller]
-fn assert_keeps_secret(worker: &Worker, value: &str) {
+pub fn assert_keeps_secret(worker: &Worker, value: &str) {
     for (place, text) in [("log", worker.log()), ("status", worker.get("/status").1)] {
         assert!(!text.contains(value), "a secret is in the {place}: {text}");
     }

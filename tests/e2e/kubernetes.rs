@@ -7,6 +7,7 @@ mod day_two;
 mod failures;
 mod gitops;
 mod helm;
+mod iceberg;
 mod main_job;
 mod memory;
 mod migration;

@@ -6,6 +6,7 @@ mod argo_cd;
 mod auditor;
 mod connect;
 mod demo;
+mod iceberg;
 mod kubernetes;
 mod lab;
 mod typed;

@@ -30,7 +30,7 @@ mod store;
 mod topic_scope;
 mod topics;
 mod transforms;
-mod verify;
+pub mod verify;
 mod zookeeper;
 
 use s3sink_tests::env::unique;
@@ -53,12 +53,12 @@ fn fixture_on(store: Store, label: &str, partitions: i32, spec: Value) -> (Topic
 }
 
 /// The same sink, for a worker that will not say goodbye: the group soon drops it.
-fn mortal(sink: &Sink) -> Sink {
+pub fn mortal(sink: &Sink) -> Sink {
     sink.with(json!({"kafka": {"config": {"session.timeout.ms": "5000"}}}))
 }
 
 /// Flush settings under which only the count closes a batch.
-fn every(records: usize) -> Value {
+pub fn every(records: usize) -> Value {
     json!({"records": records, "interval": "1h"})
 }
 
@@ -81,7 +81,7 @@ fn bulky(bytes: usize) -> impl Iterator<Item = Record> {
 
 /// Runs a worker until the bucket is exact, and stops it.
 #[track_caller]
-fn drain(sink: &Sink, topic: &Topic) -> s3sink_tests::Audit {
+pub fn drain(sink: &Sink, topic: &Topic) -> s3sink_tests::Audit {
     let worker = Worker::start(sink);
     sink.wait_exact(topic);
     worker.stop();
@@ -132,7 +132,7 @@ fn assert_lost(worker: &Worker, reason: &str, records: u64) {
 }
 
 #[track_caller]
-fn assert_mentions(text: &str, parts: &[&str]) {
+pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from: {text}");
     }

@@ -3,6 +3,7 @@
 //! `make test` runs small loads. `make stress` runs the full ones and prints their figures.
 
 mod inflation;
+mod table;
 mod trial;
 
 use std::time::Duration;
@@ -139,5 +140,11 @@ mod full_size {
     #[ignore = "run by make stress"]
     fn a_gigabyte_of_large_records() {
         large_records(125);
+    }
+
+    #[test]
+    #[ignore = "run by make stress"]
+    fn a_thousand_commits_to_a_table() {
+        table::a_thousand_commits();
     }
 }

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::{assert_mentions, drain, every, fixture};
 
-pub(super) const SHALLOW: &[&str] = &["verify"];
-pub(super) const DEEP: &[&str] = &["verify", "--deep"];
+pub const SHALLOW: &[&str] = &["verify"];
+pub const DEEP: &[&str] = &["verify", "--deep"];
 
 /// Three objects of ten records.
 fn stored() -> (Topic, Sink) {
@@ -17,7 +17,7 @@ fn stored() -> (Topic, Sink) {
 }
 
 #[track_caller]
-pub(super) fn assert_verdict(sink: &Sink, command: &[&str], code: i32, mentions: &[&str]) {
+pub fn assert_verdict(sink: &Sink, command: &[&str], code: i32, mentions: &[&str]) {
     let output = Launch::new(sink).run(command);
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert_eq!(output.status.code(), Some(code), "{command:?}:\n{stdout}{stderr}");
