@@ -61,7 +61,7 @@ pub struct TableReport {
     pub name: String,
     /// The table's own, in the words of `iceberg.partitionBy`.
     pub partition_by: Vec<String>,
-    /// Whether this is the worker that commits to it. The others look only once a minute.
+    /// Whether this is the worker that commits to it. The others look at most once a minute.
     pub commits: bool,
     pub last_commit: Option<Timestamp>,
     /// All that had reached the topic by this time is in the table.

@@ -5,6 +5,7 @@ mod mailbox;
 mod pool;
 mod pruner;
 mod spool_file;
+mod tables;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -148,8 +149,9 @@ impl Worker {
         if self.status.has_reached_kafka() {
             connection.note_answer();
         }
-        let driver = Driver::new(self, settings, connection, store)?;
-        let mailbox = driver.mailbox();
+        let (mailbox, messages) = Mailbox::new();
+        let tables = tables::start(self, &secrets, &store, &mailbox).await?;
+        let driver = Driver::new(self, settings, connection, store, tables, (mailbox.clone(), messages))?;
         let (end, ended) = oneshot::channel();
         spawn("engine", move || {
             let _ = end.send(driver.run());

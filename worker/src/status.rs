@@ -4,6 +4,7 @@ mod http;
 mod measured;
 mod metrics;
 mod observers;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use s3sink_api::report::{
-    Jump, MemoryReport, PartitionReport, Problem, TopicReport, Totals, TypeChange, UnmatchedPaths, WorkerReport,
+    Jump, MemoryReport, PartitionReport, Problem, TableReport, TopicReport, Totals, TypeChange, UnmatchedPaths, WorkerReport,
 };
 use s3sink_kafka::ProblemSlot;
 use s3sink_ledger::{Fault, PartitionId};
@@ -40,6 +41,7 @@ struct State {
     topics: Option<BTreeMap<String, TopicReport>>,
     ranges: BTreeMap<PartitionId, (i64, i64)>,
     engine: EngineView,
+    tables: BTreeMap<String, TableReport>,
     meter: LoadMeter,
     advice_inputs: AdviceInputs,
     problem_slots: BTreeMap<u64, Option<Problem>>,
@@ -124,6 +126,7 @@ impl StatusRegistry {
             jumps: state.engine.jumps.clone(),
             type_changes: state.engine.type_changes.clone(),
             unmatched_paths: state.engine.unmatched_paths.clone(),
+            tables: state.tables.clone(),
             totals: state.engine.totals.clone(),
             load: state.meter.load(),
             fetches: state.advice_inputs.fetches,

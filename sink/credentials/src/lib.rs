@@ -1,4 +1,4 @@
-//! What the clients of Kafka, S3 and the schema registry share to log in and to trust their servers.
+//! What the clients of Kafka, S3, the schema registry and the catalog share to log in and to trust their servers.
 //!
 //! [`Secrets`] reads the Secrets that a sink names from their mounted files, and checks that each holds what its field
 //! needs. [`oauth`] fetches tokens, and [`tls`] says why a server's TLS is refused. No message from here repeats a secret.

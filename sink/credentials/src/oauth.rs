@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use reqwest::{Certificate, Client, StatusCode};
 use s3sink_api::spec::OAuth;
 use serde_json::Value;
+use tokio::sync::Mutex;
 
 use crate::http::{build, read_body, root_cause};
 
@@ -61,5 +62,38 @@ impl TokenEndpoint {
             }
             _ => Err(format!("answers {status} with no token; check it")),
         }
+    }
+}
+
+/// Fetches a token when a request needs one.
+pub struct TokenSource {
+    endpoint: TokenEndpoint,
+    held: Mutex<Option<Token>>,
+}
+
+impl TokenSource {
+    pub fn new(endpoint: TokenEndpoint) -> Self {
+        Self { endpoint, held: Mutex::default() }
+    }
+
+    pub fn spec(&self) -> &OAuth {
+        &self.endpoint.spec
+    }
+
+    /// A failure is phrased to follow the name of the server that takes the token.
+    pub async fn token(&self) -> Result<String, String> {
+        let mut held = self.held.lock().await;
+        let token = match held.take().filter(|token| Instant::now() < token.renew_at) {
+            Some(token) => token,
+            None => {
+                self.endpoint.fetch().await.map_err(|cause| format!("needs a token, but oauth.tokenUrl {cause}"))?
+            }
+        };
+        Ok(held.insert(token).text.clone())
+    }
+
+    /// The server has refused the token.
+    pub async fn forget(&self) {
+        *self.held.lock().await = None;
     }
 }

@@ -16,7 +16,7 @@ mod types;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use s3sink_api::layout::TableLayout;
+use s3sink_api::layout::{Layout, TableLayout};
 use serde::Deserialize;
 
 pub use self::evolve::evolve;
@@ -33,6 +33,11 @@ use crate::schema::Schema;
 
 /// The columns that some row needs, with no ids.
 pub type Columns = Arc<[Field]>;
+
+/// Whether batches can be written for this table. A cause is phrased to follow "as".
+pub fn check(table: &TableLayout, layout: &Layout) -> Result<(), String> {
+    Table::new(table, Codec::of(layout)).map(drop)
+}
 
 /// A compiled [`TableLayout`].
 pub(crate) struct Table {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
-use crate::ids::TopicId;
 use crate::note::LedgerId;
 use crate::storage::{FORMAT_VERSION, parse_versioned};
 
@@ -64,8 +63,8 @@ impl TablePosition {
         serde_json::to_string(self).expect("text and numbers can be written to memory")
     }
 
-    pub fn next_of(&self, id: &TopicId) -> u64 {
-        self.next.get(&*id.0).copied().unwrap_or(0)
+    pub fn next_of(&self, topic_id: &str) -> u64 {
+        self.next.get(topic_id).copied().unwrap_or(0)
     }
 }
 
@@ -82,7 +81,7 @@ mod tests {
         let stored = include_str!("../../../tests/fixtures/table-v1/position.json").trim_end();
         let position = TablePosition::parse(stored).unwrap();
         assert_eq!(position.to_text(), stored);
-        assert_eq!(["q1Sh-9_ISia_zwGINzRvyQ", "other"].map(|id| position.next_of(&TopicId(id.into()))), [12, 0]);
+        assert_eq!(["q1Sh-9_ISia_zwGINzRvyQ", "other"].map(|id| position.next_of(id)), [12, 0]);
         assert_eq!(TablePosition::parse(&stored.replace(r#""version":1"#, r#""version":2"#)), None);
     }
 }

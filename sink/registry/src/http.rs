@@ -1,19 +1,16 @@
 //! Requests to a registry: TLS, the login, the limit on what is read, and the words for each failure.
 
-mod oauth;
-
-use reqwest::{Certificate, Identity, RequestBuilder, StatusCode, Url};
+use reqwest::{RequestBuilder, StatusCode, Url};
 use s3sink_api::report::Reason;
 use s3sink_api::spec::{RegistryKind, SchemaRegistry};
 use s3sink_credentials::Secrets;
-use s3sink_credentials::http::{build, read_body, root_cause};
-use s3sink_credentials::oauth::TokenEndpoint;
+use s3sink_credentials::http::{Server, read_body, root_cause};
+use s3sink_credentials::oauth::TokenSource;
 use s3sink_format::DecodeError;
 use s3sink_ledger::Fault;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::oauth::TokenSource;
 use crate::signature::{AwsIdentity, signed_headers};
 
 /// For a schema together with all that it refers to.
@@ -51,40 +48,20 @@ impl Http {
         let base = Url::parse(&registry.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base
             .ok_or_else(|| Fault::new(Reason::RegistryUnavailable, "the registry's URL is not an http or https URL"))?;
-        let tls = registry.tls.clone().unwrap_or_default();
-        let mut roots = Vec::new();
-        if let Some(ca) = &tls.ca {
-            let found = Certificate::from_pem_bundle(secrets.authorities(ca)?.as_bytes())
-                .ok()
-                .filter(|roots| !roots.is_empty());
-            roots = found.ok_or_else(|| unusable("tls.ca holds no PEM certificate"))?;
-        }
-        let mut builder = reqwest::Client::builder();
-        // Otherwise the system's roots would have to exist for http too.
-        if tls.ca.is_some() || base.scheme() == "http" {
-            builder = builder.tls_certs_only(roots.clone());
-        }
-        if let (Some(certificate), Some(key)) = (&tls.certificate, &tls.key) {
-            let identity = Identity::from_pem(
-                format!("{}\n{}\n", secrets.certificates(certificate)?, secrets.private_key(key)?).as_bytes(),
-            );
-            builder = builder
-                .identity(identity.map_err(|_| unusable("tls needs a PEM certificate and an unencrypted PEM key"))?);
-        }
+        let server = Server { field: "spec.input.schemaRegistry", url: &base, tls: registry.tls.as_ref(), secrets };
         let login = if let Some(auth) = &registry.basic_auth {
             let user = auth.username_from.as_ref().map_or(Ok(&*auth.username), |secret| secrets.word(secret))?;
             Login::Basic { user: user.into(), password: secrets.text(&auth.password)?.into() }
         } else if let Some(token) = &registry.token {
             Login::Token(secrets.word(token)?.into())
         } else if let Some(oauth) = &registry.oauth {
-            let endpoint = TokenEndpoint::new(oauth, secrets.text(&oauth.client_secret)?, roots);
-            Login::OAuth(TokenSource::new(endpoint.map_err(unusable_tls)?).into())
+            Login::OAuth(server.tokens(oauth)?.into())
         } else if registry.kind == Some(RegistryKind::Glue) {
             Login::Aws { identity, region: registry.glue_region().unwrap_or_default().into() }
         } else {
             Login::None
         };
-        Ok(Self { client: build(builder).map_err(unusable_tls)?, base, login })
+        Ok(Self { client: server.client()?, base, login })
     }
 
     pub fn session(&self) -> Session<'_> {
@@ -98,12 +75,14 @@ impl Http {
     }
 }
 
-fn unusable_tls(cause: String) -> Fault {
-    unusable(&format!("tls cannot be used: {cause}"))
-}
-
-fn unusable(what: &str) -> Fault {
-    Fault::new(Reason::SecretUnreadable, format!("spec.input.schemaRegistry.{what}"))
+/// With the headers by which Confluent Cloud finds the cluster and the identity pool.
+async fn authorize(source: &TokenSource, mut request: RequestBuilder) -> Result<RequestBuilder, String> {
+    for (name, header) in [("logicalCluster", "target-sr-cluster"), ("identityPoolId", "Confluent-Identity-Pool-Id")] {
+        if let Some(value) = source.spec().extensions.get(name) {
+            request = request.header(header, value);
+        }
+    }
+    Ok(request.bearer_auth(source.token().await?))
 }
 
 impl<'a> Session<'a> {
@@ -123,7 +102,7 @@ impl<'a> Session<'a> {
         let request = match &http.login {
             Login::Basic { user, password } => request.basic_auth(user, Some(password)),
             Login::Token(token) => request.bearer_auth(token),
-            Login::OAuth(source) => source.authorize(request).await.map_err(|cause| http.unavailable(&cause))?,
+            Login::OAuth(source) => authorize(source, request).await.map_err(|cause| http.unavailable(&cause))?,
             Login::None | Login::Aws { .. } => request,
         };
         let answer = self.send(request).await?;

@@ -1,6 +1,7 @@
 //! Everything that talks to S3, and the AWS identity that signs for it.
 //!
-//! [`Store`] serves the engine's requests. It writes only with `If-None-Match: *`, and deletes only to prune a ledger.
+//! [`Store`] serves the engine's requests. It writes only with `If-None-Match: *`, and deletes only to prune a ledger
+//! or to expire a table's snapshots.
 //! It retries for a while, and turns S3's errors into faults that say what to do. It sets no limit on the engine's
 //! requests, since the engine hands those out. It reports through a [`StoreObserver`].
 //!
@@ -12,4 +13,4 @@ mod denial;
 pub mod identity;
 mod store;
 
-pub use self::store::{Store, StoreObserver};
+pub use self::store::{Multipart, Piece, Span, Store, StoreObserver, split_url};

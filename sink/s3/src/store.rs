@@ -10,6 +10,7 @@ mod options;
 mod probe;
 mod prune;
 mod retry;
+mod tables;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,9 +19,10 @@ use parking_lot::Mutex;
 use s3sink_engine::{Found, PutOutcome, Reply, StoreRequest, UploadId};
 use s3sink_ledger::Fault;
 
-use self::multipart::Multipart;
+pub use self::multipart::Multipart;
 pub use self::observer::StoreObserver;
 use self::options::ObjectOptions;
+pub use self::tables::{Piece, Span, split_url};
 
 /// The user metadata that says which batch wrote an object.
 const TOKEN_METADATA: &str = "s3sink-token";
@@ -36,6 +38,11 @@ pub struct Store {
 }
 
 impl Store {
+    /// The bucket, and the key in it. A table's files are named by URL, since they may be in another bucket.
+    fn locate<'a>(&'a self, key: &'a str) -> (&'a str, &'a str) {
+        split_url(key).unwrap_or((&self.bucket, key))
+    }
+
     /// Uploads are looked up before the future is returned, so that requests act in the order in which they were made.
     pub fn serve(self: &Arc<Self>, request: StoreRequest) -> impl Future<Output = Result<Reply, Fault>> + use<> {
         let multipart = match &request {

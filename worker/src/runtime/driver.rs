@@ -8,10 +8,11 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use s3sink_engine::buffer::Spool;
-use s3sink_engine::{Command, Engine, Event, Lane, Request, Settings, Time};
+use s3sink_engine::{Command, Engine, Event, Lane, Pruning, Request, Settings, Time};
 use s3sink_kafka::{AdviceCollector, Connection, Discovery, GroupConsumer, KafkaEvent, ProblemSlot, Reader, Requests};
 use s3sink_ledger::{Fault, PartitionId};
 use s3sink_s3::Store;
+use s3sink_table::Service;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
@@ -32,6 +33,8 @@ const MOST_SLOWDOWN: usize = 10;
 const FAREWELL: Duration = Duration::from_secs(3);
 /// A goodbye queues behind a rebalance that is under way. Without it, the group waits for the session to time out.
 const LEAVE_PATIENCE: Duration = Duration::from_secs(20);
+/// For a last commit to each table.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(15);
 /// Polls of a reader between two decisions.
 const MAX_POLLS: usize = 8;
 /// A batch has one job at a time, so with no more than these the pool would stand still during a pause.
@@ -58,6 +61,7 @@ pub struct Driver {
     pool: Pool,
     store: Arc<Store>,
     pruner: Pruner,
+    tables: Option<Service>,
     tokio: Handle,
     cleanups: JoinSet<()>,
     status: Arc<StatusRegistry>,
@@ -74,9 +78,10 @@ impl Driver {
         settings: Settings,
         connection: Arc<Connection>,
         store: Arc<Store>,
+        tables: Option<Service>,
+        (mailbox, messages): (Mailbox, Receiver<Message>),
     ) -> Result<Self, Fault> {
         let Worker { sink, limits, spool, status, .. } = worker;
-        let (mailbox, messages) = Mailbox::new();
         let events = mailbox.for_kafka();
         let consumer = GroupConsumer::join(connection.clone(), events.clone(), status.clone())?;
         let (dead_letter_topic, name) = (sink.spec.errors.dead_letter_topic.as_deref(), sink.metadata.name.as_deref());
@@ -104,6 +109,7 @@ impl Driver {
             reader_problems: Vec::new(),
             pruner: Pruner::start(store.clone(), status.problem_slot()),
             store,
+            tables,
             tokio: Handle::current(),
             cleanups: JoinSet::new(),
             status: status.clone(),
@@ -112,10 +118,6 @@ impl Driver {
             stop_by: None,
             is_settled: true,
         })
-    }
-
-    pub fn mailbox(&self) -> Mailbox {
-        self.mailbox.clone()
     }
 
     /// Runs until told to stop. Returns whether every partition that it had then was settled.
@@ -156,6 +158,7 @@ impl Driver {
             if instant >= next_post {
                 next_post = instant + POST_EVERY * slowdown;
                 self.show_reader_faults();
+                self.demand_tables();
                 self.post(Some(instant));
                 if let Some(sample) = self.busy_meter.end_sample_if_due() {
                     self.status.note_busy_sample(sample, self.engine.is_held());
@@ -242,6 +245,11 @@ impl Driver {
                 let (reply, mailbox) = (Box::pin(self.store.serve(request)), self.mailbox.clone());
                 self.tokio.spawn(async move { mailbox.reply(ticket, reply.await) });
             }
+            Command::Request(ticket, Request::Table(topic, id, responder)) => {
+                let tables = self.tables.as_ref().expect("only a sink with tables asks");
+                let (ask, mailbox) = (tables.ask_for_untaken(topic, id), self.mailbox.clone());
+                self.tokio.spawn_blocking(move || mailbox.reply(ticket, ask().map(|first| responder.reply(first))));
+            }
             Command::Read(read) => self.reader(read.lane).read(read),
             Command::StopReading(lane, partition) => self.reader(lane).stop(&partition),
             Command::Abort(upload) => drop(self.cleanups.spawn_on(self.store.abort(upload), &self.tokio)),
@@ -249,7 +257,10 @@ impl Driver {
                 let store = self.store.clone();
                 self.cleanups.spawn_on(async move { store.sweep(&key).await }, &self.tokio);
             }
-            Command::Prune(pruning) => self.pruner.submit(pruning),
+            Command::Prune(pruning) => {
+                let end = self.tables.as_ref().map_or(pruning.end, |tables| tables.known_untaken(&pruning.folder));
+                self.pruner.submit(Pruning { end, ..pruning });
+            }
             Command::Released { partition, is_settled } => {
                 if self.stop_by.is_some() {
                     self.is_settled &= is_settled;
@@ -257,6 +268,13 @@ impl Driver {
                     self.revocations.retain_mut(|(waiting, _)| !(waiting.remove(&partition) && waiting.is_empty()));
                 }
             }
+        }
+    }
+
+    fn demand_tables(&mut self) {
+        if let Some(tables) = &self.tables {
+            let gone = tables.set_demands(self.engine.table_demands().collect());
+            gone.iter().for_each(|topic| self.engine.forget_table(topic));
         }
     }
 
@@ -285,12 +303,18 @@ impl Driver {
 
     fn finish(self) -> bool {
         self.post(None);
+        if let Some(tables) = &self.tables {
+            tables.set_demands(Default::default());
+        }
         let (now, stop_by) = (Instant::now(), self.stop_by.unwrap_or_else(Instant::now));
         let deadline = stop_by.min(now + FAREWELL);
         let patience = stop_by.saturating_duration_since(now).min(LEAVE_PATIENCE);
         // With nobody to answer it, a last rebalance does not wait.
         self.consumer.leave((self.revocations, self.messages, self.reader, self.replay_reader), patience);
         let _ = self.tokio.block_on(async { tokio::time::timeout_at(deadline.into(), self.cleanups.join_all()).await });
+        if let Some(tables) = self.tables {
+            self.tokio.block_on(tables.finish(stop_by.saturating_duration_since(Instant::now()).min(COMMIT_PATIENCE)));
+        }
         self.is_settled
     }
 }

@@ -31,8 +31,9 @@ struct Queue {
 impl Queue {
     fn add(&self, pruning: Pruning) {
         let mut waiting = self.waiting.lock();
-        if !waiting.contains(&pruning) {
-            waiting.push_back(pruning);
+        match waiting.iter_mut().find(|known| known.folder == pruning.folder) {
+            Some(known) => *known = pruning,
+            None => waiting.push_back(pruning),
         }
         self.added.notify_one();
     }

@@ -8,11 +8,13 @@ use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Registry, Result, Te
 use s3sink_api::report::{JumpReason, PartitionReport, TopicTotals, WorkerReport};
 use s3sink_engine::FlushReason;
 
+use super::tables::TableCounters;
 use crate::memory;
 
 pub struct Metrics {
     pub store_requests: IntCounterVec,
     pub store_errors: IntCounterVec,
+    pub tables: TableCounters,
 }
 
 impl Metrics {
@@ -30,6 +32,7 @@ impl Metrics {
                 "Attempts at a request to the store that failed.",
                 &["operation", "reason"],
             ),
+            tables: TableCounters::new(),
         }
     }
 
@@ -45,6 +48,7 @@ impl Metrics {
         metrics.topics(report)?;
         metrics.partitions(&report.partitions)?;
         metrics.watermarks(&report.partitions)?;
+        metrics.tables(report, &self.tables)?;
         metrics.add(self.store_requests.clone());
         metrics.add(self.store_errors.clone());
         metrics.load(report)?;
@@ -65,7 +69,7 @@ fn reference_row(metric: &dyn Collector) -> String {
 }
 
 /// Every metric is added whether or not it has a sample, so that the reference lists it. A scrape omits the empty ones.
-struct MetricSet(Vec<Box<dyn Collector>>);
+pub(super) struct MetricSet(Vec<Box<dyn Collector>>);
 
 impl MetricSet {
     fn totals(&mut self, report: &WorkerReport) -> Result<()> {
@@ -119,7 +123,7 @@ impl MetricSet {
         }
         let help = "Closed batches, by what closed them: `records`, `size`, `interval`, `timeSpan`, `schedule`, \
                     `wallclock` (a wall-clock folder ended), `memory`, `limit` (one of a batch's fixed limits), \
-                    `stop` or `release`.";
+                    `stop`, `release` or `table` (its table changed).";
         let flushes = self.counter("s3sink_flushes_total", help, &["reason"])?;
         for label in FlushReason::ALL.map(FlushReason::label) {
             flushes.with_label_values(&[label]).inc_by(totals.flushes.get(label).map_or(0.0, |&count| count as f64));
@@ -258,11 +262,11 @@ impl MetricSet {
         Ok(self.add(CounterVec::new(Opts::new(name, help), labels)?))
     }
 
-    fn gauge(&mut self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
+    pub(super) fn gauge(&mut self, name: &str, help: &str, labels: &[&str]) -> Result<GaugeVec> {
         Ok(self.add(GaugeVec::new(Opts::new(name, help), labels)?))
     }
 
-    fn add<M: Collector + Clone + 'static>(&mut self, metric: M) -> M {
+    pub(super) fn add<M: Collector + Clone + 'static>(&mut self, metric: M) -> M {
         self.0.push(Box::new(metric.clone()));
         metric
     }

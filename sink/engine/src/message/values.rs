@@ -57,6 +57,8 @@ pub struct Pruning {
     pub retention: Duration,
     /// The entries that are kept however old they are.
     pub unfinished: Vec<u64>,
+    /// So are those from this one on.
+    pub end: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -162,6 +162,7 @@ impl Ledger {
             folder: self.folder(settings),
             marks: PruneFile::prefix(&settings.state_prefix, &self.name, &self.topic_id),
             unfinished: self.head.as_ref()?.unfinished.iter().copied().collect(),
+            end: u64::MAX,
         })
     }
 

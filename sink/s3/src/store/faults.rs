@@ -7,7 +7,7 @@ use s3sink_api::report::Reason;
 use s3sink_credentials::tls::TlsError;
 use s3sink_ledger::Fault;
 
-use super::Store;
+use super::{Store, split_url};
 use crate::denial::refused_action;
 use crate::identity::IdentityError;
 
@@ -76,7 +76,7 @@ fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 impl Store {
     pub(super) fn explain(&self, operation: &str, key: &str, error: &RequestError) -> Fault {
-        let Self { bucket, endpoint, .. } = self;
+        let (is_of_table, (bucket, key), endpoint) = (split_url(key).is_some(), self.locate(key), &self.endpoint);
         let (status, code, denial) = match error {
             RequestError::Refused { status, code, denial } => (*status, code.as_str(), denial),
             RequestError::Unreachable(cause) => {
@@ -149,6 +149,13 @@ impl Store {
                 format!(
                     "the store refused {operation} of s3://{bucket}/{key} ({answer}); allow kms:GenerateDataKey and \
                      kms:Decrypt on the key, which is the bucket's default unless spec.s3.encryption names one"
+                ),
+            ),
+            (401 | 403, _) if operation == "DeleteObject" && is_of_table => (
+                Reason::StoreAccessDenied,
+                format!(
+                    "the store refused {operation} of s3://{bucket}/{key} ({answer}); allow s3:DeleteObject on the \
+                     table's location, or set spec.iceberg.maintenance.enabled to false"
                 ),
             ),
             (401 | 403, _) if operation == "DeleteObject" => (

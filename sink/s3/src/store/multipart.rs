@@ -32,9 +32,9 @@ impl Multipart {
         let aborted = || Fault::new(Reason::StoreRefused, "the upload was aborted");
         let key = &self.target.key;
         let id = self.id.get_or_try_init(|| self.begin(store)).await?.as_ref().ok_or_else(aborted)?;
-        let payload = Payload::new(body);
+        let (payload, (bucket, name)) = (Payload::new(body), store.locate(key));
         let attempt = |_| {
-            let request = (store.client.upload_part().bucket(&store.bucket).key(key).upload_id(id))
+            let request = (store.client.upload_part().bucket(bucket).key(name).upload_id(id))
                 .part_number(number as i32)
                 .content_length(payload.length as i64)
                 .checksum_crc32(&payload.crc32)
@@ -54,7 +54,8 @@ impl Multipart {
 
     async fn begin(&self, store: &Store) -> Result<Option<String>, Fault> {
         let Target { key, token } = &self.target;
-        let request = (store.options.on_upload(store.client.create_multipart_upload()).bucket(&store.bucket).key(key))
+        let (bucket, name) = store.locate(key);
+        let request = (store.options.on_upload(store.client.create_multipart_upload()).bucket(bucket).key(name))
             .checksum_algorithm(ChecksumAlgorithm::Crc32)
             .metadata(TOKEN_METADATA, &**token);
         let attempt = |_| async { Ok(request.clone().send().await?.upload_id) };
@@ -65,7 +66,8 @@ impl Multipart {
     pub async fn complete(&self, store: &Store) -> Result<PutOutcome, Fault> {
         let key = &self.target.key;
         let parts = std::mem::take(&mut *self.parts.lock()).into_values().collect();
-        let request = (store.client.complete_multipart_upload().bucket(&store.bucket).key(key).if_none_match("*"))
+        let (bucket, name) = store.locate(key);
+        let request = (store.client.complete_multipart_upload().bucket(bucket).key(name).if_none_match("*"))
             .set_upload_id(self.id.get().cloned().flatten())
             .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build());
         let attempt = |_| async {
@@ -100,7 +102,8 @@ impl Multipart {
 
 impl Store {
     async fn abort_upload(&self, key: &str, id: &str) {
-        let request = self.client.abort_multipart_upload().bucket(&self.bucket).key(key).upload_id(id);
+        let (bucket, name) = self.locate(key);
+        let request = self.client.abort_multipart_upload().bucket(bucket).key(name).upload_id(id);
         let attempt = |_| async {
             match request.clone().send().await.map_err(RequestError::from) {
                 Err(error) if !error.is(404) => Err(error),
@@ -115,10 +118,11 @@ impl Store {
     /// Aborts the uploads to a key whose object exists. Without the permission to list uploads it does nothing.
     pub async fn sweep(&self, key: &str) {
         self.observer.count_request("ListMultipartUploads");
-        let listing = self.client.list_multipart_uploads().bucket(&self.bucket).prefix(key).send();
+        let (bucket, name) = self.locate(key);
+        let listing = self.client.list_multipart_uploads().bucket(bucket).prefix(name).send();
         let Ok(Ok(listing)) = tokio::time::timeout(std::time::Duration::from_secs(30), listing).await else { return };
         for id in
-            listing.uploads().iter().filter(|upload| upload.key() == Some(key)).filter_map(|upload| upload.upload_id())
+            listing.uploads().iter().filter(|upload| upload.key() == Some(name)).filter_map(|upload| upload.upload_id())
         {
             tracing::info!(key, "aborting an upload that an earlier worker left");
             self.abort_upload(key, id).await;

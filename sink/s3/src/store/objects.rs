@@ -119,16 +119,8 @@ impl Store {
 
     async fn get(&self, key: &str, first_bytes: Option<usize>) -> Result<Option<(usize, ByteStream)>, RequestError> {
         let range = first_bytes.map(|bytes| format!("bytes=0-{}", bytes - 1));
-        match self
-            .client
-            .get_object()
-            .bucket(&self.bucket)
-            .key(key)
-            .set_range(range)
-            .send()
-            .await
-            .map_err(RequestError::from)
-        {
+        let (bucket, key) = self.locate(key);
+        match self.client.get_object().bucket(bucket).key(key).set_range(range).send().await.map_err(RequestError::from) {
             Ok(output) => Ok(Some((output.content_length.unwrap_or(0) as usize, output.body))),
             Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(error),
@@ -140,7 +132,8 @@ impl Store {
     }
 
     pub(super) async fn head(&self, key: &str) -> Result<Found, RequestError> {
-        match self.client.head_object().bucket(&self.bucket).key(key).send().await.map_err(RequestError::from) {
+        let (bucket, key) = self.locate(key);
+        match self.client.head_object().bucket(bucket).key(key).send().await.map_err(RequestError::from) {
             Ok(output) => Ok(Found::Object(output.metadata.and_then(|mut metadata| metadata.remove(TOKEN_METADATA)))),
             Err(error) if error.is_missing() => Ok(Found::Nothing),
             Err(error) => Err(error),
@@ -155,8 +148,8 @@ impl Store {
         }
     }
 
-    /// Creates a file of the ledger. A retry that meets its first attempt finds the same bytes, and has created it too.
-    pub(super) async fn create(&self, key: &str, bytes: Bytes) -> Result<CreateOutcome, Fault> {
+    /// Creates a file of the ledger, or a table's manifest. A retry that meets its first attempt finds the same bytes, and has created it too.
+    pub async fn create(&self, key: &str, bytes: Bytes) -> Result<CreateOutcome, Fault> {
         if self.put_if_absent(key, None, Payload::new(vec![bytes.clone()])).await?.is_none() {
             return Ok(CreateOutcome::Created);
         }
@@ -173,7 +166,7 @@ impl Store {
     }
 
     /// Creates a data object.
-    pub(super) async fn put(&self, target: &Target, body: Vec<Bytes>) -> Result<PutOutcome, Fault> {
+    pub async fn put(&self, target: &Target, body: Vec<Bytes>) -> Result<PutOutcome, Fault> {
         let found = self.put_if_absent(&target.key, Some(&target.token), Payload::new(body)).await?;
         Ok(found.map_or(PutOutcome::Created, PutOutcome::NotCreated))
     }
@@ -185,13 +178,15 @@ impl Store {
         token: Option<&str>,
         payload: Payload,
     ) -> Result<Option<Found>, Fault> {
+        let (bucket, name) = self.locate(key);
         let attempt = |is_retry| {
-            let request = (self.client.put_object().bucket(&self.bucket).key(key).if_none_match("*"))
+            let request = (self.client.put_object().bucket(bucket).key(name).if_none_match("*"))
                 .content_length(payload.length as i64)
                 .checksum_crc32(&payload.crc32)
                 .body(payload.stream());
             let request = match token {
                 Some(token) => self.options.on_object(request).metadata(TOKEN_METADATA, token),
+                None if key.ends_with(".avro") => self.options.on_ledger_file(request),
                 None => self.options.on_ledger_file(request).content_type("application/json"),
             };
             async move {

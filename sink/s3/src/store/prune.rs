@@ -26,7 +26,7 @@ impl Store {
     /// Keeps entry 0, which says where the ledger began, the head and the unfinished ones. Returns how many entries it deleted.
     pub async fn prune(
         &self,
-        Pruning { folder, marks, retention, unfinished }: &Pruning,
+        Pruning { folder, marks, retention, unfinished, end }: &Pruning,
         now_ms: i64,
     ) -> Result<usize, Fault> {
         let Some(head) = self.find_first(folder).await? else { return Ok(0) };
@@ -41,7 +41,7 @@ impl Store {
             let mut entries = self.list_below(folder, from + WINDOW).await?;
             entries.retain(|(number, _)| *number > 0 && !unfinished.contains(number));
             // Even one below the mark must be old, since the mark may be of a ledger that was deleted and begun again.
-            let old = entries.iter().take_while(|(_, file)| is_old(file)).count();
+            let old = entries.iter().take_while(|(number, file)| number < end && is_old(file)).count();
             if let Some((last, _)) = entries[..old].last().filter(|(last, _)| *last >= marked) {
                 marked = last + 1;
                 let file = ledger::to_bytes(&PruneFile { version: FORMAT_VERSION, number: marked }, 0);
@@ -84,9 +84,10 @@ impl Store {
             .await
     }
 
-    async fn delete(&self, key: &str) -> Result<(), Fault> {
+    pub async fn delete(&self, key: &str) -> Result<(), Fault> {
+        let (bucket, name) = self.locate(key);
         let attempt = |_| async {
-            match self.client.delete_object().bucket(&self.bucket).key(key).send().await.map_err(RequestError::from) {
+            match self.client.delete_object().bucket(bucket).key(name).send().await.map_err(RequestError::from) {
                 Err(error) if !error.is_missing() => Err(error),
                 _ => Ok(()),
             }

@@ -1,0 +1,49 @@
+//! Keeps a table compact: few data files, few manifests, and only the snapshots that are to be kept.
+
+mod expire;
+mod merge;
+mod plan;
+mod replace;
+mod retention;
+
+use s3sink_ledger::Fault;
+
+use crate::catalog::Catalog;
+use crate::files::Files;
+use crate::table::Table;
+
+/// So many files or manifests of about one size become one. A row is then rewritten once for each power of this.
+pub(crate) const FAN_IN: usize = 8;
+/// Merged files wait in memory for their commit, so a round begins no more after this long.
+const ROUND_MS: i64 = 60_000;
+
+impl<C: Catalog, F: Files> Table<C, F> {
+    /// One bounded round. Returns whether there may be more to do. A fault in one part does not keep the others undone.
+    pub async fn maintain(&self) -> Result<bool, Fault> {
+        if !self.settings.iceberg.maintenance.enabled {
+            return Ok(false);
+        }
+        let compacted = self.compact().await;
+        Ok(self.expire().await? | compacted?)
+    }
+
+    async fn compact(&self) -> Result<bool, Fault> {
+        let Some(opened) = self.load().await? else { return Ok(false) };
+        let (metadata, ends_ms) = (opened.metadata, self.now_ms() + ROUND_MS);
+        let manifests = self.manifests(metadata.current()).await?;
+        let groups = if self.settings.iceberg.maintenance.compact { self.plan(&metadata, &manifests).await? } else { Vec::new() };
+        let (planned, mut merged, mut fault) = (groups.len(), Vec::new(), None);
+        for group in groups.into_iter().take_while(|_| self.now_ms() < ends_ms) {
+            match self.merge(&metadata, &group).await {
+                Ok(file) => merged.push(replace::Merged { group, file }),
+                Err(failure) => fault = fault.or(Some(failure)),
+            }
+        }
+        let has_more = merged.len() < planned || planned == plan::MOST_GROUPS;
+        if !merged.is_empty() || !self.small_manifests(&metadata, &manifests).is_empty() {
+            drop((metadata, manifests));
+            self.replace(merged).await?;
+        }
+        fault.map_or(Ok(has_more), Err)
+    }
+}

@@ -1,0 +1,76 @@
+//! Whether a table is the one that the sink is bound to, and still has all that it took.
+
+use s3sink_api::report::Reason;
+use s3sink_ledger::{Fault, TableFile, TablePosition, TableSnapshot};
+
+use crate::catalog::Catalog;
+use crate::ledgers::Heads;
+use crate::metadata::Metadata;
+use crate::table::Table;
+
+impl<C: Catalog, F> Table<C, F> {
+    /// `metadata` must have been loaded after the binding was read.
+    pub(crate) fn position_in(&self, metadata: &Metadata, bound_uuid: &str) -> Result<TablePosition, Fault> {
+        if metadata.table_uuid != bound_uuid {
+            let what = format!("has the UUID {}, and the topic was written to {bound_uuid}", metadata.table_uuid);
+            return Err(self.diverged(&what, "Restore that table, or the name in spec.iceberg.table"));
+        }
+        let key = self.position_key();
+        let Some(position) = metadata.properties.get(&key).and_then(|text| TablePosition::parse(text)) else {
+            let mut history = metadata.current().into_iter().flat_map(|current| metadata.ancestry(current.id));
+            let fix = match history.find_map(|snapshot| snapshot.summary().remove(&key)) {
+                Some(last) => format!("Set it to '{last}' again"),
+                None => "Restore it from an earlier metadata file".into(),
+            };
+            return Err(self.diverged(&format!("has lost its position, which is the property '{key}'"), &fix));
+        };
+        match position.snapshot {
+            Some(ours) if !is_in_history(metadata, ours) => {
+                let what = format!("was rolled back or replaced: its history skips the sink's snapshot {}", ours.id);
+                Err(self.diverged(&what, "Make that snapshot the current one again"))
+            }
+            _ => Ok(position),
+        }
+    }
+
+    /// `heads` must have been listed after the position was read. One that is ahead would skip the entries to come.
+    pub(crate) fn check_not_ahead(&self, position: &TablePosition, heads: &Heads) -> Result<(), Fault> {
+        match heads.iter().find(|(id, head)| position.next_of(id) > head.number + 1) {
+            Some((id, head)) => {
+                let what = format!("has taken {} entries, and the ledger has only {}", position.next_of(id), head.number + 1);
+                Err(self.diverged(&what, "Restore the ledger's newest entries"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn binding_key(&self) -> String {
+        TableFile::key(&self.settings.state_prefix, &self.topic)
+    }
+
+    /// The binding is read again next time, since deleting it is one of the fixes.
+    pub(crate) fn diverged(&self, what: &str, fix: &str) -> Fault {
+        self.bound_to.take();
+        let message = format!(
+            "the table {} {what}. {fix}; or to go on without what it lacks, delete s3://{}/{}",
+            self.title(),
+            self.settings.bucket,
+            self.binding_key()
+        );
+        Fault::new(Reason::TableDiverged, message)
+    }
+}
+
+/// Once `ours` has expired, it counts as there unless the history shows a gap in its place.
+fn is_in_history(metadata: &Metadata, ours: TableSnapshot) -> bool {
+    let Some(current) = metadata.current() else { return false };
+    for snapshot in metadata.ancestry(current.id) {
+        if snapshot.id == ours.id {
+            return true;
+        }
+        if snapshot.sequence_number <= ours.sequence_number || snapshot.parent_id.is_none() {
+            return false;
+        }
+    }
+    true
+}
