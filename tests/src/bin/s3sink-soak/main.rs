@@ -1,8 +1,11 @@
-//! `make soak`: one sink under load, while its pods, three brokers and the store are killed, frozen and cut off.
+//! `make soak`: one sink under load, while its pods, three brokers, the store and any catalog are killed, frozen and
+//! cut off.
 
+mod lake;
 mod pruning;
 mod report;
 mod schedule;
+mod spark;
 mod stage;
 mod traffic;
 mod witness;
@@ -24,8 +27,9 @@ use s3sink_tests::load::under_load_of;
 use s3sink_tests::{Events, Namespace, Producer, Record, Sink, Topic, cluster, wait};
 use serde_json::json;
 
-use crate::report::{Progress, Report, Verdict};
-use crate::schedule::{BROKERS, FLUSH_INTERVAL, WORKERS, schedule};
+use crate::lake::Lake;
+use crate::report::{Progress, Report, Stored, Verdict};
+use crate::schedule::{BROKERS, FLUSH_INTERVAL, WORKERS, schedule, schedule_catalog};
 use crate::stage::Stage;
 
 const PARTITIONS: i32 = 48;
@@ -49,6 +53,15 @@ struct Options {
     /// Runs with `flush.scope: Topic`, markers and pruning.
     #[arg(long)]
     topic_scope: bool,
+    /// Writes to an Iceberg table. Its catalog has faults too, and Spark compacts and expires meanwhile.
+    #[arg(long, conflicts_with = "topic_scope")]
+    iceberg: bool,
+}
+
+impl Options {
+    fn shares_ledger(&self) -> bool {
+        self.topic_scope || self.iceberg
+    }
 }
 
 fn main() {
@@ -62,7 +75,7 @@ fn main() {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("allow more open files");
     let seed = options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     println!("==> Seed {seed}. Starting {BROKERS} brokers, a store and {WORKERS} workers");
-    let mut stage = Stage::set_up(options.topic_scope);
+    let mut stage = Stage::set_up(options.shares_ledger(), options.iceberg);
     let namespace = Namespace::existing(&stage.namespace.name);
     let logs = PathBuf::from(lab_var("S3SINK_LAB_DIR")).join("log").join(&namespace.name);
     std::fs::create_dir(&logs).expect("create a folder for the logs");
@@ -72,15 +85,19 @@ fn main() {
     let topic =
         ManuallyDrop::new(Topic::create_on(&stage.brokers.bootstrap(), "soak", PARTITIONS, BROKERS as i32, &[]));
     let sink = soak_sink(&stage, &topic, options.topic_scope);
-    namespace.apply(&sink.through(&stage.store_proxy).through_kafka(&stage.kafka_proxy).manifest);
+    let proxied = sink.through(&stage.store_proxy).through_kafka(&stage.kafka_proxy);
+    namespace.apply(&stage.lake.iter().fold(proxied, |sink, lake| sink.with(lake.proxy.spec())).manifest);
     namespace.wait_sized_for(&sink, PARTITIONS);
     sink.group().wait_members(WORKERS);
 
     let mut progress = Progress::default();
-    let testimony = std::thread::scope(|scope| {
+    let (testimony, foreign) = std::thread::scope(|scope| {
         let (running, ended) = channel();
         let (namespace, topic, store, logs) = (&namespace, &*topic, stage.store_proxy.clone(), &logs);
         let witness = scope.spawn(move || witness::watch(namespace, topic, &store, logs, &ended));
+        let (spark_running, spark_ended) = channel();
+        let table = stage.lake.as_ref().map(|lake| lake.table.clone());
+        let spark = table.map(|table| scope.spawn(move || spark::maintain(&table, logs, &spark_ended)));
         let events = Events::new(1).zip(0_u64..).map(|(event, number)| event.key(number.to_string()));
         // A run that breaks off is still reported.
         progress.finished = catch_unwind(AssertUnwindSafe(|| {
@@ -93,15 +110,25 @@ fn main() {
             }
         }))
         .is_ok();
+        drop(spark_running);
+        let foreign = spark.map(|spark| spark.join().expect("Spark ends"));
+        if let Some(lake) = stage.lake.as_ref().filter(|_| progress.finished) {
+            // Rows that never come are counted as lost.
+            _ = catch_unwind(AssertUnwindSafe(|| lake.reaches(topic.end_offsets().iter().sum(), CATCH_UP_LIMIT)));
+        }
         drop(running);
-        witness.join().expect("the witness ends")
+        (witness.join().expect("the witness ends"), foreign)
     });
+    if let Some(lake) = &stage.lake {
+        progress.commits.take_from(&lake.proxy);
+    }
 
     let Options { minutes, topic_scope, .. } = options;
-    let mut report = Report { seed, minutes, topic_scope, progress, testimony, verdict: None };
+    let mut report = Report { seed, minutes, topic_scope, progress, testimony, foreign, verdict: None };
     if report.progress.finished {
-        println!("==> Checking the bucket with `s3sink-worker verify --deep` and with the auditor");
-        report.verdict = catch_unwind(AssertUnwindSafe(|| judge(&sink, &topic))).ok();
+        let readers = if options.iceberg { "PyIceberg and Spark" } else { "the auditor" };
+        println!("==> Checking the bucket with `s3sink-worker verify --deep` and with {readers}");
+        report.verdict = catch_unwind(AssertUnwindSafe(|| judge(&sink, &topic, stage.lake.as_ref()))).ok();
     }
     println!("\n{report}");
     std::fs::write(logs.join("report.txt"), report.to_string()).expect("write the report");
@@ -112,14 +139,17 @@ fn main() {
 fn soak_sink(stage: &Stage, topic: &Topic, topic_scope: bool) -> Sink {
     let sink = stage.namespace.sink(topic, &stage.bucket).with(json!({
         "s3": {"partSize": "5Mi"},
-        "partitionBy": [
-            {"time": {"pattern": "'minute'=yyyy-MM-dd-HH-mm", "source": "Wallclock"}},
-            {"keyHash": {"buckets": KEY_BUCKETS}},
-        ],
         "flush": {"interval": format!("{}s", FLUSH_INTERVAL.as_secs())},
         "sizing": {"minTasks": WORKERS, "maxTasks": WORKERS, "maxMemory": "256Mi", "cpu": "50m"},
         "pod": {"image": cluster::load_image()},
     }));
+    if let Some(lake) = &stage.lake {
+        return sink.with(lake.spec());
+    }
+    let sink = sink.with(json!({"partitionBy": [
+        {"time": {"pattern": "'minute'=yyyy-MM-dd-HH-mm", "source": "Wallclock"}},
+        {"keyHash": {"buckets": KEY_BUCKETS}},
+    ]}));
     if !topic_scope {
         return sink;
     }
@@ -135,8 +165,11 @@ fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, options:
         println!("==> Minutes {first} to {last} of {minutes}");
         let length = Duration::from_secs((last - first) * 60);
         // On a shared ledger a race is about one entry, and not one for each of the worker's partitions.
-        let opening_races = if options.topic_scope { 2 } else { 1 };
-        let (faults, bulk_rng) = (schedule(&mut rng, length, opening_races), rng.fork());
+        let opening_races = if options.shares_ledger() { 2 } else { 1 };
+        let (mut faults, bulk_rng) = (schedule(&mut rng, length, opening_races), rng.fork());
+        if options.iceberg {
+            faults.extend(schedule_catalog(&mut rng, length, opening_races));
+        }
         std::thread::scope(|scope| {
             scope.spawn(|| send_bulk(topic, bulk_rng, length));
             let mut moments: Vec<_> = faults.iter().zip(0..).flat_map(|(f, id)| [(f.at, id), (f.end(), id)]).collect();
@@ -159,7 +192,13 @@ fn run_rounds(stage: &mut Stage, sink: &Sink, topic: &Topic, seed: u64, options:
             }
         });
         stage.wait_for_servers();
-        progress.catch_ups.push(catch_up(sink, topic));
+        let started = Instant::now();
+        let records = catch_up(sink, topic);
+        if let Some(lake) = &stage.lake {
+            assert!(lake.reaches(records, CATCH_UP_LIMIT), "the table lacks some of the {records} stored records");
+            progress.commits.take_from(&lake.proxy);
+        }
+        progress.catch_ups.push(started.elapsed());
         if options.topic_scope {
             // No later check can see the entries that are about to be pruned.
             assert!(is_clean(&verify(sink)), "verify --deep does not call the sink clean");
@@ -184,20 +223,17 @@ fn send_bulk(topic: &Topic, mut rng: Rng, length: Duration) {
     producer.flush();
 }
 
-/// Waits until everything that Kafka has now is stored, and returns how long that took.
-fn catch_up(sink: &Sink, topic: &Topic) -> Duration {
+/// Waits until everything that Kafka has now is stored, and returns how many records that is.
+fn catch_up(sink: &Sink, topic: &Topic) -> i64 {
     let (started, group, ends) = (Instant::now(), sink.group(), topic.end_offsets());
     wait::within(CATCH_UP_LIMIT, "the sink to catch up", || {
         let committed = group.committed(topic);
         let caught_up = committed.iter().zip(&ends).all(|(committed, end)| committed.unwrap_or(0) >= *end);
         if caught_up { Ok(()) } else { Err(format!("{committed:?} of {ends:?}")) }
     });
-    println!(
-        "==> {} records stored, {} s after the faults ended",
-        ends.iter().sum::<i64>(),
-        started.elapsed().as_secs()
-    );
-    started.elapsed()
+    let records: i64 = ends.iter().sum();
+    println!("==> {records} records stored, {} s after the faults ended", started.elapsed().as_secs());
+    records
 }
 
 fn wait_marked_until_now(sink: &Sink, topic: &Topic) {
@@ -227,11 +263,14 @@ fn verify(sink: &Sink) -> Output {
     output
 }
 
-fn judge(sink: &Sink, topic: &Topic) -> Verdict {
-    let (verified, audit) = std::thread::scope(|scope| {
+fn judge(sink: &Sink, topic: &Topic, lake: Option<&Lake>) -> Verdict {
+    let (verified, stored) = std::thread::scope(|scope| {
         let verifying = scope.spawn(|| verify(sink));
-        let audit = sink.audit(topic);
-        (verifying.join().expect("verify ends"), audit)
+        let stored = match lake {
+            Some(lake) => Stored::Table(lake.read(sink, topic)),
+            None => Stored::Objects(sink.audit(topic)),
+        };
+        (verifying.join().expect("verify ends"), stored)
     });
     Verdict {
         verify_passed: verified.status.success(),
@@ -239,6 +278,6 @@ fn judge(sink: &Sink, topic: &Topic) -> Verdict {
         sent: topic.sent(),
         // The topic has no gaps, so its end offsets count its records.
         in_kafka: topic.end_offsets().iter().sum::<i64>() as usize,
-        audit,
+        stored,
     }
 }

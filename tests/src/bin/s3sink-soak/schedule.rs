@@ -26,7 +26,7 @@ pub const HANDOVER: Duration = Duration::from_secs(15);
 const SUCCESSION: Duration = HANDOVER.saturating_add(FLUSH_INTERVAL);
 /// How long a round's first race has the stage to itself: by then the successors have declared.
 const OPENING: Duration = STALL.saturating_add(FLUSH_INTERVAL).saturating_add(Duration::from_secs(10));
-/// The time that a killed broker is given to catch up.
+/// The time that a killed server is given to catch up.
 const RECOVERY: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +37,7 @@ pub enum Target {
     Writes(usize),
     Broker(usize),
     Store,
+    Catalog,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +63,10 @@ pub enum Harm {
     HoldEntries(Outcome),
     /// Two objects in three are held, which leaves batches partly published.
     HoldObjects,
+    /// Every other commit takes effect, and its sender never hears so.
+    LoseReplies,
+    /// Every other commit reaches the catalog only when the fault ends, even if its sender has given up.
+    HoldCommits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +88,7 @@ impl Fault {
             Target::Worker(_) | Target::Writes(_) => "worker",
             Target::Broker(_) => "broker",
             Target::Store => "store",
+            Target::Catalog => "catalog",
         };
         let harm = match self.harm {
             Harm::Stop => "stopped",
@@ -92,6 +98,8 @@ impl Fault {
             Harm::Cut(..) => "cut off",
             Harm::HoldEntries(_) => "with its entries held",
             Harm::HoldObjects => "with its objects held",
+            Harm::LoseReplies => "with its replies lost",
+            Harm::HoldCommits => "with its commits held",
         };
         format!("{target} {harm}")
     }
@@ -136,9 +144,31 @@ pub fn schedule(rng: &mut Rng, length: Duration, opening_races: usize) -> Vec<Fa
     faults
 }
 
-fn incident(rng: &mut Rng, at: Duration) -> Vec<Fault> {
+/// Faults of the catalog, one at a time, to run beside the others. They too leave the opening races alone.
+pub fn schedule_catalog(rng: &mut Rng, length: Duration, opening_races: usize) -> Vec<Fault> {
+    let (mut faults, mut at) = (Vec::new(), OPENING * opening_races as u32);
+    while at < length {
+        let cut = Harm::Cut(pick(rng, &[Direction::Inbound, Direction::Outbound, Direction::Both]), Peers::All);
+        let harm = pick(rng, &[Harm::Kill, Harm::Freeze, cut, Harm::LoseReplies, Harm::HoldCommits]);
+        let length = match harm {
+            // Past the time for which a worker waits for the catalog.
+            Harm::HoldCommits if rng.u32(..3) == 0 => STALL + Duration::from_millis(rng.u64(RARE_LENGTH_MS)),
+            Harm::LoseReplies | Harm::HoldCommits => STALL + Duration::from_millis(rng.u64(PAUSE_MS)),
+            _ => draw_length(rng),
+        };
+        faults.push(Fault { at, length, target: Target::Catalog, harm });
+        at += length + RECOVERY + Duration::from_millis(rng.u64(PAUSE_MS));
+    }
+    faults
+}
+
+fn draw_length(rng: &mut Rng) -> Duration {
     let range = if rng.u32(..16) == 0 { RARE_LENGTH_MS } else { LENGTH_MS[rng.usize(..LENGTH_MS.len())].clone() };
-    let length = Duration::from_millis(rng.u64(range));
+    Duration::from_millis(rng.u64(range))
+}
+
+fn incident(rng: &mut Rng, at: Duration) -> Vec<Fault> {
+    let length = draw_length(rng);
     let direction = pick(rng, &[Direction::Inbound, Direction::Outbound, Direction::Both]);
     let (place, index) = (rng.usize(..WORKERS), rng.usize(..BROKERS));
     let (worker, broker) = (Target::Worker(place), Target::Broker(index));
@@ -192,6 +222,16 @@ mod tests {
     fn the_seed_decides_the_faults() {
         assert_eq!(half_hour(1, 1), half_hour(1, 1));
         assert_ne!(half_hour(1, 1), half_hour(2, 1));
+    }
+
+    #[test]
+    fn the_catalog_meets_every_kind_of_its_faults_one_at_a_time() {
+        for seed in 0..20 {
+            let faults = schedule_catalog(&mut Rng::with_seed(seed), Duration::from_secs(60 * 60), 2);
+            assert!(faults.len() >= 50, "seed {seed} has {} faults", faults.len());
+            assert_eq!(faults.iter().map(Fault::kind).collect::<BTreeSet<_>>().len(), 5, "seed {seed}");
+            assert!(faults.windows(2).all(|pair| pair[0].end() < pair[1].at), "seed {seed}");
+        }
     }
 
     #[test]

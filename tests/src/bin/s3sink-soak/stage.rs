@@ -2,16 +2,19 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use s3sink_tests::cluster::{Pod, PodProcess};
+use s3sink_tests::iceberg::Verdict;
 use s3sink_tests::network::Network;
 use s3sink_tests::proxy::Outcome;
 use s3sink_tests::servers::{Brokers, Place, Server};
 use s3sink_tests::topic::client_config;
 use s3sink_tests::{Action, Bucket, KafkaProxy, Namespace, Proxy, When, proxy};
 
+use crate::lake::Lake;
 use crate::schedule::{BROKERS, Fault, HANDOVER, Harm, Peers, STALL, Target};
 
 pub const KAFKA_ROUND_TRIP: Duration = Duration::from_millis(2);
@@ -27,6 +30,7 @@ pub struct Stage {
     pub store_proxy: Arc<Proxy>,
     /// It goes with its server, whose data stays if the soak fails.
     pub bucket: ManuallyDrop<Bucket>,
+    pub lake: Option<Lake>,
     /// Whether the workers share one ledger.
     topic_scope: bool,
 }
@@ -39,10 +43,12 @@ pub enum Remedy {
     Kill(PodProcess),
     Mend(Network),
     Lift(proxy::Fault),
+    /// With the count of the commits that came meanwhile.
+    PassCommits(Arc<AtomicUsize>),
 }
 
 impl Stage {
-    pub fn set_up(topic_scope: bool) -> Self {
+    pub fn set_up(topic_scope: bool, has_table: bool) -> Self {
         let properties = [
             // Leaders go back to a broker soon after it returns, which doubles the leader changes.
             "leader.imbalance.check.interval.seconds=15",
@@ -58,7 +64,8 @@ impl Stage {
         let store_proxy = Arc::new(Proxy::start(&bucket));
         store_proxy.delay(STORE_DELAY);
         store_proxy.cap_connections(STORE_BYTES_PER_SECOND);
-        Self { namespace, brokers, kafka_proxy, store, store_proxy, bucket, topic_scope }
+        let lake = has_table.then(|| Lake::start(&bucket));
+        Self { namespace, brokers, kafka_proxy, store, store_proxy, bucket, lake, topic_scope }
     }
 
     /// `None` if the target is not running.
@@ -77,9 +84,15 @@ impl Stage {
             Harm::Kill => server.kill(),
             Harm::Freeze | Harm::FreezeThenKill => server.freeze(),
             Harm::Cut(direction, _) => server.network().cut(direction, &[]),
+            Harm::LoseReplies => return self.disturb_commits(Verdict::LoseReply),
+            Harm::HoldCommits => return self.disturb_commits(Verdict::Hold),
             Harm::HoldEntries(_) | Harm::HoldObjects => unreachable!("only a worker writes"),
         }
         Some(Remedy::Server(fault.target, fault.harm))
+    }
+
+    fn disturb_commits(&self, verdict: Verdict) -> Option<Remedy> {
+        Some(Remedy::PassCommits(self.lake.as_ref()?.disturb_commits(verdict)))
     }
 
     fn harm_worker(&self, place: usize, harm: Harm) -> Option<Remedy> {
@@ -113,6 +126,7 @@ impl Stage {
                 });
                 return self.hold(pod, most, Action::HoldRequest);
             }
+            Harm::LoseReplies | Harm::HoldCommits => unreachable!("only the catalog takes commits"),
         }
         Some(match harm {
             Harm::Freeze => Remedy::Thaw(process),
@@ -150,6 +164,10 @@ impl Stage {
                 fault.lift();
                 return fault.hits() > 0;
             }
+            Remedy::PassCommits(commits) => {
+                self.lake.as_ref().expect("a catalog").proxy.pass_all();
+                return commits.load(Ordering::Relaxed) > 0;
+            }
             Remedy::None => {}
             Remedy::Thaw(process) => process.thaw(),
             Remedy::Kill(process) => process.kill(),
@@ -179,12 +197,14 @@ impl Stage {
         match target {
             Target::Broker(index) => &mut self.brokers.servers[index],
             Target::Store => &mut self.store,
+            Target::Catalog => &mut self.lake.as_mut().expect("a catalog").server,
             Target::Worker(_) | Target::Writes(_) => unreachable!("a worker is no server"),
         }
     }
 
     fn servers(&mut self) -> impl Iterator<Item = &mut Server> {
-        self.brokers.servers.iter_mut().chain([&mut self.store])
+        let catalog = self.lake.as_mut().map(|lake| &mut lake.server);
+        self.brokers.servers.iter_mut().chain([&mut self.store]).chain(catalog)
     }
 }
 
