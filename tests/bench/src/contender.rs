@@ -14,7 +14,7 @@ use s3sink_tests::env::binary;
 use crate::load::Load;
 use crate::results::{Measurement, Run};
 use crate::stage::Stage;
-use crate::workload::{Contender, Way, Workload};
+use crate::workload::{Contender, TABLE, Way, Workload};
 
 pub struct Trial<'a> {
     pub stage: &'a Stage,
@@ -33,6 +33,10 @@ impl Trial<'_> {
             network.set_delays(self.workload.way == Way::TlsWithDelays);
         }
         let (runs, remark) = match contender {
+            Contender::S3sink if self.workload.name == TABLE => {
+                (self.repeat(|| s3sink::run_table(self))?, String::new())
+            }
+            Contender::Iceberg if self.workload.name == TABLE => (iceberg::table_runs(self)?, String::new()),
             Contender::S3sink | Contender::TopicScope | Contender::Transforms => {
                 (self.repeat(|| s3sink::run(self, contender, &binary("s3sink-worker")))?, String::new())
             }

@@ -148,3 +148,33 @@ pub fn columns() -> Value {
     ]);
     columns.into_iter().map(|(name, column_type)| json!({"name": name, "type": column_type})).collect()
 }
+
+/// With the time as a timestamp, by which a table can be partitioned.
+pub fn table_columns() -> Value {
+    let mut columns = columns();
+    for column in columns.as_array_mut().into_iter().flatten().filter(|column| column["name"] == "time") {
+        column["type"] = json!("timestamp");
+    }
+    columns
+}
+
+pub const TIME_FIELD_ID: u32 = 3;
+
+/// The same, as a table's schema.
+pub fn iceberg_schema() -> Value {
+    let structure = |first_id: u32, fields: &[(&str, Value)]| {
+        let numbered = (first_id..).zip(fields);
+        let fields =
+            numbered.map(|(id, (name, kind))| json!({"id": id, "name": name, "type": kind, "required": false}));
+        let fields: Vec<_> = fields.collect();
+        json!({"type": "struct", "fields": fields})
+    };
+    let (text, long) = (|name| (name, json!("string")), |name| (name, json!("long")));
+    let user = structure(100, &[long("id"), text("country"), text("agent")]);
+    let item = structure(201, &[text("sku"), long("quantity"), ("price", json!("double"))]);
+    let items = json!({"type": "list", "element-id": 200, "element": item, "element-required": false});
+    let mut fields = vec![long("n"), text("id"), ("time", json!("timestamptz"))];
+    fields.extend(["due", "tenant", "kind", "session"].map(text));
+    fields.extend([("user", user), text("page"), ("items", items), text("note")]);
+    structure(1, &fields)
+}

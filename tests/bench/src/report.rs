@@ -1,6 +1,7 @@
 //! The results as Markdown.
 
 pub mod chart;
+mod table;
 mod variant;
 
 use crate::results::{Measurement, Results};
@@ -27,6 +28,7 @@ pub fn markdown(results: &Results) -> String {
         lines.push("|---|---|---|---|".to_owned());
         lines.extend(ratios.into_iter().chain([String::new()]));
     }
+    lines.extend(table::table(results));
     lines.extend(variant::table(results, &workloads));
     let figures = "MB per CPU-second | Wall time | Cores busy | Peak memory | Stored | Objects | S3 requests";
     lines.extend([format!("| Workload | Contender | {figures} |"), format!("|{}", "---|".repeat(9))]);

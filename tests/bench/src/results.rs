@@ -36,6 +36,18 @@ pub struct Run {
     pub stored_bytes: u64,
     pub objects: usize,
     pub requests: u64,
+    pub table: Option<TableRun>,
+}
+
+/// What passed between a sink and the catalog.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct TableRun {
+    /// Until the table had every row.
+    pub filled_seconds: f64,
+    pub appends: usize,
+    /// Snapshots that replaced data files.
+    pub compactions: usize,
+    pub catalog_requests: u64,
 }
 
 /// A worker with next to nothing to do.

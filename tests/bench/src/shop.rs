@@ -114,6 +114,6 @@ fn uuid(random: &mut Rng) -> String {
     format!("{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }
 
-fn time_text(ms: i64) -> String {
+pub fn time_text(ms: i64) -> String {
     format!("{:.3}", Timestamp::from_millisecond(ms).expect("a valid time"))
 }

@@ -1,15 +1,18 @@
 //! The servers that every contender meets, and what is read from them after a run.
 
+pub mod lake;
 pub mod network;
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use s3sink_tests::env::{http_get, kafka_bootstrap, unique};
 use s3sink_tests::servers::{Place, Server};
 use s3sink_tests::status::Metrics;
-use s3sink_tests::{Bucket, Group, Registry, Store, Topic};
+use s3sink_tests::{Bucket, Group, Registry, Store, Table, Topic};
 
+use self::lake::{Commits, Lake};
 use self::network::Network;
 use crate::check::{Check, Expected, Folders};
 use crate::load::Load;
@@ -34,6 +37,7 @@ pub struct Stage {
     pub registry: Registry,
     /// Without it, contenders meet the lab's broker and the store directly, in plaintext.
     pub network: Option<Network>,
+    lake: OnceLock<Lake>,
     minio: Server,
 }
 
@@ -43,12 +47,17 @@ impl Stage {
         minio.environment.push(("MINIO_PROMETHEUS_AUTH_TYPE".to_owned(), "public".to_owned()));
         minio.start();
         minio.wait_ready();
-        Self { registry: Registry::start(&[]), network: None, minio }
+        Self { registry: Registry::start(&[]), network: None, lake: OnceLock::new(), minio }
     }
 
     pub fn add_network(&mut self) -> Result<()> {
         self.network = Some(Network::start(self.minio.store())?);
         Ok(())
+    }
+
+    /// The first call starts it.
+    pub fn lake(&self) -> &Lake {
+        self.lake.get_or_init(|| Lake::start(self.minio.store()))
     }
 
     /// Where the contenders find Kafka.
@@ -107,6 +116,34 @@ impl Stage {
         })
     }
 
+    /// The same for a new table. Its output is the files that PyIceberg finds in the last snapshot.
+    pub fn measure_table(
+        &self,
+        load: &Load,
+        fill: impl FnOnce(&Table, &mut Commits<'_>) -> Result<Run>,
+    ) -> Result<Run> {
+        let (lake, bucket) = (self.lake(), self.bucket());
+        let table = lake.create_table(&bucket);
+        lake.take_store_requests();
+        let requests_before = self.requests()?;
+        let mut commits = Commits::start(lake, &table, load.shape.events);
+        let run = fill(&table, &mut commits)?;
+        let of_catalog = lake.take_store_requests();
+        let requests = (self.requests()? - requests_before).saturating_sub(of_catalog);
+
+        let (stored, mut objects) = (bucket.list(""), Vec::new());
+        for file in table.files() {
+            let object = stored.iter().find(|object| file.url == format!("s3://{}/{}", bucket.name, object.key));
+            let object = object.filter(|object| object.size == file.size);
+            objects.push(object.with_context(|| format!("{} is not as the table says", file.url))?.clone());
+        }
+        let check = Check::new(&load.expected, Folders::Any);
+        check.read_objects(&bucket, &objects)?;
+        check.finish()?;
+        let stored_bytes = objects.iter().map(|object| object.size).sum();
+        Ok(Run { stored_bytes, objects: objects.len(), requests, table: Some(commits.figures), ..run })
+    }
+
     /// By MinIO's own count.
     pub fn requests(&self) -> Result<u64> {
         let url = format!("{}/minio/metrics/v3/api/requests", self.minio.store().endpoint);
@@ -123,9 +160,13 @@ pub fn is_drained(group: &Group, load: &Load) -> bool {
 }
 
 /// Waits for the group to commit the end of every partition, for as long as `is_well` succeeds.
-pub fn wait_drained(group: &Group, load: &Load, mut is_well: impl FnMut() -> Result<()>) -> Result<()> {
+pub fn wait_drained(group: &Group, load: &Load, is_well: impl FnMut() -> Result<()>) -> Result<()> {
+    wait_done(|| is_drained(group, load), is_well)
+}
+
+pub fn wait_done(mut is_done: impl FnMut() -> bool, mut is_well: impl FnMut() -> Result<()>) -> Result<()> {
     let started = Instant::now();
-    while !is_drained(group, load) {
+    while !is_done() {
         is_well()?;
         ensure!(started.elapsed() < DRAIN_LIMIT, Unfinished::OutOfTime);
         std::thread::sleep(POLL_PAUSE);

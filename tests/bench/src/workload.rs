@@ -109,6 +109,9 @@ impl Workload {
 /// Every count of events below is whole for a multiple of this.
 pub const EVENTS_UNIT: usize = 2_000;
 
+/// The workload whose contenders commit to a REST catalog.
+pub const TABLE: &str = "json-iceberg";
+
 pub fn all(events: usize) -> Vec<Workload> {
     use Contender::{Baseline, Iceberg, Pipe, S3sink, TopicScope, Transforms};
     let shape = Shape { is_avro: false, partitions: 4, events };
@@ -133,6 +136,12 @@ pub fn all(events: usize) -> Vec<Workload> {
         new("zstd", "JSON to zstd", Output::Zstd, &[S3sink, TopicScope, Transforms, Baseline, Pipe]),
         new("json", "JSON, uncompressed", Output::Json, &[S3sink, FIXED, ELASTIC]),
         new("json-parquet", "JSON to Parquet", Output::Parquet, &[S3sink, TopicScope, Baseline, Iceberg]),
+        Workload {
+            folders: Folders::Any,
+            // By its timer alone s3sink would write a few large files, and have none to compact.
+            batches: 20,
+            ..new(TABLE, "JSON to an Iceberg table", Output::Parquet, &[S3sink, Iceberg])
+        },
         Workload {
             folders: Folders::KafkaPartition,
             ..new("bytes", "Raw bytes", Output::Bytes, &[S3sink, FIXED, ELASTIC])

@@ -21,7 +21,7 @@ use crate::load::Load;
 use crate::process::{Process, jvm_cpu_seconds};
 use crate::results::Run;
 use crate::stage::network::TRUST_STORE_PASSWORD;
-use crate::stage::{Stage, Unfinished, is_drained, wait_drained};
+use crate::stage::{Stage, Unfinished, is_drained, wait_done};
 
 /// What Connect's start script gives it.
 pub const USUAL_HEAP_MIB: usize = 2048;
@@ -105,23 +105,29 @@ impl Connect {
     }
 
     pub fn run(&self, trial: &Trial<'_>, folders: Folders, config: impl Fn(&Bucket) -> Value) -> Result<Run> {
-        let pid = self.process.pid();
         trial.stage.measure(&trial.load.expected, trial.workload.output, folders, |bucket| {
-            let (started, cpu_before) = (Instant::now(), jvm_cpu_seconds(pid)?);
-            let (connector, mut asked) = (self.create(trial.load, config(bucket))?, started);
-            wait_drained(&connector.group, trial.load, || {
-                self.check_running()?;
-                if asked.elapsed() > STATUS_PAUSE {
-                    asked = Instant::now();
-                    connector.check_tasks()?;
-                }
-                Ok(())
-            })?;
-            let (wall_seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), jvm_cpu_seconds(pid)? - cpu_before);
-            let peak_bytes = peak_bytes(pid).unwrap_or_default();
-            http::delete(&connector.url)?;
-            Ok(Run { cpu_seconds, wall_seconds, peak_bytes, ..Run::default() })
+            self.time(trial.load, config(bucket), |group| is_drained(group, trial.load))
         })
+    }
+
+    /// Runs a new connector until `is_done`, which is given its group.
+    pub fn time(&self, load: &Load, config: Value, mut is_done: impl FnMut(&Group) -> bool) -> Result<Run> {
+        let pid = self.process.pid();
+        let (started, cpu_before) = (Instant::now(), jvm_cpu_seconds(pid)?);
+        let (connector, mut asked) = (self.create(load, config)?, started);
+        let is_well = || {
+            self.check_running()?;
+            if asked.elapsed() > STATUS_PAUSE {
+                asked = Instant::now();
+                connector.check_tasks()?;
+            }
+            Ok(())
+        };
+        wait_done(|| is_done(&connector.group), is_well)?;
+        let (wall_seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), jvm_cpu_seconds(pid)? - cpu_before);
+        let peak_bytes = peak_bytes(pid).unwrap_or_default();
+        http::delete(&connector.url)?;
+        Ok(Run { cpu_seconds, wall_seconds, peak_bytes, ..Run::default() })
     }
 
     fn create(&self, load: &Load, mut config: Value) -> Result<Connector> {

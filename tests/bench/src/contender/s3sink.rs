@@ -8,16 +8,21 @@ use s3sink_tests::{Launch, Sink, Topic, Worker, wait};
 use serde_json::json;
 
 use super::Trial;
-use crate::event::columns;
+use crate::event::{columns, table_columns};
 use crate::process::cpu_seconds;
 use crate::results::{Run, Small, median};
-use crate::stage::{Stage, wait_drained};
+use crate::stage::lake::COMMIT_INTERVAL;
+use crate::stage::{Stage, wait_done, wait_drained};
 use crate::transforms;
 use crate::workload::{Contender, Output};
 
 /// Long enough for the worker to have taken its first statistics.
 const IDLE_TIME: Duration = Duration::from_secs(20);
 const SMALL_BATCHES: usize = 5;
+/// So short that the run pays for expiry too. It is also the longest pause between two rounds of maintenance.
+const KEEP_SNAPSHOTS: &str = "5s";
+/// Two such rounds that find nothing to merge.
+const TABLE_REST: Duration = Duration::from_secs(12);
 
 pub fn run(trial: &Trial<'_>, contender: Contender, program: &Path) -> Result<Run> {
     let Trial { stage, workload, load, .. } = trial;
@@ -75,6 +80,34 @@ pub fn run(trial: &Trial<'_>, contender: Contender, program: &Path) -> Result<Ru
         })?;
         let (wall_seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(worker.pid())?);
         ensure!(worker.status().flushes("memory") == 0, "the worker closed batches early for lack of memory");
+        Ok(Run { cpu_seconds, wall_seconds, peak_bytes: worker.peak_memory_bytes(), ..Run::default() })
+    })
+}
+
+/// The clock stops at the last compaction. CPU time and requests are counted until the table has come to rest.
+pub fn run_table(trial: &Trial<'_>) -> Result<Run> {
+    let Trial { stage, workload, load, .. } = *trial;
+    let spec = json!({
+        "kafka": {"config": null},
+        "flush": {
+            "records": workload.flush_records() * load.shape.partitions,
+            "interval": format!("{}s", COMMIT_INTERVAL.as_secs()),
+        },
+        "output": {"columns": table_columns(), "compression": "Snappy"},
+        "iceberg": {"catalog": {"url": stage.lake().proxy.url}, "maintenance": {"keepSnapshots": KEEP_SNAPSHOTS}},
+    });
+    stage.measure_table(load, |table, commits| {
+        let sink = Sink::new(&load.topic, &table.bucket).with(table.spec()).with(spec);
+        let worker = Launch::new(&sink).flag("--memory", "256Mi").start();
+        let is_well = || {
+            worker.assert_running();
+            Ok(())
+        };
+        wait_done(|| commits.has_rested(TABLE_REST), is_well)?;
+        let (wall_seconds, cpu_seconds) = (commits.last_snapshot.as_secs_f64(), cpu_seconds(worker.pid())?);
+        let status = worker.status();
+        ensure!(status.is_untroubled(), "the worker has problems: {:?}", status.problems);
+        ensure!(commits.figures.compactions > 0, "the worker compacted nothing:\n{}", worker.log());
         Ok(Run { cpu_seconds, wall_seconds, peak_bytes: worker.peak_memory_bytes(), ..Run::default() })
     })
 }
