@@ -12,6 +12,10 @@ mod interleaving;
 mod ledgers;
 mod listing;
 mod rebuild;
+mod row_bag;
+mod table;
+mod table_rows;
+mod tables;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -29,6 +33,7 @@ use tokio::runtime::Handle;
 
 use self::deep::Comparer;
 use self::ledgers::find_ledgers;
+use self::tables::Tables;
 use self::tally::Tally;
 use self::walk::Walker;
 use crate::status::StatusRegistry;
@@ -65,8 +70,16 @@ pub fn verify(sink: &S3Sink, secrets_dir: &Path, options: &VerifyOptions, tokio:
     let mut tally = Tally::new(ledgers.len());
 
     let mut walker = Walker::new(sink, &store, &lookup, tokio, comparer.transpose()?, since_ms);
+    let mut tables = tokio.block_on(Tables::connect(sink, &secrets, &store, since_ms, options.deep))?;
     for ledger in &ledgers {
-        walker.check(ledger, &mut tally)?;
+        let table = match &mut tables {
+            Some(tables) => tokio.block_on(tables.of(ledger, &mut tally))?,
+            None => None,
+        };
+        walker.check(ledger, table, &mut tally)?;
+    }
+    if let Some(tables) = tables {
+        tokio.block_on(tables.judge(&mut tally))?;
     }
     walker.ends.judge(&mut tally);
     walker.ends.find_unbegun(&lookup, &mut tally).context("Kafka cannot be asked")?;

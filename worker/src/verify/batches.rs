@@ -16,6 +16,8 @@ pub struct Checked {
     pub entry: Arc<Declaration>,
     /// What is at the key of each object. Empty for an entry that is too old to be checked.
     pub found: Vec<Found>,
+    /// The objects that their table took and no longer lists. Their rows must be in its other files.
+    pub rewritten: BTreeSet<usize>,
 }
 
 impl Checked {
@@ -127,6 +129,7 @@ impl Batches {
                 }
                 Found::Object(_) => tally.finding(ledger, format_args!("{key} does not have the token of its batch")),
                 Found::Nothing if short == Some(0) => {}
+                Found::Nothing if checked.rewritten.contains(&index) => tally.records += short.unwrap_or(declared),
                 Found::Nothing if !batch.is_finished => in_flight += 1,
                 Found::Nothing => tally.finding(ledger, format_args!("{key} is missing, with {declared} records")),
             }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -26,6 +27,7 @@ use super::batches::Batch;
 use super::fingerprint::Reading;
 use super::interleaving::{Expected, Runs};
 use super::rebuild::{NO_ROOM, PATIENCE, Rebuilder, next_object, temporary_file};
+use super::table::TableCheck;
 use super::tally::Tally;
 
 const DOWNLOADS_AT_ONCE: usize = 16;
@@ -37,6 +39,8 @@ const MOST_RECORDS: u64 = 16_000_000;
 type Logs = BTreeMap<i32, LogState>;
 
 pub struct Comparer {
+    /// That of the ledger at hand.
+    pub table: Option<Rc<TableCheck>>,
     settings: Settings,
     rebuilder: Rebuilder,
     gathered: Vec<Gathered>,
@@ -79,7 +83,7 @@ impl Comparer {
         let rebuilder = Rebuilder::new(connection, limits.buffer_bytes);
         let spool = Spool::new(Box::new(temporary_file()?), u64::MAX, Spool::PAGE_BYTES);
         let settings = Settings::new(sink, limits, spool, schemas, keys).map_err(|error| anyhow!(error))?;
-        Ok(Self { settings, rebuilder, gathered: Vec::new(), items: 0, records: 0, store, tokio })
+        Ok(Self { table: None, settings, rebuilder, gathered: Vec::new(), items: 0, records: 0, store, tokio })
     }
 
     pub fn add(&mut self, ledger: &LedgerName, logs: &Logs, batch: Batch, tally: &mut Tally) -> anyhow::Result<()> {
@@ -144,7 +148,8 @@ impl Comparer {
     ) -> anyhow::Result<()> {
         let (checked, config) = (&gathered.batch.checked, &gathered.config);
         let (partition, contents) = (ledger.partition_id(range.partition), &checked.entry.contents);
-        let present: Vec<_> = (0..contents.objects.len()).filter(|&index| checked.has_object(index)).collect();
+        let is_present = |index: &usize| checked.has_object(*index) || checked.rewritten.contains(index);
+        let present: Vec<_> = (0..contents.objects.len()).filter(is_present).collect();
         let plan = ReplayPlan::new(checked.entry.clone(), &present);
         let mut buffer = Buffer::new(config.clone(), ledger.clone(), "".into(), contents.clock_ms, Some(plan));
         let read = Read {
@@ -171,6 +176,13 @@ impl Comparer {
         }
         for (index, records) in buffer.replayed_objects().collect::<Vec<_>>() {
             let (file, reading) = (next_object(&mut buffer)?, gathered.reading(index));
+            if let Some(table) = self.table.as_ref().filter(|_| checked.rewritten.contains(&index)) {
+                // Kafka may have records again that a replay lacked.
+                if !gathered.batch.shortfall.contains_key(&index) {
+                    table.expect_rows(file).context(NO_ROOM)?;
+                }
+                continue;
+            }
             let (all_records, expected) = &mut gathered.rebuilt[index];
             *all_records += records;
             let added = runs.add(expected, reading.shows_order(), |on_row| reading.rows(file, on_row));
@@ -238,7 +250,7 @@ fn is_in_kafka(range: &Range, logs: &Logs) -> bool {
     logs.get(&range.partition).is_some_and(|log| log.start <= range.start && range.end <= log.end)
 }
 
-async fn download(store: &Store, key: &str) -> anyhow::Result<File> {
+pub async fn download(store: &Store, key: &str) -> anyhow::Result<File> {
     let mut file = temporary_file()?;
     let (_, mut body) = store.open(key).await?.with_context(|| format!("{key} was deleted just now"))?;
     while let Some(bytes) = tokio::time::timeout(PATIENCE, body.try_next()).await?? {

@@ -83,7 +83,7 @@ impl Case {
                 false => Found::Object(Some("token".into())),
             };
             let found = entry.contents.objects.iter().map(|object| find(&object.key)).collect();
-            chain.add(Checked { key, entry, found }, &mut tally);
+            chain.add(Checked { key, entry, found, rewritten: Default::default() }, &mut tally);
         }
         chain.finish(&mut tally);
         tally

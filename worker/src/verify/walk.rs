@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use s3sink_api::S3Sink;
 use s3sink_engine::{Found, LogState};
 use s3sink_kafka::Lookup;
-use s3sink_ledger::{Fault, Kind, LedgerName, Standing, TopicFile};
+use s3sink_ledger::{DeclaredObject, Fault, Kind, LedgerName, Standing, TopicFile};
 use s3sink_s3::Store;
 use tokio::runtime::Handle;
 
@@ -19,6 +19,7 @@ use super::deep::Comparer;
 use super::ends::Ends;
 use super::ledgers::Ledger;
 use super::listing::Listing;
+use super::table::Taken;
 use super::tally::Tally;
 
 const ENTRIES_AT_ONCE: usize = 8;
@@ -32,6 +33,8 @@ pub struct Walker<'a> {
     tokio: &'a Handle,
     comparer: Option<Comparer>,
     since_ms: i64,
+    /// What a table has of the ledger at hand.
+    taken: Option<Taken>,
     topic_files: BTreeMap<Arc<str>, Option<Arc<TopicFile>>>,
     /// The names for which the ledger of the topic that Kafka has now has been found.
     live: BTreeSet<LedgerName>,
@@ -48,11 +51,15 @@ impl<'a> Walker<'a> {
         since_ms: i64,
     ) -> Self {
         let (topic_files, live, ends) = Default::default();
-        Self { sink, store, lookup, tokio, comparer, since_ms, topic_files, live, ends }
+        Self { sink, store, lookup, tokio, comparer, since_ms, taken: None, topic_files, live, ends }
     }
 
-    pub fn check(&mut self, ledger: &Ledger, tally: &mut Tally) -> anyhow::Result<()> {
+    pub fn check(&mut self, ledger: &Ledger, taken: Option<Taken>, tally: &mut Tally) -> anyhow::Result<()> {
         tally.begin_ledger(&ledger.name);
+        if let Some(comparer) = &mut self.comparer {
+            comparer.table = taken.as_ref().map(|taken| taken.table.clone());
+        }
+        self.taken = taken;
         // Kafka is asked first, so that what it says cannot be ahead of the listing.
         let logs = self.ask_kafka(&ledger.name).context("Kafka cannot be asked")?;
         // So is this, for the same reason.
@@ -73,6 +80,14 @@ impl<'a> Walker<'a> {
             tally.note(&ledger.name, "all that was listed has been pruned meanwhile; check again");
             self.ends.note(ledger, &logs, None);
         }
+        if let Some(taken) = &self.taken {
+            taken.note_ledger(
+                &ledger.name,
+                listing.head_number(),
+                listing.is_whole && chain.first_unpruned == Some(1),
+                tally,
+            );
+        }
         let partitions = chain.head().into_iter().flat_map(|head| head.positions.keys().copied());
         for index in partitions.chain(ledger.name.partition) {
             tally.partitions.insert((ledger.name.partition_id(index), ledger.topic_id.0.clone()));
@@ -82,10 +97,11 @@ impl<'a> Walker<'a> {
 
     /// Returns whether it came to the head, and did not find that pruned.
     fn walk(&mut self, listing: &Listing, chain: &mut Chain<'_>, tally: &mut Tally) -> anyhow::Result<bool> {
-        let (store, ledger, since_ms) = (self.store, chain.ledger, self.since_ms);
+        let (store, ledger, since_ms, taken) = (self.store, chain.ledger, self.since_ms, self.taken.clone());
         let largest_bytes = listing.files.iter().map(|file| file.size).fold(1, usize::max);
         let at_once = (ENTRY_BYTES_AT_ONCE / largest_bytes).clamp(1, ENTRIES_AT_ONCE);
-        let entries = stream::iter(listing.files.iter().rev()).map(|file| check(store, ledger, &file.key, since_ms));
+        let entries = stream::iter(listing.files.iter().rev())
+            .map(|file| check(store, ledger, taken.as_ref(), &file.key, since_ms));
         let mut entries = entries.buffered(at_once);
         while let Some(entry) = self.tokio.block_on(entries.try_next())? {
             match entry {
@@ -117,6 +133,9 @@ impl<'a> Walker<'a> {
     }
 
     fn compare(&mut self, chain: &Chain<'_>, batches: Vec<Batch>, tally: &mut Tally) -> anyhow::Result<()> {
+        if let Some(taken) = &self.taken {
+            batches.iter().for_each(|batch| taken.count(batch, tally));
+        }
         let Some(comparer) = &mut self.comparer else { return Ok(()) };
         batches.into_iter().try_for_each(|batch| comparer.add(&chain.ledger.name, chain.logs, batch, tally))
     }
@@ -222,6 +241,7 @@ impl<'a> Walker<'a> {
 async fn check(
     store: &Store,
     ledger: &Ledger,
+    taken: Option<&Taken>,
     key: &str,
     since_ms: i64,
 ) -> Result<Option<Result<Checked, Fault>>, Fault> {
@@ -230,8 +250,13 @@ async fn check(
         Some(Err(unreadable)) => return Ok(Some(Err(unreadable))),
         None => return Ok(None),
     };
-    let objects = entry.contents.objects.iter().filter(|_| entry.contents.clock_ms >= since_ms);
-    let found = stream::iter(objects).map(|object| store.read_token(&object.key)).buffered(OBJECTS_AT_ONCE);
-    let found = found.try_collect().await?;
-    Ok(Some(Ok(Checked { key: key.to_owned(), entry, found })))
+    let is_checked = entry.contents.clock_ms >= since_ms;
+    let rewritten = taken.filter(|_| is_checked).map(|taken| taken.rewritten(&entry)).unwrap_or_default();
+    let find = async |(index, object): (usize, &DeclaredObject)| match rewritten.contains(&index) {
+        true => Ok(Found::Nothing),
+        false => store.read_token(&object.key).await,
+    };
+    let objects = entry.contents.objects.iter().enumerate().filter(|_| is_checked);
+    let found = stream::iter(objects).map(find).buffered(OBJECTS_AT_ONCE).try_collect().await?;
+    Ok(Some(Ok(Checked { key: key.to_owned(), entry, found, rewritten })))
 }
