@@ -142,9 +142,13 @@ fn explain(message: &str) -> String {
     if message.starts_with("unknown field `hostPath`") {
         return "workers get no host paths; use an emptyDir, a persistentVolumeClaim or a csi volume".to_owned();
     }
-    let names = |word: &str| message.starts_with("unknown field") && message.split('`').nth(1).is_some_and(|it| it.to_lowercase().contains(word));
+    let names = |word: &str| {
+        message.starts_with("unknown field")
+            && message.split('`').nth(1).is_some_and(|it| it.to_lowercase().contains(word))
+    };
     if ["upsert", "identifier", "idcolumns"].into_iter().any(names) {
-        return "the sink only appends to a table, and has no upserts; merge its rows with your query engine".to_owned();
+        return "the sink only appends to a table, and has no upserts; merge its rows with your query engine"
+            .to_owned();
     }
     if ["vended", "delegation"].into_iter().any(names) {
         return "the sink takes no credentials from a catalog; give spec.s3 access to the table's location".to_owned();

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use s3sink_api::layout::PartitionTerm;
 use s3sink_api::S3SinkSpec;
+use s3sink_api::layout::PartitionTerm;
 use s3sink_api::sizing::{Extent, FIRST_LIMIT, LIMIT_STEP, OVERHEAD, Plan};
 use s3sink_api::spec::{Rollout, Segment};
 use s3sink_api::units::ByteSize;

@@ -66,6 +66,22 @@ tests:
               summary: The watermark of n/bad has fallen behind, and any markers wait for it.
               runbook_url: monitoring.md#s3sinkwatermarkbehind
 
+  - name: a table that stays behind, as any of the workers sees it
+    interval: 1m
+    input_series:
+      - {series: 's3sink_table_lag_seconds{namespace="n", sink="bad", topic="t", pod="a"}', values: 0+60x20}
+      - {series: 's3sink_table_lag_seconds{namespace="n", sink="bad", topic="t", pod="b"}', values: 0x20}
+      - {series: 's3sink_table_lag_seconds{namespace="n", sink="good", topic="t", pod="c"}', values: 0+60x13 0x6}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: S3SinkTableBehind, exp_alerts: []}
+      - eval_time: 16m
+        alertname: S3SinkTableBehind
+        exp_alerts:
+          - exp_labels: {namespace: "n", sink: bad, topic: t, severity: warning}
+            exp_annotations:
+              summary: The table of t is 16m 0s behind what n/bad has stored.
+              runbook_url: monitoring.md#s3sinktablebehind
+
   - name: absent workers, but not those of a suspended sink
     interval: 1m
     input_series:

@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use s3sink_api::report::{
-    Jump, MemoryReport, PartitionReport, Problem, TableReport, TopicReport, Totals, TypeChange, UnmatchedPaths, WorkerReport,
+    Jump, MemoryReport, PartitionReport, Problem, TableReport, TopicReport, Totals, TypeChange, UnmatchedPaths,
+    WorkerReport,
 };
 use s3sink_kafka::ProblemSlot;
 use s3sink_ledger::{Fault, PartitionId};

@@ -22,6 +22,10 @@ const TIMERS: [&str; 4] = ["interval", "timeSpan", "schedule", "wallclock"];
 
 pub(super) fn small_files(evidence: &Evidence<'_>, slack: f64) -> Option<Verdict> {
     let flush = &evidence.spec.flush;
+    // The interval is a table's freshness, and its files are merged afterwards.
+    if evidence.spec.iceberg.as_ref().is_some_and(|it| it.maintenance.compact || !it.maintenance.enabled) {
+        return Some(Verdict::Clear);
+    }
     // A shorter time would show a backlog being read, and none of the batches that time closes.
     let least_seconds = (2.0 * flush.interval.duration().as_secs_f64()).clamp(30.0, 1_800.0);
     let windows = evidence.reports.iter().filter_map(|report| report.objects.as_ref());

@@ -158,7 +158,9 @@ mod tests {
             assert_eq!(term.to_string(), meant);
             assert_eq!(PartitionTransform::of_metadata(&term.transform.to_string()), Some(term.transform));
         }
-        for slip in ["", "bucket(16", "id)", "bucket(id)", "bucket(0, id)", "bucket(-1, id)", "week(at)", "day()", "a, b"] {
+        for slip in
+            ["", "bucket(16", "id)", "bucket(id)", "bucket(0, id)", "bucket(-1, id)", "week(at)", "day()", "a, b"]
+        {
             assert!(slip.parse::<PartitionTerm>().is_err(), "{slip}");
         }
     }

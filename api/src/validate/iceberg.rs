@@ -27,7 +27,11 @@ pub(super) fn check(spec: &S3SinkSpec, found: &mut ValidationError) {
         ),
         (spec.markers.is_none(), "spec.markers", "a table has none; each snapshot's summary has the watermark"),
         (output.dialect == Dialect::Standard, "spec.output.dialect", "a table has Iceberg's types; leave it out"),
-        (output.side_files.is_none(), "spec.output.sideFiles", "a table has none; use output.envelope or output.fields.add"),
+        (
+            output.side_files.is_none(),
+            "spec.output.sideFiles",
+            "a table has none; use output.envelope or output.fields.add",
+        ),
     ] {
         found.require(fits, field, format_args!("cannot go with iceberg, as {fix}"));
     }
@@ -105,8 +109,9 @@ fn check_terms(iceberg: &Iceberg, found: &mut ValidationError) {
             Ok(term) => term,
             Err(message) => return found.add(&field, message),
         };
-        let repeats =
-            |other: &&PartitionTerm| **other == term || (other.column == term.column && is_time(other) && is_time(&term));
+        let repeats = |other: &&PartitionTerm| {
+            **other == term || (other.column == term.column && is_time(other) && is_time(&term))
+        };
         if let Some(other) = earlier.iter().find(repeats) {
             found.add(&field, format_args!("Iceberg refuses {term} beside {other}; keep only the finer one"));
         }

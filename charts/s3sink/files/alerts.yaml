@@ -70,6 +70,13 @@ groups:
         annotations:
           summary: "The watermark of {{ $labels.namespace }}/{{ $labels.sink }} has fallen behind, and any markers wait for it."
           runbook_url: monitoring.md#s3sinkwatermarkbehind
+      - alert: S3SinkTableBehind
+        expr: max by (namespace, sink, topic) (s3sink_table_lag_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The table of {{ $labels.topic }} is {{ $value | humanizeDuration }} behind what {{ $labels.namespace }}/{{ $labels.sink }} has stored."
+          runbook_url: monitoring.md#s3sinktablebehind
       - alert: S3SinkRetentionAtRisk
         expr: max by (namespace, sink) (s3sink_sink_condition{type="RetentionAtRisk"}) == 1
         labels: {severity: critical}

@@ -18,9 +18,17 @@ pub fn rows(reports: &[&WorkerReport], shown: usize) -> Vec<String> {
     let row = |(topic, table): &(&String, &TableReport)| {
         let partitions = Some(table.partition_by.join(", ")).filter(|terms| !terms.is_empty());
         let lag = format!("{}s", table.lag_seconds);
-        [table.name.clone(), topic.to_string(), lag, time(table.last_commit), time(table.watermark), or_dash(partitions)]
+        [
+            table.name.clone(),
+            topic.to_string(),
+            lag,
+            time(table.last_commit),
+            time(table.watermark),
+            or_dash(partitions),
+        ]
     };
-    let mut lines = headed(["TABLE", "TOPIC", "LAG", "LAST COMMIT", "WATERMARK", "PARTITIONS"], tables.iter().take(shown).map(row));
+    let mut lines =
+        headed(["TABLE", "TOPIC", "LAG", "LAST COMMIT", "WATERMARK", "PARTITIONS"], tables.iter().take(shown).map(row));
     if tables.len() > shown {
         lines.push(format!("and {} more with no greater lag; --all lists them", tables.len() - shown));
     }

@@ -11,7 +11,8 @@ use super::table::{headed, or_dash};
 /// `None` in the other scope.
 fn live(sink: &Value, reports: &[&WorkerReport]) -> Option<Vec<Watermark>> {
     let shares = || Vec::from_iter(reports.iter().map(|report| Shares::of(report)));
-    (sink["spec"]["flush"]["scope"] == "Topic" || sink["spec"]["iceberg"].is_object()).then(|| Watermark::of_topics(&shares()))
+    (sink["spec"]["flush"]["scope"] == "Topic" || sink["spec"]["iceberg"].is_object())
+        .then(|| Watermark::of_topics(&shares()))
 }
 
 /// `None` without `markers`, since no period is then complete.

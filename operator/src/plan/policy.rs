@@ -114,7 +114,10 @@ mod tests {
             let iceberg = json!({"catalog": {"url": url}, "table": "a.b"});
             check(&sink(json!({"s3": {"bucket": "lake"}, "iceberg": iceberg})), &settings).is_ok()
         };
-        assert_eq!(["https://catalog/api", "https://catalog", "https://other/api"].map(is_allowed), [true, false, false]);
+        assert_eq!(
+            ["https://catalog/api", "https://catalog", "https://other/api"].map(is_allowed),
+            [true, false, false]
+        );
     }
 
     #[test]

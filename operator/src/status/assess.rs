@@ -113,17 +113,25 @@ fn fault(deployment: &Deployment, workers: &[Worker]) -> Option<Cause> {
         })
     };
     let problem = first_problem(workers);
+    let harmless = [Reason::PruningFailed, Reason::TableMaintenanceFailed].map(|reason| reason.to_string());
     (workers.iter().find_map(|worker| worker.problem.clone()))
-        .or_else(|| problem.clone().filter(|problem| problem.reason != Reason::PruningFailed.to_string()))
+        .or_else(|| problem.clone().filter(|problem| !harmless.contains(&problem.reason)))
         .or_else(refused)
         .or_else(|| workers.iter().find_map(unreachable))
         .or_else(stuck)
         .or(problem)
 }
 
-/// A stall comes after what may be its cause, and before a missing topic or a failed pruning, which hold up no other.
+/// A stall comes after what may be its cause, and before a missing topic or failed upkeep, which hold up no other.
 fn first_problem(workers: &[Worker]) -> Option<Cause> {
-    let last = [Reason::NoProgress, Reason::UnknownTopic, Reason::PruningFailed].map(|reason| reason.to_string());
+    let last = [
+        Reason::TableBehind,
+        Reason::NoProgress,
+        Reason::UnknownTopic,
+        Reason::PruningFailed,
+        Reason::TableMaintenanceFailed,
+    ]
+    .map(|reason| reason.to_string());
     let problems = workers.iter().filter_map(Worker::summary).flat_map(|summary| &summary.problems);
     problems.min_by_key(|problem| last.iter().position(|reason| *reason == problem.reason)).cloned()
 }

@@ -187,7 +187,8 @@ impl Engine {
 
     /// For each topic that is read into a table. It is not read before an [`Event::Table`] has come for it.
     pub fn table_demands(&self) -> impl Iterator<Item = (Arc<str>, TableDemand)> {
-        let chains = self.chains.iter().filter(|chain| self.context.settings.has_tables && chain.name.partition.is_none());
+        let chains =
+            self.chains.iter().filter(|chain| self.context.settings.has_tables && chain.name.partition.is_none());
         chains.map(|chain| {
             let topic = chain.name.topic.clone();
             let lacking = self.context.tables.lacking(&topic);
@@ -221,7 +222,9 @@ impl Engine {
         let waits_for_table = |(topic, demand): (Arc<str>, TableDemand)| {
             demand.lacking.is_some() || self.context.tables.config(&topic).is_none()
         };
-        is_store_silent || self.table_demands().any(waits_for_table) || self.incidents().any(|incident| SHARED_PROBLEMS.contains(&incident.reason()))
+        is_store_silent
+            || self.table_demands().any(waits_for_table)
+            || self.incidents().any(|incident| SHARED_PROBLEMS.contains(&incident.reason()))
     }
 
     /// All memory that is charged to records.

@@ -209,7 +209,13 @@ impl Ingest {
         Ok(())
     }
 
-    fn open_batch(&mut self, config: Arc<BatchConfig>, partitions: &mut Partitions, ledger: &Ledger, context: &mut Context) -> &mut Batch {
+    fn open_batch(
+        &mut self,
+        config: Arc<BatchConfig>,
+        partitions: &mut Partitions,
+        ledger: &Ledger,
+        context: &mut Context,
+    ) -> &mut Batch {
         let clock_ms = context.now.wall_ms;
         self.config = Arc::downgrade(&config);
         self.timer = config.flush.timer(context.now, config.format.next_wallclock_boundary_ms(clock_ms));

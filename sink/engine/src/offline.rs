@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use s3sink_api::S3Sink;
-use s3sink_api::report::{PartitionReport, Totals, TypeChange, UnmatchedPaths};
 use s3sink_api::layout::TableLayout;
+use s3sink_api::report::{PartitionReport, Totals, TypeChange, UnmatchedPaths};
 use s3sink_api::spec::{Iceberg, Scope};
 use s3sink_format::record::Chunk;
 use s3sink_format::{HashKeys, SchemaSource};
@@ -67,8 +67,7 @@ pub fn run(
     let mut reports = Vec::new();
     let mut partitions = partitions.into_iter().peekable();
     while let Some(((topic, index), chunks)) = partitions.next() {
-        let shares_batch =
-            |((other, _), _): &((String, i32), _)| *other == topic && sink.spec.scope() == Scope::Topic;
+        let shares_batch = |((other, _), _): &((String, i32), _)| *other == topic && sink.spec.scope() == Scope::Topic;
         let others =
             std::iter::from_fn(|| partitions.next_if(shares_batch)).map(|((_, index), chunks)| (index, chunks));
         world.logs =

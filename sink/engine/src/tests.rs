@@ -6,6 +6,7 @@ mod memory;
 mod positions;
 mod pruning;
 mod stalls;
+mod tables;
 mod topic_scope;
 mod types;
 
@@ -45,6 +46,8 @@ struct World {
     log: LogState,
     is_settled: bool,
     prunings: Vec<Pruning>,
+    /// The first entry that the table has not taken.
+    untaken: u64,
     files: BTreeMap<String, Bytes>,
     tokens: BTreeMap<String, String>,
     is_held: fn(&Request) -> bool,
@@ -78,6 +81,7 @@ impl World {
             log: LogState { topic_id: TopicId("id".into()), start: Offset(0), end: Offset(10_000), committed: None },
             is_settled: true,
             prunings: Vec::new(),
+            untaken: 0,
             files: BTreeMap::new(),
             tokens: BTreeMap::new(),
             is_held: |_| false,
@@ -187,6 +191,7 @@ impl World {
             Request::Work(job, responder) => responder.reply(job.run().unwrap()),
             Request::Kafka(request) => self.ask_kafka(request),
             Request::Store(request) => self.ask_store(request),
+            Request::Table(.., responder) => responder.reply(self.untaken),
         }
     }
 

@@ -30,8 +30,8 @@ pub use self::footer::{ColumnSummary, Footer, RowGroup};
 pub use self::merge::Merger;
 use self::shred::Shredder;
 pub use self::shred::{Leaf, Shred};
-pub use self::types::{DEPTHS, MAX_COLUMNS, decimal_width, member_name};
 use self::teams::Slot;
+pub use self::types::{DEPTHS, MAX_COLUMNS, decimal_width, member_name};
 use crate::compression::{Codec, exact_bytes};
 use crate::datum::DatumReader;
 use crate::file_type::{Encoder, FileType, downcast};
@@ -73,7 +73,13 @@ impl FileSchema {
 
     /// For rows in which no value needs its schema to be read.
     fn plain(id: String, root: TypePtr, shred: Shred, codec: Codec) -> Self {
-        Self::new(id, Arc::default(), ColumnTypes::default(), types::Mapped { root, shred, has_nested_json: false }, codec)
+        Self::new(
+            id,
+            Arc::default(),
+            ColumnTypes::default(),
+            types::Mapped { root, shred, has_nested_json: false },
+            codec,
+        )
     }
 }
 

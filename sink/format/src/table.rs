@@ -67,8 +67,10 @@ impl Table {
             lacking: Mutex::default(),
         };
         if *layout != TableLayout::default() {
-            let schema = TableSchema::deserialize(&layout.schema).map_err(|error| format!("its schema is not valid: {error}"))?;
-            let spec = PartitionSpec::deserialize(&layout.partition_spec).map_err(|error| format!("its partitions are not valid: {error}"))?;
+            let schema = TableSchema::deserialize(&layout.schema)
+                .map_err(|error| format!("its schema is not valid: {error}"))?;
+            let spec = PartitionSpec::deserialize(&layout.partition_spec)
+                .map_err(|error| format!("its partitions are not valid: {error}"))?;
             let stored = file::storable(&schema.fields)?;
             table.partitioning = Partitioning::new(&spec, &stored)?;
             table.file_type = Some(Arc::new(file::file_type(schema.id, &stored, codec, &layout.name_suffix)?));

@@ -14,6 +14,8 @@ use crate::storage::{FORMAT_VERSION, parse_versioned};
 pub struct TableFile {
     pub version: u32,
     pub table_uuid: String,
+    /// If it had no snapshot then, the ledger accounts for all its rows.
+    pub was_empty: bool,
 }
 
 impl TableFile {

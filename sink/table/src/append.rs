@@ -54,7 +54,9 @@ impl<C: Catalog, F: Files> Table<C, F> {
                 Ok(None) => {}
                 Ok(Some((after, entries))) => return Ok(Some(Appended { opened: after.unwrap_or(opened), entries })),
                 // Others may have taken the entry, compacted and expired since the table was loaded.
-                Err(fault) if fault.reason == Reason::TableFileMissing && missed.as_ref() != Some(&fault) => missed = Some(fault),
+                Err(fault) if fault.reason == Reason::TableFileMissing && missed.as_ref() != Some(&fault) => {
+                    missed = Some(fault)
+                }
                 Err(fault) => return Err(fault),
             }
         }
@@ -88,13 +90,19 @@ impl<'a, C: Catalog, F: Files> Appender<'a, C, F> {
         let (table, metadata) = (self.table, &opened.metadata);
         while gathered.entries < MOST_ENTRIES && gathered.snapshot.added.files < ENOUGH_FILES {
             let number = gathered.position.next_of(id);
-            let Some(entry) = table.read_entry(id, number, |key, bytes| Declaration::parse(key, bytes, None)).await? else {
+            let Some(entry) = table.read_entry(id, number, |key, bytes| Declaration::parse(key, bytes, None)).await?
+            else {
                 let is_passed = self.heads.get(id).is_some_and(|head| head.number >= number);
-                return if is_passed { Err(table.missing(&format!("the ledger's entry {}", table.entry_key(id, number)))) } else { Ok(()) };
+                return if is_passed {
+                    Err(table.missing(&format!("the ledger's entry {}", table.entry_key(id, number))))
+                } else {
+                    Ok(())
+                };
             };
             let key = (metadata.table_uuid.clone(), id, number);
             if !self.taken.contains_key(&key) {
-                let intake = Intake { table, metadata, topic_id: id, entry: &entry, is_abandoned: self.is_abandoned(id) };
+                let intake =
+                    Intake { table, metadata, topic_id: id, entry: &entry, is_abandoned: self.is_abandoned(id) };
                 let Some(taken) = intake.take().await? else { return Ok(()) };
                 self.taken.insert(key.clone(), taken);
             }
@@ -118,8 +126,8 @@ impl<'a, C: Catalog, F: Files> Appender<'a, C, F> {
     /// The worker's own idea of the live ledger may be stale, so that one must also have been written later.
     fn is_abandoned(&self, id: &str) -> bool {
         let written_ms = |id: &str| self.heads.get(id)?.written_ms;
-        written_ms(id).zip(self.live().and_then(written_ms)).is_some_and(|(own_ms, live_ms)| {
-            own_ms < live_ms && own_ms + ABANDONED_AFTER_MS < self.table.now_ms()
-        })
+        written_ms(id)
+            .zip(self.live().and_then(written_ms))
+            .is_some_and(|(own_ms, live_ms)| own_ms < live_ms && own_ms + ABANDONED_AFTER_MS < self.table.now_ms())
     }
 }

@@ -62,7 +62,8 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
             return Ok(None);
         }
         let (mut manifests, mut amount) = (NewManifests::new(self.table, self.metadata, &layout), Amount::default());
-        let tails = stream::iter(objects).map(async |(index, object)| Ok::<_, Fault>((index, object, self.read(object).await?)));
+        let tails = stream::iter(objects)
+            .map(async |(index, object)| Ok::<_, Fault>((index, object, self.read(object).await?)));
         let mut tails = tails.buffered(FOOTERS_AT_ONCE);
         while let Some((index, object, mut tail)) = tails.try_next().await? {
             if tail.is_none() {
@@ -71,7 +72,8 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
             }
             let Some(tail) = tail else { continue };
             let partition = layout.partitioning.parse_folder(&object.folder);
-            let partition = partition.ok_or_else(|| self.unreadable(format!("{} is in no partition of its table", object.key)))?;
+            let partition =
+                partition.ok_or_else(|| self.unreadable(format!("{} is in no partition of its table", object.key)))?;
             let footer = parse_footer(&object.key, &tail)?;
             let file = Statistics(self.metadata).describe(object.key.to_string(), tail.size, partition, &footer);
             amount.count(&file);
@@ -85,7 +87,10 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
         let layout = self.entry.contents.parse_layout().map_err(|cause| self.unreadable(cause))?;
         let bind = |table: TableLayout| {
             let schema = TableSchema::deserialize(&table.schema).map_err(|error| error.to_string())?;
-            ManifestLayout::new(&schema, &PartitionSpec::deserialize(&table.partition_spec).map_err(|error| error.to_string())?)
+            ManifestLayout::new(
+                &schema,
+                &PartitionSpec::deserialize(&table.partition_spec).map_err(|error| error.to_string())?,
+            )
         };
         let table = layout.table.filter(|table| table.uuid == self.metadata.table_uuid);
         table.map(bind).transpose().map_err(|cause| self.unreadable(cause))
@@ -98,7 +103,12 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
     }
 
     /// For an object that was not found. `None` if it may still come, and `Some(None)` if it never will.
-    async fn read_again(&self, index: usize, object: &DeclaredObject, absence: &mut Option<Absence>) -> Result<Option<Option<Piece>>, Fault> {
+    async fn read_again(
+        &self,
+        index: usize,
+        object: &DeclaredObject,
+        absence: &mut Option<Absence>,
+    ) -> Result<Option<Option<Piece>>, Fault> {
         if absence.is_none() {
             *absence = Some(self.explain_absence().await?);
         }
@@ -109,10 +119,16 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
         match self.read(object).await? {
             None if !excused.contains(&index) => {
                 let fix = "if it cannot be, see the runbook for how to pass it over";
-                Err(Fault::new(Reason::TableFileMissing, format!("{}, as entry {} declares it; {fix}", self.table.missing(&object.key), self.key())))
+                Err(Fault::new(
+                    Reason::TableFileMissing,
+                    format!("{}, as entry {} declares it; {fix}", self.table.missing(&object.key), self.key()),
+                ))
             }
             None => {
-                tracing::warn!(key = &*object.key, "the table goes on without an object whose records Kafka no longer had");
+                tracing::warn!(
+                    key = &*object.key,
+                    "the table goes on without an object whose records Kafka no longer had"
+                );
                 Ok(Some(None))
             }
             found => Ok(Some(found)),
@@ -129,11 +145,17 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
         }
         let mut excused = BTreeSet::new();
         for later in number + 1..=head {
-            let Some(later) = table.read_entry(id, later, |key, bytes| Declaration::parse(key, bytes, None)).await? else { break };
+            let Some(later) = table.read_entry(id, later, |key, bytes| Declaration::parse(key, bytes, None)).await?
+            else {
+                break;
+            };
             let shortfall = later.contents.shortfall.filter(|shortfall| shortfall.entry == number);
-            excused.extend(shortfall.iter().flat_map(|it| &it.objects).filter(|it| it.records == 0).map(|it| it.object));
+            excused
+                .extend(shortfall.iter().flat_map(|it| &it.objects).filter(|it| it.records == 0).map(|it| it.object));
             // Only the owner of a partition that still names the entry can note a shortfall of it.
-            if !later.standing.unfinished.contains(&number) && later.standing.positions.values().all(|it| it.entry != number) {
+            if !later.standing.unfinished.contains(&number)
+                && later.standing.positions.values().all(|it| it.entry != number)
+            {
                 break;
             }
         }

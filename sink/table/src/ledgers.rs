@@ -30,7 +30,8 @@ impl<C: Catalog, F: Files> Table<C, F> {
 
     pub(crate) async fn head(&self, id: &str) -> Result<Option<Head>, Fault> {
         let Some(file) = self.files.find_first(&self.ledger_folder(id)).await? else { return Ok(None) };
-        let number = ledger::entry_number(&file.key).ok_or_else(|| ledger::unreadable(&file.key, "it is not named as an entry"))?;
+        let number = ledger::entry_number(&file.key)
+            .ok_or_else(|| ledger::unreadable(&file.key, "it is not named as an entry"))?;
         Ok(Some(Head { number, written_ms: file.modified_ms }))
     }
 
@@ -56,7 +57,12 @@ impl<C: Catalog, F: Files> Table<C, F> {
     }
 
     /// The key of an entry that the table lacks, if there is one. It costs one GET at most.
-    pub(crate) async fn first_untaken(&self, position: &TablePosition, heads: &Heads, live: Option<&str>) -> Result<Option<String>, Fault> {
+    pub(crate) async fn first_untaken(
+        &self,
+        position: &TablePosition,
+        heads: &Heads,
+        live: Option<&str>,
+    ) -> Result<Option<String>, Fault> {
         if let Some((id, _)) = heads.iter().find(|(id, head)| head.number >= position.next_of(id)) {
             return Ok(Some(self.entry_key(id, position.next_of(id))));
         }

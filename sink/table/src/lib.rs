@@ -6,6 +6,7 @@
 //!
 //! | Modules | Own |
 //! |---|---|
+//! | `simulation` | Seeded runs of several committers beside other writers, with faults |
 //! | `service` | The thread that decides when each of a worker's tables is looked at, committed to and maintained |
 //! | `maintenance` | Merging files and manifests, and expiring snapshots |
 //! | `append`, `intake`, `ledgers` | A commit of the next entries; what those entries hold; where the ledgers end |
@@ -27,6 +28,8 @@ pub mod metadata;
 mod open;
 mod position;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod stored;
 mod table;

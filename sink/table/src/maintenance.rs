@@ -31,16 +31,20 @@ impl<C: Catalog, F: Files> Table<C, F> {
         let Some(opened) = self.load().await? else { return Ok(false) };
         let (metadata, ends_ms) = (opened.metadata, self.now_ms() + ROUND_MS);
         let manifests = self.manifests(metadata.current()).await?;
-        let groups = if self.settings.iceberg.maintenance.compact { self.plan(&metadata, &manifests).await? } else { Vec::new() };
-        let (planned, mut merged, mut fault) = (groups.len(), Vec::new(), None);
+        let groups = if self.settings.iceberg.maintenance.compact {
+            self.plan(&metadata, &manifests).await?
+        } else {
+            Vec::new()
+        };
+        let (mut merged, mut fault) = (Vec::new(), None);
         for group in groups.into_iter().take_while(|_| self.now_ms() < ends_ms) {
             match self.merge(&metadata, &group).await {
                 Ok(file) => merged.push(replace::Merged { group, file }),
                 Err(failure) => fault = fault.or(Some(failure)),
             }
         }
-        let has_more = merged.len() < planned || planned == plan::MOST_GROUPS;
-        if !merged.is_empty() || !self.small_manifests(&metadata, &manifests).is_empty() {
+        let has_more = !merged.is_empty();
+        if has_more || !self.small_manifests(&metadata, &manifests).is_empty() {
             drop((metadata, manifests));
             self.replace(merged).await?;
         }

@@ -77,19 +77,26 @@ impl<C: Catalog, F: Files> Table<C, F> {
             let mut wanted = self.properties(&metadata.properties);
             wanted.retain(|name, value| metadata.properties.get(name) != Some(value));
             let updates = vec![json!({"action": "set-properties", "updates": wanted})];
-            if wanted.is_empty() || self.commit(CommitKind::Properties, &metadata, Vec::new(), updates).await?.is_some() {
+            if wanted.is_empty() || self.commit(CommitKind::Properties, &metadata, Vec::new(), updates).await?.is_some()
+            {
                 return Ok(());
             }
         }
         Err(self.contended())
     }
 
+    pub async fn read_binding(&self) -> Result<Option<TableFile>, Fault> {
+        let key = self.binding_key();
+        let file = self.files.read(&key, Span::Range(0..MOST_BINDING_BYTES)).await?;
+        file.map(|file| TableFile::parse(&key, &file.bytes)).transpose()
+    }
+
+    /// The table's UUID.
     pub(crate) async fn binding(&self) -> Result<Option<String>, Fault> {
-        if self.bound_to.borrow().is_none() {
-            let key = self.binding_key();
-            let file = self.files.read(&key, Span::Range(0..MOST_BINDING_BYTES)).await?;
-            let file = file.map(|file| TableFile::parse(&key, &file.bytes)).transpose()?;
-            return Ok(file.map(|file| self.bound_to.borrow_mut().insert(file.table_uuid).clone()));
+        if self.bound_to.borrow().is_none()
+            && let Some(file) = self.read_binding().await?
+        {
+            self.bound_to.replace(Some(file.table_uuid));
         }
         Ok(self.bound_to.borrow().clone())
     }
@@ -107,7 +114,8 @@ impl<C: Catalog, F: Files> Table<C, F> {
     }
 
     fn check_usable(&self, metadata: &Metadata) -> Result<(), Fault> {
-        let elsewhere = [metadata.data_location(), metadata.metadata_location()].into_iter().find(|url| split_url(url).is_none());
+        let elsewhere =
+            [metadata.data_location(), metadata.metadata_location()].into_iter().find(|url| split_url(url).is_none());
         Err(self.unusable(match (metadata.format_version, elsewhere) {
             (2, None) => return Ok(()),
             (2, Some(url)) => format!("its files are under {url:?}, and the sink writes only to s3:// locations"),
@@ -129,9 +137,16 @@ impl<C: Catalog, F: Files> Table<C, F> {
 
     async fn create(&self, columns: &[Field]) -> Result<(), Fault> {
         let (iceberg, name) = (&self.settings.iceberg, &self.name[self.name.len() - 1]);
-        let impossible = |cause: String| Fault { message: format!("the table {} cannot be made: {cause}", self.title()), ..self.unusable("") };
-        let schema = TableSchema { fields: evolve(&[], columns, &mut 0).map_err(impossible)?, ..TableSchema::default() };
-        let spec = iceberg.partition_terms().and_then(|terms| PartitionSpec::new(&terms, &schema.fields)).map_err(impossible)?;
+        let impossible = |cause: String| Fault {
+            message: format!("the table {} cannot be made: {cause}", self.title()),
+            ..self.unusable("")
+        };
+        let schema =
+            TableSchema { fields: evolve(&[], columns, &mut 0).map_err(impossible)?, ..TableSchema::default() };
+        let spec = iceberg
+            .partition_terms()
+            .and_then(|terms| PartitionSpec::new(&terms, &schema.fields))
+            .map_err(impossible)?;
         let mut properties = self.properties(&BTreeMap::new());
         properties.insert("format-version".into(), "2".into());
         let mut request = json!({"name": name, "schema": schema, "partition-spec": spec, "properties": properties, "stage-create": false});
@@ -161,9 +176,18 @@ impl<C: Catalog, F: Files> Table<C, F> {
         let position = TablePosition { version: FORMAT_VERSION, next, snapshot: None, watermark_ms: None };
         let updates = vec![json!({"action": "set-properties", "updates": {key: position.to_text()}})];
         if self.commit(CommitKind::Properties, metadata, vec![main_is_unchanged(metadata)], updates).await?.is_some() {
-            let file = TableFile { version: FORMAT_VERSION, table_uuid: metadata.table_uuid.clone() };
+            let file = TableFile {
+                version: FORMAT_VERSION,
+                table_uuid: metadata.table_uuid.clone(),
+                was_empty: metadata.current().is_none(),
+            };
             self.files.create(&self.binding_key(), ledger::to_bytes(&file, 0)).await?;
-            tracing::info!(table = self.title(), uuid = file.table_uuid, position = position.to_text(), "bound to the table");
+            tracing::info!(
+                table = self.title(),
+                uuid = file.table_uuid,
+                position = position.to_text(),
+                "bound to the table"
+            );
         }
         Ok(())
     }
@@ -174,7 +198,9 @@ impl<C: Catalog, F: Files> Table<C, F> {
             return Ok(false);
         }
         let (current, mut last_id) = (self.schema(metadata)?, metadata.last_column_id);
-        let Some(fields) = evolve(&current.fields, columns, &mut last_id).ok().filter(|fields| *fields != current.fields) else {
+        let Some(fields) =
+            evolve(&current.fields, columns, &mut last_id).ok().filter(|fields| *fields != current.fields)
+        else {
             return Ok(false);
         };
         let requirements = vec![
@@ -187,7 +213,11 @@ impl<C: Catalog, F: Files> Table<C, F> {
             json!({"action": "set-current-schema", "schema-id": -1}),
         ];
         if self.commit(CommitKind::Schema, metadata, requirements, updates).await?.is_some() {
-            tracing::info!(table = self.title(), new_columns = last_id - metadata.last_column_id, "changed the table's schema");
+            tracing::info!(
+                table = self.title(),
+                new_columns = last_id - metadata.last_column_id,
+                "changed the table's schema"
+            );
         }
         Ok(true)
     }

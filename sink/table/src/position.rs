@@ -10,7 +10,7 @@ use crate::table::Table;
 
 impl<C: Catalog, F> Table<C, F> {
     /// `metadata` must have been loaded after the binding was read.
-    pub(crate) fn position_in(&self, metadata: &Metadata, bound_uuid: &str) -> Result<TablePosition, Fault> {
+    pub fn position_in(&self, metadata: &Metadata, bound_uuid: &str) -> Result<TablePosition, Fault> {
         if metadata.table_uuid != bound_uuid {
             let what = format!("has the UUID {}, and the topic was written to {bound_uuid}", metadata.table_uuid);
             return Err(self.diverged(&what, "Restore that table, or the name in spec.iceberg.table"));
@@ -34,10 +34,11 @@ impl<C: Catalog, F> Table<C, F> {
     }
 
     /// `heads` must have been listed after the position was read. One that is ahead would skip the entries to come.
-    pub(crate) fn check_not_ahead(&self, position: &TablePosition, heads: &Heads) -> Result<(), Fault> {
+    pub fn check_not_ahead(&self, position: &TablePosition, heads: &Heads) -> Result<(), Fault> {
         match heads.iter().find(|(id, head)| position.next_of(id) > head.number + 1) {
             Some((id, head)) => {
-                let what = format!("has taken {} entries, and the ledger has only {}", position.next_of(id), head.number + 1);
+                let what =
+                    format!("has taken {} entries, and the ledger has only {}", position.next_of(id), head.number + 1);
                 Err(self.diverged(&what, "Restore the ledger's newest entries"))
             }
             None => Ok(()),

@@ -83,10 +83,13 @@ impl Service {
             observer,
             untaken: Mutex::default(),
         });
-        let ((demands, received), (_alive, dropped), (end, ended)) = (watch::channel(Demands::new()), oneshot::channel(), oneshot::channel());
+        let ((demands, received), (_alive, dropped), (end, ended)) =
+            (watch::channel(Demands::new()), oneshot::channel(), oneshot::channel());
         let (own, tokio) = (shared.clone(), Handle::current());
         let work = move || {
-            tokio.block_on(async { tokio::select! { () = own.serve(received) => {}, _ = dropped => {} } });
+            tokio.block_on(async {
+                tokio::select! { () = own.serve(received) => {}, _ = dropped => {} }
+            });
             drop(end);
         };
         (Self { shared, tokio: Handle::current(), demands, _alive, ended }, work)
@@ -168,7 +171,8 @@ impl Shared {
 
     fn table(&self, topic: Arc<str>) -> RestTable {
         let observer = self.observer.clone();
-        Table::new(topic, self.settings.clone(), self.catalog.clone(), self.store.clone()).observed(move |kind| observer.count_commit(kind))
+        Table::new(topic, self.settings.clone(), self.catalog.clone(), self.store.clone())
+            .observed(move |kind| observer.count_commit(kind))
     }
 
     /// For a commit to a table whose description has about this size: it is held twice, as text and parsed.

@@ -57,13 +57,16 @@ impl<C: Catalog, F: Files> Table<C, F> {
             min_sequence_number: manifest.min_sequence_number.min(sequence_number),
             ..manifest
         });
-        let manifests = Vec::from_iter(written.chain(new.kept.into_iter().filter(|manifest| manifest.live_files() > 0)));
-        let (list, parent_id) = (format!("{}/snap-{id}-1-{}.avro", base.metadata_location(), self.new_name()), parent.map(|it| it.id));
+        let manifests =
+            Vec::from_iter(written.chain(new.kept.into_iter().filter(|manifest| manifest.live_files() > 0)));
+        let (list, parent_id) =
+            (format!("{}/snap-{id}-1-{}.avro", base.metadata_location(), self.new_name()), parent.map(|it| it.id));
         self.files.create(&list, write_list(&manifests, id, parent_id, sequence_number).into()).await?;
 
         let (mut kind, mut updates) = (CommitKind::Compact, vec![move_main(base, id)]);
         if let Some(position) = new.position {
-            let position = TablePosition { snapshot: Some(TableSnapshot { id, sequence_number, timestamp_ms }), ..position };
+            let position =
+                TablePosition { snapshot: Some(TableSnapshot { id, sequence_number, timestamp_ms }), ..position };
             let watermark = position.watermark_ms.and_then(|ms| Timestamp::from_millisecond(ms).ok());
             summary.extend(watermark.map(|time| ("s3sink.watermark".into(), time.to_string())));
             // A copy for people, who may have to restore the property.

@@ -61,7 +61,10 @@ impl<C: Catalog, F: Files> Table<C, F> {
     }
 
     pub(crate) fn missing(&self, url: &str) -> Fault {
-        Fault::new(Reason::TableFileMissing, format!("the table {} needs {url}, which does not exist; restore it", self.title()))
+        Fault::new(
+            Reason::TableFileMissing,
+            format!("the table {} needs {url}, which does not exist; restore it", self.title()),
+        )
     }
 }
 
@@ -70,11 +73,17 @@ pub(crate) fn parse_footer(url: &str, tail: &Piece) -> Result<Footer, Fault> {
 }
 
 pub(crate) fn unreadable(url: &str, cause: impl std::fmt::Display) -> Fault {
-    Fault::new(Reason::TableUnusable, format!("the table's file {url:?} {cause}; restore it, or rewrite it with another engine"))
+    Fault::new(
+        Reason::TableUnusable,
+        format!("the table's file {url:?} {cause}; restore it, or rewrite it with another engine"),
+    )
 }
 
 fn too_large(url: &str, most_bytes: u64) -> Fault {
-    let message = format!("the table's file {url:?} needs more than {} MiB to be read; give the workers more memory", most_bytes >> 20);
+    let message = format!(
+        "the table's file {url:?} needs more than {} MiB to be read; give the workers more memory",
+        most_bytes >> 20
+    );
     Fault::new(Reason::TableUnusable, message)
 }
 

@@ -150,8 +150,7 @@ impl<C: Catalog, F> Table<C, F> {
     ) -> Result<Option<Metadata>, Fault> {
         requirements.push(json!({"type": "assert-table-uuid", "uuid": base.table_uuid}));
         let (name, namespace) = self.name.split_last().expect("a table has a name");
-        let request =
-            json!({"identifier": {"namespace": namespace, "name": name}, "requirements": requirements, "updates": updates});
+        let request = json!({"identifier": {"namespace": namespace, "name": name}, "requirements": requirements, "updates": updates});
         Ok(self.catalog.commit(&self.name, &request).await?.inspect(|_| (self.on_commit)(kind)))
     }
 
@@ -160,7 +159,10 @@ impl<C: Catalog, F> Table<C, F> {
     }
 
     pub(crate) fn contended(&self) -> Fault {
-        let message = format!("others changed the table {} under {ATTEMPTS} commits in a row; the sink keeps trying", self.title());
+        let message = format!(
+            "others changed the table {} under {ATTEMPTS} commits in a row; the sink keeps trying",
+            self.title()
+        );
         Fault::new(Reason::CatalogUnavailable, message)
     }
 }

@@ -9,11 +9,12 @@ use s3sink_tests::load::under_load;
 use s3sink_tests::proxy::{Action, When};
 use s3sink_tests::record::Record;
 use s3sink_tests::servers::free_port;
-use s3sink_tests::{Bucket, Proxy, Topic, wait};
+use s3sink_tests::{Bucket, Catalog, CatalogProxy, Proxy, Topic, wait};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::support::{CHART, Release, wait_reason};
+use crate::iceberg::columns;
 
 #[test]
 fn every_query_of_the_dashboard_returns_data_and_lag_tools_agree() {
@@ -29,6 +30,12 @@ fn every_query_of_the_dashboard_returns_data_and_lag_tools_agree() {
     let topics = json!({"kafka": {"topics": [topic.name, stopped.name, "never-created"]}});
     let sink = release.sink(&topic, &bucket).through(&proxy).with(topics);
     namespace.apply(&sink.manifest);
+    let lake = Bucket::create("watched-table");
+    let table = Catalog::shared().table(&lake, "watched");
+    let catalog = CatalogProxy::start(&table.catalog);
+    let with_table = release.sink(&topic, &lake).with(table.spec()).with(catalog.spec());
+    let with_table = with_table.named(&namespace.name, "with-table").with(json!({"output": columns(&[])}));
+    namespace.apply(&with_table.manifest);
     wait_reason(namespace, &sink, "Ready", "BadRecord");
 
     let prometheus = Prometheus::start(&pod_monitors(&release));
@@ -37,7 +44,9 @@ fn every_query_of_the_dashboard_returns_data_and_lag_tools_agree() {
     assert!(queries.len() > 20);
     under_load(&topic, 100, || {
         for query in &queries {
-            let query = query.replace("$namespace", &namespace.name).replace("$sink", sink.name());
+            let is_of_table = query.contains("s3sink_table_") || query.contains("s3sink_catalog_");
+            let name = if is_of_table { with_table.name() } else { sink.name() };
+            let query = query.replace("$namespace", &namespace.name).replace("$sink", name);
             let query = query.replace("$__rate_interval", "1m");
             wait::until_ok(&query, || prometheus.value(&query));
         }
@@ -65,7 +74,7 @@ fn every_query_of_the_dashboard_returns_data_and_lag_tools_agree() {
         let lags: Vec<f64> =
             rows.filter(|row| row.get(1) == Some(&&*topic.name)).map(|row| row[5].parse().unwrap()).collect();
         assert_eq!(lags, vec![lag; topic.partitions() as usize], "{table}");
-        let query = format!("sum(s3sink_lag_records{{topic='{}'}})", topic.name);
+        let query = format!("sum(s3sink_lag_records{{sink='{}', topic='{}'}})", sink.name(), topic.name);
         wait::until("the metric to agree", || prometheus.value(&query) == Ok(lag));
     }
 }

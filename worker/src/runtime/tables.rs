@@ -19,7 +19,12 @@ use super::mailbox::{Mailbox, Message};
 use crate::status::StatusRegistry;
 
 /// `None` for a sink without `iceberg`.
-pub async fn start(worker: &Worker, secrets: &Secrets, store: &Arc<Store>, mailbox: &Mailbox) -> Result<Option<Service>, Fault> {
+pub async fn start(
+    worker: &Worker,
+    secrets: &Secrets,
+    store: &Arc<Store>,
+    mailbox: &Mailbox,
+) -> Result<Option<Service>, Fault> {
     let Worker { sink, limits, status, .. } = worker;
     let Some((settings, iceberg)) = Settings::of(sink, limits.table_bytes).zip(sink.spec.iceberg.as_ref()) else {
         return Ok(None);
@@ -28,7 +33,8 @@ pub async fn start(worker: &Worker, secrets: &Secrets, store: &Arc<Store>, mailb
     let count = move |outcome| counter.count_catalog_request(outcome);
     let catalog = RestCatalog::new(sink, &iceberg.catalog, secrets, settings.file_bytes(), count).await?;
     let observer = Arc::new(Observer { mailbox: mailbox.clone(), status: status.clone(), problems: Mutex::default() });
-    let (service, work) = Service::new(settings, sink.spec.flush.interval.duration(), (catalog, store.clone()), observer);
+    let (service, work) =
+        Service::new(settings, sink.spec.flush.interval.duration(), (catalog, store.clone()), observer);
     spawn("tables", work);
     Ok(Some(service))
 }

@@ -16,7 +16,8 @@ impl StatusRegistry {
     pub fn note_busy_sample(&self, sample: BusySample, is_engine_held: bool) {
         let State { meter, advice_inputs, engine, topics, ranges, problem_slots, .. } = &mut *self.state.lock();
         // A topic that is missing does not hold up the others, and pruning and maintenance hold up none.
-        let harmless = [Reason::UnknownTopic, Reason::PruningFailed, Reason::TableMaintenanceFailed].map(|reason| reason.to_string());
+        let harmless = [Reason::UnknownTopic, Reason::PruningFailed, Reason::TableMaintenanceFailed]
+            .map(|reason| reason.to_string());
         let is_held =
             is_engine_held || problem_slots.values().flatten().any(|problem| !harmless.contains(&problem.reason));
         let is_behind = (engine.owned.iter().zip(&engine.partitions))

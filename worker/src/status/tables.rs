@@ -15,8 +15,10 @@ pub struct TableCounters {
 
 impl TableCounters {
     pub fn new() -> Self {
-        let counter = |name, help, label| IntCounterVec::new(Opts::new(name, help), &[label]).expect("the names are valid");
-        let commits = "Changes that a catalog confirmed. The kind is `append`, `compact`, `expire`, `schema` or `properties`.";
+        let counter =
+            |name, help, label| IntCounterVec::new(Opts::new(name, help), &[label]).expect("the names are valid");
+        let commits =
+            "Changes that a catalog confirmed. The kind is `append`, `compact`, `expire`, `schema` or `properties`.";
         let requests = "Requests to the catalog. The outcome is `ok`, `conflict` (somebody else changed the table first) or `failed`.";
         Self {
             commits: counter("s3sink_table_commits_total", commits, "kind"),
@@ -56,9 +58,11 @@ impl MetricSet {
                 "For how long the oldest batch that the topic's table lacks has been in the ledger.",
                 |table| table.lag_seconds.try_into().ok(),
             ),
-            ("s3sink_table_last_commit_timestamp_seconds", "When the sink last appended to the topic's table.", |table| {
-                Some(table.last_commit?.as_second())
-            }),
+            (
+                "s3sink_table_last_commit_timestamp_seconds",
+                "When the sink last appended to the topic's table.",
+                |table| Some(table.last_commit?.as_second()),
+            ),
             (
                 "s3sink_table_watermark_timestamp_seconds",
                 "All that had reached the topic by this time is in its table. Take the greatest of all workers'.",

@@ -17,7 +17,7 @@ pub struct NewTable {
 
 impl NewTable {
     /// Is made for the first columns, and evolves for the others.
-    pub(super) fn take(&mut self, columns: &[Field], iceberg: &Iceberg, topic: &str) -> Result<(), String> {
+    pub(crate) fn take(&mut self, columns: &[Field], iceberg: &Iceberg, topic: &str) -> Result<(), String> {
         self.schema.fields = evolve(&self.schema.fields, columns, &mut self.last_id)?;
         if self.name.is_empty() {
             (self.name, self.partition_by) = (iceberg.table_of(topic), iceberg.partition_terms()?);
@@ -29,7 +29,7 @@ impl NewTable {
         Ok(())
     }
 
-    pub(super) fn layout(&self) -> TableLayout {
+    pub(crate) fn layout(&self) -> TableLayout {
         TableLayout {
             uuid: "offline".into(),
             location: format!("{}/data", self.name.join("/")),

@@ -122,7 +122,10 @@ impl Repair {
                     Step::Whole
                 } else if entry.is_for_table && context.settings.has_tables {
                     let responder = self.responder(RepairAnswer::Untaken);
-                    context.ask(self.attempt, Request::Table(ledger.name.topic.clone(), ledger.topic_id.clone(), responder));
+                    context.ask(
+                        self.attempt,
+                        Request::Table(ledger.name.topic.clone(), ledger.topic_id.clone(), responder),
+                    );
                     Step::AskingTable(entry)
                 } else {
                     self.read_logs(entry, ledger, context)

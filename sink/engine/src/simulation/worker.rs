@@ -87,6 +87,7 @@ fn draw_limits(random: &mut Rng) -> Limits {
         store_requests: pick(random, &[2, 3, 8, 32]),
         replays: pick(random, &[1, 2, 2, 8]),
         entry_bytes: pick(random, &[1_000, 4_000, 1 << 20]),
+        table_bytes: 0,
     }
 }
 

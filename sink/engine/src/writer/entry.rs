@@ -57,7 +57,8 @@ pub(super) fn bytes(batch: &Batch, ledger: &Ledger, standing: &Standing, setting
     let NewBatches { config, layout_json } = ledger.new_batches(settings);
     let buffer = batch.buffer.as_deref();
     let of_table = buffer.map(Buffer::layout).filter(|layout| layout.table.is_some());
-    let layout_json = || of_table.map_or_else(|| layout_json.clone(), |it| encode_layout(it).expect("it is the spec's and JSON"));
+    let layout_json =
+        || of_table.map_or_else(|| layout_json.clone(), |it| encode_layout(it).expect("it is the spec's and JSON"));
     let has_records = batch.ranges.values().any(|range| range.kind.is_records());
     let range = |(&partition, &BatchRange { kind, start, end, .. }): (&i32, &BatchRange)| {
         let dead_letters = buffer.map_or(Vec::new(), |buffer| buffer.dead_letters(partition).to_vec());

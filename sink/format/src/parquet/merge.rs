@@ -50,6 +50,9 @@ impl Merger {
 
     /// Each comes with its bytes.
     pub fn merge(&mut self, groups: Vec<(RowGroup, Bytes)>, out: &mut Vec<Bytes>) -> io::Result<()> {
+        if groups.is_empty() {
+            return Ok(());
+        }
         let at_start = |(group, bytes): (RowGroup, Bytes)| {
             let start = group.range().start as i64;
             Ok((moved(group.0, -start)?, Arc::new(bytes)))
@@ -59,7 +62,8 @@ impl Merger {
         for (index, descriptor) in file.descriptor.columns().iter().enumerate() {
             let mut column = Column::new(descriptor.clone(), file.codec);
             for (group, bytes) in &groups {
-                let pages = SerializedPageReader::new(bytes.clone(), group.column(index), group.num_rows() as usize, None)?;
+                let pages =
+                    SerializedPageReader::new(bytes.clone(), group.column(index), group.num_rows() as usize, None)?;
                 match get_column_reader(descriptor.clone(), Box::new(pages)) {
                     ColumnReader::BoolColumnReader(reader) => transfer(reader, descriptor, &mut column),
                     ColumnReader::Int32ColumnReader(reader) => transfer(reader, descriptor, &mut column),

@@ -78,7 +78,12 @@ impl RowType {
         }
     }
 
-    pub fn new(layout: &Layout, value: InputType<'_>, key: InputType<'_>, table: Option<&Table>) -> Result<Self, DecodeError> {
+    pub fn new(
+        layout: &Layout,
+        value: InputType<'_>,
+        key: InputType<'_>,
+        table: Option<&Table>,
+    ) -> Result<Self, DecodeError> {
         let mut id = String::new();
         Self::write_name(layout, value.id(), key.id(), &mut id);
         let mut schema = Schema::default().in_dialect(layout.connect);

@@ -21,7 +21,8 @@ impl ObjectNames {
     pub fn new(layout: &Layout, extension: &str) -> Self {
         Self {
             prefix: layout.table.as_ref().map_or(&layout.prefix, |table| &table.location).clone(),
-            is_topic_first: layout.table.is_none() && !layout.folders.iter().any(|folder| matches!(folder, Folder::Topic { .. })),
+            is_topic_first: layout.table.is_none()
+                && !layout.folders.iter().any(|folder| matches!(folder, Folder::Topic { .. })),
             delimiter: layout.file_delimiter.clone(),
             offset_digits: layout.offset_digits.map_or(10, |digits| digits as usize),
             extension_bytes: extension.len(),

@@ -63,7 +63,9 @@ fn grow_struct(fields: &mut Vec<Field>, wanted: &[Field], parent: &str, last_id:
 fn grow(column: &mut Type, wanted: &Type, path: &str, last_id: &mut i32) -> Result<(), String> {
     match (&mut *column, wanted) {
         (Type::Struct(fields), Type::Struct(wanted)) => grow_struct(fields, wanted, &format!("{path}."), last_id)?,
-        (Type::List(element), Type::List(wanted)) => grow(&mut element.kind, &wanted.kind, &format!("{path}[]"), last_id)?,
+        (Type::List(element), Type::List(wanted)) => {
+            grow(&mut element.kind, &wanted.kind, &format!("{path}[]"), last_id)?
+        }
         (Type::Map(entry), Type::Map(wanted)) if entry[0].kind == Type::String => {
             grow(&mut entry[1].kind, &wanted[1].kind, &format!("{path}[]"), last_id)?;
         }

@@ -20,7 +20,11 @@ pub fn storable(fields: &[Field]) -> Result<Vec<Field>, String> {
         match storable_type(&field.kind)? {
             Some(kind) => kept.push(Field::new(field.id, &field.name, field.required, kind)),
             None if field.required => {
-                return Err(format!("requires {}, and the sink cannot write {:.60}", field.name, field.kind.to_string()));
+                return Err(format!(
+                    "requires {}, and the sink cannot write {:.60}",
+                    field.name,
+                    field.kind.to_string()
+                ));
             }
             None => {}
         }
@@ -29,7 +33,9 @@ pub fn storable(fields: &[Field]) -> Result<Vec<Field>, String> {
 }
 
 fn storable_type(kind: &Type) -> Result<Option<Type>, String> {
-    let with = |part: &Field| Ok::<_, String>(storable_type(&part.kind)?.map(|kind| Field::new(part.id, &part.name, part.required, kind)));
+    let with = |part: &Field| {
+        Ok::<_, String>(storable_type(&part.kind)?.map(|kind| Field::new(part.id, &part.name, part.required, kind)))
+    };
     Ok(match kind {
         Type::Unknown(_) => None,
         Type::Struct(fields) => Some(storable(fields)?).filter(|fields| !fields.is_empty()).map(Type::Struct),
@@ -69,18 +75,24 @@ impl Mapper {
                 (group.with_fields(types).build()?, Shred::Group(shreds))
             }
             kind @ (Type::List(_) | Type::Map(_)) => {
-                let (logical, middle) =
-                    if matches!(kind, Type::List(_)) { (LogicalType::List, "list") } else { (LogicalType::Map, "key_value") };
+                let (logical, middle) = if matches!(kind, Type::List(_)) {
+                    (LogicalType::List, "list")
+                } else {
+                    (LogicalType::Map, "key_value")
+                };
                 self.lists += 1;
                 let (types, shreds) = self.fields(kind.parts())?;
-                let shred = Shred::List { item: Shred::Group(shreds).into(), depth: self.lists, columns: first..self.columns };
+                let shred =
+                    Shred::List { item: Shred::Group(shreds).into(), depth: self.lists, columns: first..self.columns };
                 self.lists -= 1;
-                let middle = ParquetType::group_type_builder(middle).with_repetition(Repetition::REPEATED).with_fields(types);
+                let middle =
+                    ParquetType::group_type_builder(middle).with_repetition(Repetition::REPEATED).with_fields(types);
                 (group.with_logical_type(Some(logical)).with_fields(vec![middle.build()?.into()]).build()?, shred)
             }
             _ => self.leaf(field, repetition)?,
         };
-        let optional = |inner: Shred| Shred::Optional { null_branch: Some(0), inner: inner.into(), columns: first..self.columns };
+        let optional =
+            |inner: Shred| Shred::Optional { null_branch: Some(0), inner: inner.into(), columns: first..self.columns };
         Ok((built.into(), if field.required { shred } else { optional(shred) }))
     }
 

@@ -68,7 +68,8 @@ impl PartitionSpec {
                 PartitionTransform::Void => format!("{path}_null"),
                 time => format!("{path}_{time}"),
             };
-            let is_column = |name: &str| *transform != PartitionTransform::Identity && find_by_name(columns, name).is_some();
+            let is_column =
+                |name: &str| *transform != PartitionTransform::Identity && find_by_name(columns, name).is_some();
             let is_free = |name: &String| !is_column(name) && spec.fields.iter().all(|field| field.name != *name);
             let numbered = (2..).map(|number| format!("{name}_{number}"));
             let name = std::iter::once(name.clone()).chain(numbered).find(is_free).unwrap_or_default();
@@ -81,8 +82,9 @@ impl PartitionSpec {
 impl Partitioning {
     pub fn new(spec: &PartitionSpec, columns: &[Field]) -> Result<Self, String> {
         let bind = |SpecField { name, transform, source_id, field_id }: &SpecField| {
-            let transform = PartitionTransform::of_metadata(transform)
-                .ok_or_else(|| format!("the partition {name} has the transform {transform}, which the sink does not know"))?;
+            let transform = PartitionTransform::of_metadata(transform).ok_or_else(|| {
+                format!("the partition {name} has the transform {transform}, which the sink does not know")
+            })?;
             let (path, column, source) = match find_by_id(columns, *source_id) {
                 Some(found) => found,
                 // Format 1 leaves such a field behind when a partition is dropped.
@@ -119,7 +121,8 @@ impl Partitioning {
     /// The values that a folder spells, of which any may be null. `None` if it is not of this spec.
     pub fn parse_folder(&self, folder: &str) -> Option<Vec<Option<Scalar<'static>>>> {
         let mut names = folder.split_terminator('/');
-        let parse = |field: &PartitionField| value::parse(field.term.transform, &field.kind, names.next()?.split_once('=')?.1);
+        let parse =
+            |field: &PartitionField| value::parse(field.term.transform, &field.kind, names.next()?.split_once('=')?.1);
         self.fields.iter().map(parse).collect::<Option<_>>().filter(|_| names.next().is_none())
     }
 

@@ -65,7 +65,9 @@ pub(super) fn result_type(transform: Transform, source: &Type) -> Option<Type> {
         Transform::Year | Transform::Month => (is_day, &Type::Int),
         Transform::Day => (is_day, &Type::Date),
         Transform::Hour => (matches!(source, Type::Timestamp { .. }), &Type::Int),
-        Transform::Bucket(_) => (is_primitive && !matches!(source, Type::Boolean | Type::Float | Type::Double), &Type::Int),
+        Transform::Bucket(_) => {
+            (is_primitive && !matches!(source, Type::Boolean | Type::Float | Type::Double), &Type::Int)
+        }
         Transform::Truncate(_) => {
             (matches!(source, Type::Int | Type::Long | Type::Decimal { .. } | Type::String | Type::Binary), source)
         }
@@ -74,7 +76,11 @@ pub(super) fn result_type(transform: Transform, source: &Type) -> Option<Type> {
 }
 
 /// Appends the text of what the transform makes of a value of a type that it takes.
-pub(super) fn push(transform: Transform, source: Option<(Scalar<'_>, &Type)>, out: &mut String) -> Result<(), ValueError> {
+pub(super) fn push(
+    transform: Transform,
+    source: Option<(Scalar<'_>, &Type)>,
+    out: &mut String,
+) -> Result<(), ValueError> {
     let Some((value, kind)) = source.filter(|_| transform != Transform::Void) else {
         out.push_str(NULL);
         return Ok(());
@@ -82,7 +88,9 @@ pub(super) fn push(transform: Transform, source: Option<(Scalar<'_>, &Type)>, ou
     let value = match (transform, value) {
         (Transform::Bucket(count), value) => Scalar::Long(((value.hash() & 0x7FFF_FFFF) % count).into()),
         (Transform::Truncate(width), value) => truncate(value, kind, width.get())?,
-        (Transform::Identity, Scalar::Long(days)) if *kind == Type::Date => return push_time(Transform::Day, days, kind, out),
+        (Transform::Identity, Scalar::Long(days)) if *kind == Type::Date => {
+            return push_time(Transform::Day, days, kind, out);
+        }
         (Transform::Identity, value) => value,
         (_, Scalar::Long(time)) => return push_time(transform, time, kind, out),
         _ => unreachable!("a time is a whole number"),
@@ -93,7 +101,9 @@ pub(super) fn push(transform: Transform, source: Option<(Scalar<'_>, &Type)>, ou
         // A float is spelled as the double that it widens to, so the text holds after its column has.
         Scalar::Double(number) => _ = write!(out, "{number:?}"),
         Scalar::Decimal(unscaled) => {
-            let (mut text, &Type::Decimal { scale, .. }) = (Vec::new(), kind) else { unreachable!("it was read as one") };
+            let (mut text, &Type::Decimal { scale, .. }) = (Vec::new(), kind) else {
+                unreachable!("it was read as one")
+            };
             decimal::push_text(&unscaled.to_be_bytes(), scale as i32, &mut text);
             push_hive(&text, out);
         }
@@ -113,7 +123,8 @@ fn truncate<'a>(value: Scalar<'a>, kind: &Type, width: u32) -> Result<Scalar<'a>
         }
         (Scalar::Bytes(Cow::Borrowed(bytes)), _) => {
             let begins_item = |&(_, &byte): &(usize, &u8)| *kind != Type::String || byte & 0xC0 != 0x80;
-            let end = bytes.iter().enumerate().filter(begins_item).nth(width as usize).map_or(bytes.len(), |(at, _)| at);
+            let end =
+                bytes.iter().enumerate().filter(begins_item).nth(width as usize).map_or(bytes.len(), |(at, _)| at);
             Some(Scalar::Bytes(bytes[..end].into()))
         }
         _ => unreachable!("other types are not truncated"),
@@ -129,7 +140,9 @@ fn push_time(transform: Transform, time: i64, kind: &Type, out: &mut String) -> 
     let units = [Transform::Year, Transform::Month, Transform::Day, Transform::Hour];
     let digits = |number: i64| [number / 10, number % 10].map(|digit| char::from(b'0' + digit as u8));
     out.extend([year / 100, year % 100].into_iter().flat_map(digits));
-    for (_, number) in units.into_iter().zip([month, day, hours.rem_euclid(24)]).take_while(|(unit, _)| *unit != transform) {
+    for (_, number) in
+        units.into_iter().zip([month, day, hours.rem_euclid(24)]).take_while(|(unit, _)| *unit != transform)
+    {
         out.push('-');
         out.extend(digits(number));
     }

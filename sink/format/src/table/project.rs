@@ -38,13 +38,25 @@ enum Step {
     /// The bytes are the same.
     Copy(NodeId),
     /// For each column, the field that fills it.
-    Struct { fields: Vec<NodeId>, columns: Vec<Option<(usize, Slot)>> },
+    Struct {
+        fields: Vec<NodeId>,
+        columns: Vec<Option<(usize, Slot)>>,
+    },
     /// For each branch, the column that it fills.
-    Choice { branches: Vec<Option<(usize, Slot)>>, columns: usize },
-    Items { has_keys: bool, item: Box<Slot> },
+    Choice {
+        branches: Vec<Option<(usize, Slot)>>,
+        columns: usize,
+    },
+    Items {
+        has_keys: bool,
+        item: Box<Slot>,
+    },
     Micros(Unit),
     Double,
-    Decimal { size: Option<usize>, is_long: bool },
+    Decimal {
+        size: Option<usize>,
+        is_long: bool,
+    },
     Symbol(NodeId),
     Json(NodeId),
     UuidFromText,
@@ -112,13 +124,16 @@ impl Planner<'_> {
                 item if item.is_copy() => Step::Copy(inner),
                 item => Step::Items { has_keys: matches!(kind, Type::Map(_)), item: item.into() },
             },
-            (Form::List(_) | Form::Map(_), []) => return Err(format!("has a list or map at {path}, where the table has {kind}")),
+            (Form::List(_) | Form::Map(_), []) => {
+                return Err(format!("has a list or map at {path}, where the table has {kind}"));
+            }
             (Form::Struct(members), columns) => {
                 let mut filled = Vec::from_iter(columns.iter().map(|_| None));
                 for (field, found) in self.members(members, columns, path)?.into_iter().enumerate() {
                     found.into_iter().for_each(|(column, slot)| filled[column] = Some((field, slot)));
                 }
-                if let Some((column, _)) = columns.iter().zip(&filled).find(|(it, slot)| it.required && slot.is_none()) {
+                if let Some((column, _)) = columns.iter().zip(&filled).find(|(it, slot)| it.required && slot.is_none())
+                {
                     return Err(lacks(path, column));
                 }
                 let is_same = |(index, it): (usize, &Option<(usize, Slot)>)| {
@@ -138,13 +153,19 @@ impl Planner<'_> {
     }
 
     /// The column of each, unless it needs none.
-    fn members(&mut self, members: &[(String, Shape)], columns: &[Field], path: &str) -> Result<Vec<Option<(usize, Slot)>>, String> {
+    fn members(
+        &mut self,
+        members: &[(String, Shape)],
+        columns: &[Field],
+        path: &str,
+    ) -> Result<Vec<Option<(usize, Slot)>>, String> {
         let names = Names::of(columns);
         let place = |(name, member): &(String, Shape)| {
             if matches!(member.form, Form::Nothing) {
                 return Ok(None);
             }
-            let index = names.find(name).ok_or_else(|| format!("has {path}{name}, whose column the sink cannot write"))?;
+            let index =
+                names.find(name).ok_or_else(|| format!("has {path}{name}, whose column the sink cannot write"))?;
             Ok(Some((index, self.slot(member, &columns[index], path)?)))
         };
         members.iter().map(place).collect()
@@ -268,7 +289,12 @@ impl<'a> Projector<'a> {
     }
 
     /// Fields are mostly in the columns' order. For the others it goes back to where they began.
-    fn record(&mut self, fields: &[NodeId], columns: &[Option<(usize, Slot)>], input: &mut DatumReader<'a>) -> Result<(), ValueError> {
+    fn record(
+        &mut self,
+        fields: &[NodeId],
+        columns: &[Option<(usize, Slot)>],
+        input: &mut DatumReader<'a>,
+    ) -> Result<(), ValueError> {
         let base = self.starts.len();
         for column in columns {
             let Some((field, slot)) = column else {

@@ -19,9 +19,13 @@ pub enum Presence {
     Always,
     Never,
     /// By the branch of a union that has at most one other.
-    Branch { null: Option<i64> },
+    Branch {
+        null: Option<i64>,
+    },
     /// By the branch of a union, which also tells which member has the value.
-    Member { null: Option<i64> },
+    Member {
+        null: Option<i64>,
+    },
 }
 
 pub enum Form {
@@ -46,7 +50,11 @@ impl Shape {
         match shape {
             Self { form: Form::Nothing, .. } => Err("has nothing to store".into()),
             Self { presence: Presence::Always, form: Form::Struct(_), .. } => Ok(shape),
-            _ => Ok(Self { node: shape.node, presence: Presence::Always, form: Form::Struct(vec![("value".into(), shape)]) }),
+            _ => Ok(Self {
+                node: shape.node,
+                presence: Presence::Always,
+                form: Form::Struct(vec![("value".into(), shape)]),
+            }),
         }
     }
 
@@ -81,11 +89,15 @@ fn leaf_type(kind: &Kind) -> Option<Type> {
         Kind::Bytes | Kind::Fixed { .. } => Type::Binary,
         Kind::String | Kind::Json | Kind::Enum(_) => Type::String,
         Kind::Uuid { .. } => Type::Uuid,
-        Kind::Decimal { precision: precision @ ..=Type::MAX_PRECISION, scale, .. } => Type::Decimal { precision, scale },
+        Kind::Decimal { precision: precision @ ..=Type::MAX_PRECISION, scale, .. } => {
+            Type::Decimal { precision, scale }
+        }
         Kind::Date => Type::Date,
         Kind::Time(_) => Type::Time,
         Kind::Timestamp { utc, .. } => Type::Timestamp { utc },
-        Kind::Null | Kind::Decimal { .. } | Kind::Array(_) | Kind::Map(_) | Kind::Record(_) | Kind::Union(_) => return None,
+        Kind::Null | Kind::Decimal { .. } | Kind::Array(_) | Kind::Map(_) | Kind::Record(_) | Kind::Union(_) => {
+            return None;
+        }
     })
 }
 
@@ -132,7 +144,8 @@ impl Shaper<'_> {
             }
             Kind::Union(branches) if may_nest => {
                 let mut taken = HashSet::new();
-                self.members(branches.iter().map(|&branch| (member_name(schema, branch, &mut taken), branch))).map(Form::Choice)
+                self.members(branches.iter().map(|&branch| (member_name(schema, branch, &mut taken), branch)))
+                    .map(Form::Choice)
             }
             _ => self.leaf(Form::Json(node)),
         };

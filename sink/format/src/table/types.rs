@@ -34,11 +34,16 @@ pub enum Type {
     Long,
     Float,
     Double,
-    Decimal { precision: u32, scale: u32 },
+    Decimal {
+        precision: u32,
+        scale: u32,
+    },
     Date,
     /// In microseconds, as are timestamps.
     Time,
-    Timestamp { utc: bool },
+    Timestamp {
+        utc: bool,
+    },
     String,
     Uuid,
     Fixed(usize),
@@ -99,7 +104,13 @@ impl Type {
 
     fn named(name: &str) -> Option<Self> {
         if let Some(size) = name.strip_prefix("fixed[") {
-            return size.strip_suffix(']')?.trim().parse::<u16>().ok().filter(|&size| size > 0).map(|size| Self::Fixed(size.into()));
+            return size
+                .strip_suffix(']')?
+                .trim()
+                .parse::<u16>()
+                .ok()
+                .filter(|&size| size > 0)
+                .map(|size| Self::Fixed(size.into()));
         }
         if let Some(numbers) = name.strip_prefix("decimal(") {
             let (precision, scale) = numbers.strip_suffix(')')?.split_once(',')?;

@@ -120,7 +120,8 @@ impl Store {
     async fn get(&self, key: &str, first_bytes: Option<usize>) -> Result<Option<(usize, ByteStream)>, RequestError> {
         let range = first_bytes.map(|bytes| format!("bytes=0-{}", bytes - 1));
         let (bucket, key) = self.locate(key);
-        match self.client.get_object().bucket(bucket).key(key).set_range(range).send().await.map_err(RequestError::from) {
+        match self.client.get_object().bucket(bucket).key(key).set_range(range).send().await.map_err(RequestError::from)
+        {
             Ok(output) => Ok(Some((output.content_length.unwrap_or(0) as usize, output.body))),
             Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(error),

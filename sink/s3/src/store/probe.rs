@@ -37,7 +37,8 @@ impl Store {
     }
 
     fn unsafe_store(&self, operation: &str, folder: &str) -> Fault {
-        let place = super::split_url(folder).map_or(String::new(), |(bucket, _)| format!(" in the table's bucket {bucket:?}"));
+        let place =
+            super::split_url(folder).map_or(String::new(), |(bucket, _)| format!(" in the table's bucket {bucket:?}"));
         let message = format!(
             "{} ignores If-None-Match on {operation}{place}, so records could be stored twice; use a store that has conditional writes",
             self.endpoint

@@ -53,11 +53,15 @@ impl Login {
                 settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
                 let parameters = SigningParams::builder().identity(&keys).region(region).name(service);
                 let parameters = parameters.time(SystemTime::now()).settings(settings).build().expect("all are set");
-                let (signed, _) = SignableRequest::new(method.as_str(), url.as_str(), [].into_iter(), SignableBody::Bytes(body))
-                    .and_then(|signable| sign(signable, &parameters.into()))
-                    .map_err(|cause| format!("needs a signature, but {cause}"))?
-                    .into_parts();
-                return Ok((signed.headers().fold(request, |request, (name, value)| request.header(name, value)), secret));
+                let (signed, _) =
+                    SignableRequest::new(method.as_str(), url.as_str(), [].into_iter(), SignableBody::Bytes(body))
+                        .and_then(|signable| sign(signable, &parameters.into()))
+                        .map_err(|cause| format!("needs a signature, but {cause}"))?
+                        .into_parts();
+                return Ok((
+                    signed.headers().fold(request, |request, (name, value)| request.header(name, value)),
+                    secret,
+                ));
             }
         };
         Ok((request.bearer_auth(&token), Some(token)))
@@ -68,7 +72,9 @@ impl Login {
             Self::None => "set token, oauth or sigv4 in spec.iceberg.catalog",
             Self::Token(_) => "check spec.iceberg.catalog.token, and that it may create and change the table",
             Self::OAuth(_) => "check spec.iceberg.catalog.oauth, and that its client may create and change the table",
-            Self::SigV4 { .. } => "check spec.iceberg.catalog.sigv4, and that the pod's role may create and change the table",
+            Self::SigV4 { .. } => {
+                "check spec.iceberg.catalog.sigv4, and that the pod's role may create and change the table"
+            }
         }
     }
 }

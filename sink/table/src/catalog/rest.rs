@@ -144,7 +144,10 @@ impl RestCatalog {
         let request = if method == Method::POST { request.body(body) } else { request };
         let (status, body) = read_body(request, self.most_bytes).await.map_err(|error| {
             let cause = root_cause(&error.without_url());
-            self.fault(Reason::CatalogUnavailable, &format!("cannot be reached ({cause}); check its url, its tls and the network"))
+            self.fault(
+                Reason::CatalogUnavailable,
+                &format!("cannot be reached ({cause}); check its url, its tls and the network"),
+            )
         })?;
         if body.len() > self.most_bytes {
             let what = format!(
@@ -161,12 +164,17 @@ impl RestCatalog {
         struct Loaded {
             metadata: Metadata,
         }
-        let Loaded { metadata } = serde_json::from_slice(&answer.body).map_err(|error| {
+        let Loaded { mut metadata } = serde_json::from_slice(&answer.body).map_err(|error| {
             // The error's own text could quote credentials that the catalog vends.
-            let what = format!("describes {} in a way that cannot be read, at byte {}; it must be a table of format 2", name.join("."), error.column());
+            let what = format!(
+                "describes {} in a way that cannot be read, at byte {}; it must be a table of format 2",
+                name.join("."),
+                error.column()
+            );
             self.fault(Reason::TableUnusable, &what)
         })?;
-        Ok(Metadata { json_bytes: answer.body.len(), ..metadata })
+        metadata.json_bytes = answer.body.len();
+        Ok(metadata)
     }
 
     fn refusal(&self, answer: &Answer, action: &str, fix: &str) -> Fault {
@@ -179,7 +187,9 @@ impl RestCatalog {
         let (reason, what) = match status.as_u16() {
             // Its words could repeat a part of the login.
             401 | 403 | 419 => (Reason::CatalogRefused, format!("refuses {action} ({status}); {}", self.login.fix())),
-            408 | 429 | 500.. => (Reason::CatalogUnavailable, format!("fails {action} ({status}{said}); the sink waits for it")),
+            408 | 429 | 500.. => {
+                (Reason::CatalogUnavailable, format!("fails {action} ({status}{said}); the sink waits for it"))
+            }
             _ => (Reason::CatalogRefused, format!("refuses {action} ({status}{said}); {fix}")),
         };
         self.fault(reason, &what)
@@ -195,7 +205,11 @@ impl RestCatalog {
             let answer = self.send(&self.paths().await?.namespaces, Some(&request)).await?;
             // The right to make an outer level is not needed if that exists.
             if depth == levels.len() && !answer.status.is_success() && answer.status != StatusCode::CONFLICT {
-                return Err(self.refusal(&answer, &format!("to make the namespace {}", levels.join(".")), "make it yourself"));
+                return Err(self.refusal(
+                    &answer,
+                    &format!("to make the namespace {}", levels.join(".")),
+                    "make it yourself",
+                ));
             }
         }
         Ok(())
@@ -222,7 +236,11 @@ impl Catalog for RestCatalog {
         }
         match answer.status {
             status if status.is_success() || status == StatusCode::CONFLICT => Ok(()),
-            _ => Err(self.refusal(&answer, &format!("to make {}", name.join(".")), "check spec.iceberg, or make the table yourself")),
+            _ => Err(self.refusal(
+                &answer,
+                &format!("to make {}", name.join(".")),
+                "check spec.iceberg, or make the table yourself",
+            )),
         }
     }
 

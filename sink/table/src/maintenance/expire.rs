@@ -47,7 +47,13 @@ impl<C: Catalog, F: Files> Table<C, F> {
         }
         deleted += self.delete_unless_kept(files, oldest, &kept).await?;
         self.delete_all(dead.keys().chain(removed.iter().map(|snapshot| &snapshot.manifest_list))).await?;
-        tracing::info!(table = self.title(), snapshots = removed.len(), manifests = dead.len(), files = deleted, "expired");
+        tracing::info!(
+            table = self.title(),
+            snapshots = removed.len(),
+            manifests = dead.len(),
+            files = deleted,
+            "expired"
+        );
         Ok(has_more)
     }
 
@@ -64,7 +70,8 @@ impl<C: Catalog, F: Files> Table<C, F> {
             }
             let requirements = base.refs.iter().map(|(name, it)| ref_is_at(name, Some(it.snapshot_id))).collect();
             // Catalogs before Iceberg 1.9 take only one snapshot in an update.
-            let updates = removed.iter().map(|it| json!({"action": "remove-snapshots", "snapshot-ids": [it.id]})).collect();
+            let updates =
+                removed.iter().map(|it| json!({"action": "remove-snapshots", "snapshot-ids": [it.id]})).collect();
             if let Some(after) = self.commit(CommitKind::Expire, base, requirements, updates).await? {
                 return Ok(Some((after, removed)));
             }
@@ -75,14 +82,22 @@ impl<C: Catalog, F: Files> Table<C, F> {
     async fn manifests_of(&self, snapshots: impl IntoIterator<Item = &Snapshot>) -> Result<Manifests, Fault> {
         let mut all = Manifests::new();
         for snapshot in snapshots {
-            all.extend(self.manifests(Some(snapshot)).await?.into_iter().map(|manifest| (manifest.path.clone(), manifest)));
+            all.extend(
+                self.manifests(Some(snapshot)).await?.into_iter().map(|manifest| (manifest.path.clone(), manifest)),
+            );
         }
         Ok(all)
     }
 
     /// A manifest from before `oldest` can list none of the files. Returns how many it deleted.
-    async fn delete_unless_kept(&self, mut files: BTreeSet<String>, oldest: i64, kept: &Manifests) -> Result<usize, Fault> {
-        for manifest in kept.values().filter(|manifest| manifest.sequence_number >= oldest && manifest.live_files() > 0) {
+    async fn delete_unless_kept(
+        &self,
+        mut files: BTreeSet<String>,
+        oldest: i64,
+        kept: &Manifests,
+    ) -> Result<usize, Fault> {
+        for manifest in kept.values().filter(|manifest| manifest.sequence_number >= oldest && manifest.live_files() > 0)
+        {
             if files.is_empty() {
                 break;
             }

@@ -45,9 +45,21 @@ impl<C: Catalog, F: Files> Table<C, F> {
         let path = format!("{}/{name}{}{}", group.folder, group.name_suffix, merger.extension());
         let upload = self.files.begin_upload(Target { key: path.clone(), token: name.into() });
         let (waiting, unsent) = Default::default();
-        let output = Output { table: self, path: &path, upload: &upload, merger, waiting, waiting_bytes: 0, unsent, sent_parts: 0, sent_bytes: 0 };
+        let output = Output {
+            table: self,
+            path: &path,
+            upload: &upload,
+            merger,
+            waiting,
+            waiting_bytes: 0,
+            unsent,
+            sent_parts: 0,
+            sent_bytes: 0,
+        };
         match output.write(&group.sources, tail).await {
-            Ok((bytes, footer)) => Ok(Statistics(metadata).describe(path, bytes as u64, group.partition.clone(), &footer)),
+            Ok((bytes, footer)) => {
+                Ok(Statistics(metadata).describe(path, bytes as u64, group.partition.clone(), &footer))
+            }
             Err(fault) => {
                 self.files.abort(&upload).await;
                 Err(fault)
@@ -109,21 +121,31 @@ impl<C: Catalog, F: Files> Output<'_, C, F> {
     }
 
     async fn read(&self, source: &Source, tail: &Piece, range: Range<u64>) -> Result<Bytes, Fault> {
-        let (length, tail_start) = ((range.end - range.start) as usize, tail.size.saturating_sub(tail.bytes.len() as u64));
+        let (length, tail_start) =
+            ((range.end - range.start) as usize, tail.size.saturating_sub(tail.bytes.len() as u64));
         let found = match range.start.checked_sub(tail_start) {
             _ if length == 0 => None,
             // A copy, so that the footer's bytes are freed.
-            Some(start) => tail.bytes.get(start as usize..).and_then(|rest| rest.get(..length)).map(Bytes::copy_from_slice),
-            None => Some(self.table.files.read(&source.path, Span::Range(range)).await?.ok_or_else(|| self.table.missing(&source.path))?.bytes),
+            Some(start) => {
+                tail.bytes.get(start as usize..).and_then(|rest| rest.get(..length)).map(Bytes::copy_from_slice)
+            }
+            None => Some(
+                self.table
+                    .files
+                    .read(&source.path, Span::Range(range))
+                    .await?
+                    .ok_or_else(|| self.table.missing(&source.path))?
+                    .bytes,
+            ),
         };
         found.filter(|bytes| bytes.len() == length).ok_or_else(|| unreadable(&source.path, "is not as its footer says"))
     }
 
     async fn merge_waiting(&mut self) -> Result<(), Fault> {
-        if !self.waiting.is_empty() {
-            self.waiting_bytes = 0;
-            self.merger.merge(std::mem::take(&mut self.waiting), &mut self.unsent).map_err(|error| failed(self.path, &error))?;
-        }
+        self.waiting_bytes = 0;
+        self.merger
+            .merge(std::mem::take(&mut self.waiting), &mut self.unsent)
+            .map_err(|error| failed(self.path, &error))?;
         self.send_full_part().await
     }
 
@@ -138,5 +160,8 @@ impl<C: Catalog, F: Files> Output<'_, C, F> {
 }
 
 fn failed(path: &str, error: &io::Error) -> Fault {
-    unreadable(path.rsplit_once('/').map_or(path, |(folder, _)| folder), format!("has files that cannot be merged: {error}"))
+    unreadable(
+        path.rsplit_once('/').map_or(path, |(folder, _)| folder),
+        format!("has files that cannot be merged: {error}"),
+    )
 }

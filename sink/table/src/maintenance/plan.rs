@@ -13,7 +13,7 @@ use crate::manifest::{Entry, Manifest};
 use crate::metadata::Metadata;
 use crate::table::Table;
 
-pub const MOST_GROUPS: usize = 500;
+const MOST_GROUPS: usize = 500;
 const MOST_GROUP_FILES: usize = 1_000;
 const DEFAULT_TARGET_BYTES: i64 = 128 << 20;
 /// The upload's parts are small, and it may have only 10,000.
@@ -50,13 +50,17 @@ pub fn last_deletion(manifests: &[Manifest]) -> i64 {
 
 impl<C: Catalog, F: Files> Table<C, F> {
     pub(super) async fn plan(&self, metadata: &Metadata, manifests: &[Manifest]) -> Result<Vec<Group>, Fault> {
-        let target = metadata.property("write.target-file-size-bytes").unwrap_or(DEFAULT_TARGET_BYTES).min(MOST_TARGET_BYTES);
+        let target =
+            metadata.property("write.target-file-size-bytes").unwrap_or(DEFAULT_TARGET_BYTES).min(MOST_TARGET_BYTES);
         let (mark, last_deletion) = (self.file_mark(), last_deletion(manifests));
-        let times: HashMap<_, _> = metadata.snapshots.iter().map(|snapshot| (snapshot.id, snapshot.timestamp_ms)).collect();
+        let times: HashMap<_, _> =
+            metadata.snapshots.iter().map(|snapshot| (snapshot.id, snapshot.timestamp_ms)).collect();
         // A file whose snapshot has expired is no newer than the oldest that has not.
         let oldest_ms = times.values().copied().min().unwrap_or(0);
-        let is_writable = |manifest: &&Manifest| !manifest.has_deletes && self.manifest_layout(metadata, manifest.spec_id).is_some();
-        let mut newest_first = Vec::from_iter(manifests.iter().filter(|it| it.sequence_number > last_deletion && it.live_files() > 0));
+        let is_writable =
+            |manifest: &&Manifest| !manifest.has_deletes && self.manifest_layout(metadata, manifest.spec_id).is_some();
+        let mut newest_first =
+            Vec::from_iter(manifests.iter().filter(|it| it.sequence_number > last_deletion && it.live_files() > 0));
         newest_first.sort_by_key(|manifest| Reverse(manifest.sequence_number));
 
         let (mut groups, mut unscanned) = (BTreeMap::new(), SCANNED_BYTES);
@@ -71,16 +75,26 @@ impl<C: Catalog, F: Files> Table<C, F> {
                 let is_small = entry.is_live() && entry.file.bytes < target / 4 && room > 0;
                 let Entry { sequence_number, snapshot_id, file, .. } = entry;
                 let sequence_number = sequence_number.filter(|&number| is_small && number > last_deletion);
-                let Some((sequence_number, (folder, name_suffix))) = sequence_number.zip(split_own(&file.path, &mark)) else { continue };
-                let group = groups.entry((manifest.spec_id, folder.clone(), name_suffix.clone())).or_insert_with(|| Group {
-                    spec_id: manifest.spec_id,
-                    partition: file.partition,
-                    folder,
-                    name_suffix,
-                    sources: Vec::new(),
-                });
+                let Some((sequence_number, (folder, name_suffix))) = sequence_number.zip(split_own(&file.path, &mark))
+                else {
+                    continue;
+                };
+                let group =
+                    groups.entry((manifest.spec_id, folder.clone(), name_suffix.clone())).or_insert_with(|| Group {
+                        spec_id: manifest.spec_id,
+                        partition: file.partition,
+                        folder,
+                        name_suffix,
+                        sources: Vec::new(),
+                    });
                 let added_ms = snapshot_id.and_then(|id| times.get(&id)).copied().unwrap_or(oldest_ms);
-                group.sources.push(Source { path: file.path, bytes: file.bytes, rows: file.rows, sequence_number, added_ms });
+                group.sources.push(Source {
+                    path: file.path,
+                    bytes: file.bytes,
+                    rows: file.rows,
+                    sequence_number,
+                    added_ms,
+                });
                 room -= 1;
             }
         }
@@ -166,7 +180,10 @@ mod tests {
     #[test]
     fn only_names_with_the_mark_and_a_schema_are_our_own() {
         let split = |path| split_own(path, "-0badf00d-");
-        assert_eq!(split("s3://b/a=1/my.topic+0+07-0badf00d-3.snappy.parquet"), Some(("s3://b/a=1".into(), "-0badf00d-3".into())));
+        assert_eq!(
+            split("s3://b/a=1/my.topic+0+07-0badf00d-3.snappy.parquet"),
+            Some(("s3://b/a=1".into(), "-0badf00d-3".into()))
+        );
         assert_eq!(split("s3://b/x-0badf00d-3.d/00000-1.parquet"), None);
         assert_eq!(split("s3://b/00000-0badf00d-4f52-0-00001.parquet"), None);
     }

@@ -31,7 +31,10 @@ impl<C: Catalog, F: Files> Table<C, F> {
     /// The paths of those that have enough others of their spec and of about their number of files.
     pub(super) fn small_manifests<'a>(&self, metadata: &Metadata, manifests: &'a [Manifest]) -> BTreeSet<&'a str> {
         let mut tiers = BTreeMap::<_, Vec<_>>::new();
-        for manifest in manifests.iter().filter(|it| !it.has_deletes && it.key_metadata.is_none() && it.bytes < MANIFEST_BYTES as i64 / 2) {
+        for manifest in manifests
+            .iter()
+            .filter(|it| !it.has_deletes && it.key_metadata.is_none() && it.bytes < MANIFEST_BYTES as i64 / 2)
+        {
             if let Some(tier) = manifest.live_files().checked_ilog(FAN_IN as i64) {
                 tiers.entry((tier, manifest.spec_id)).or_default().push(manifest);
             }
@@ -59,7 +62,8 @@ impl<C: Catalog, F: Files> Table<C, F> {
             if rewritten.is_empty() {
                 return Ok(());
             }
-            let (old, kept): (Vec<_>, _) = manifests.iter().cloned().partition(|manifest| rewritten.contains(&*manifest.path));
+            let (old, kept): (Vec<_>, _) =
+                manifests.iter().cloned().partition(|manifest| rewritten.contains(&*manifest.path));
             let mut snapshot = NewSnapshot { kept, ..NewSnapshot::default() };
             for spec_id in BTreeSet::from_iter(old.iter().map(|manifest| manifest.spec_id)) {
                 self.rewrite(metadata, spec_id, &old, &merged, &mut snapshot).await?;
@@ -74,31 +78,52 @@ impl<C: Catalog, F: Files> Table<C, F> {
     }
 
     /// Takes out the groups of which a file is no longer live, or may have deletes. Also gives the others' manifests.
-    async fn drop_outdated<'a>(&self, merged: &mut Vec<Merged>, manifests: &'a [Manifest]) -> Result<(Vec<Merged>, BTreeSet<&'a str>), Fault> {
+    async fn drop_outdated<'a>(
+        &self,
+        merged: &mut Vec<Merged>,
+        manifests: &'a [Manifest],
+    ) -> Result<(Vec<Merged>, BTreeSet<&'a str>), Fault> {
         let sources = || merged.iter().flat_map(|merged| &merged.group.sources);
         let oldest = sources().map(|source| source.sequence_number).min().unwrap_or(i64::MAX);
-        let (wanted, last_deletion) = (HashSet::<_>::from_iter(sources().map(|source| &*source.path)), last_deletion(manifests));
+        let (wanted, last_deletion) =
+            (HashSet::<_>::from_iter(sources().map(|source| &*source.path)), last_deletion(manifests));
         let mut listed_in = BTreeMap::new();
-        for manifest in manifests.iter().filter(|it| !it.has_deletes && it.sequence_number >= oldest && it.live_files() > 0) {
+        for manifest in
+            manifests.iter().filter(|it| !it.has_deletes && it.sequence_number >= oldest && it.live_files() > 0)
+        {
             if listed_in.len() == wanted.len() {
                 break;
             }
             for entry in self.read_manifest(manifest).await?.entries()? {
                 let entry = entry?;
-                if entry.is_live() && entry.sequence_number > Some(last_deletion) && wanted.contains(&*entry.file.path) {
+                if entry.is_live() && entry.sequence_number > Some(last_deletion) && wanted.contains(&*entry.file.path)
+                {
                     listed_in.insert(entry.file.path, &*manifest.path);
                 }
             }
         }
-        let is_outdated = |merged: &mut Merged| merged.group.sources.iter().any(|source| !listed_in.contains_key(&source.path));
+        let is_outdated =
+            |merged: &mut Merged| merged.group.sources.iter().any(|source| !listed_in.contains_key(&source.path));
         let outdated = merged.extract_if(.., is_outdated).collect();
-        Ok((outdated, merged.iter().flat_map(|merged| &merged.group.sources).map(|source| listed_in[&source.path]).collect()))
+        Ok((
+            outdated,
+            merged.iter().flat_map(|merged| &merged.group.sources).map(|source| listed_in[&source.path]).collect(),
+        ))
     }
 
-    async fn rewrite(&self, metadata: &Metadata, spec_id: i32, old: &[Manifest], merged: &[Merged], snapshot: &mut NewSnapshot) -> Result<(), Fault> {
-        let layout = self.manifest_layout(metadata, spec_id).ok_or_else(|| self.unusable("its partitions have just changed"))?;
+    async fn rewrite(
+        &self,
+        metadata: &Metadata,
+        spec_id: i32,
+        old: &[Manifest],
+        merged: &[Merged],
+        snapshot: &mut NewSnapshot,
+    ) -> Result<(), Fault> {
+        let layout =
+            self.manifest_layout(metadata, spec_id).ok_or_else(|| self.unusable("its partitions have just changed"))?;
         let merged = Vec::from_iter(merged.iter().filter(|merged| merged.group.spec_id == spec_id));
-        let replaced: HashSet<_> = merged.iter().flat_map(|merged| &merged.group.sources).map(|source| &*source.path).collect();
+        let replaced: HashSet<_> =
+            merged.iter().flat_map(|merged| &merged.group.sources).map(|source| &*source.path).collect();
         let mut new = NewManifests::new(self, metadata, &layout);
         for Merged { file, .. } in merged {
             snapshot.added.count(file);

@@ -74,7 +74,9 @@ fn decompress(codec: &[u8], stored: &[u8]) -> Result<Vec<u8>, String> {
             }
             return snap::raw::Decoder::new().decompress_vec(without_checksum).map_err(|error| damaged(&error));
         }
-        other => return Err(format!("has the codec {:.20}, which the sink cannot read", other.escape_ascii().to_string())),
+        other => {
+            return Err(format!("has the codec {:.20}, which the sink cannot read", other.escape_ascii().to_string()));
+        }
     };
     let mut block = Vec::new();
     reader.take(MOST_BLOCK_BYTES as u64 + 1).read_to_end(&mut block).map_err(|error| damaged(&error))?;
@@ -89,7 +91,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(schema: &serde_json::Value, metadata: &[(&str, String)]) -> Self {
-        let own = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".into()), ("format-version", "2".into())];
+        let own =
+            [("avro.schema", schema.to_string()), ("avro.codec", "deflate".into()), ("format-version", "2".into())];
         let mut file = MAGIC.to_vec();
         push_long((own.len() + metadata.len()) as i64, &mut file);
         for (name, value) in own.iter().chain(metadata) {

@@ -10,8 +10,12 @@ use super::partition;
 use super::value::{Record, Value, list, optional, push_list, push_optional, record, required};
 
 /// Each with its id, and that of its keys. The id of its values is the next.
-const COUNTS: [(&str, i32, i32); 4] =
-    [("column_sizes", 108, 117), ("value_counts", 109, 119), ("null_value_counts", 110, 121), ("nan_value_counts", 137, 138)];
+const COUNTS: [(&str, i32, i32); 4] = [
+    ("column_sizes", 108, 117),
+    ("value_counts", 109, 119),
+    ("null_value_counts", 110, 121),
+    ("nan_value_counts", 137, 138),
+];
 const BOUNDS: [(&str, i32, i32); 2] = [("lower_bounds", 125, 126), ("upper_bounds", 128, 129)];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +68,8 @@ impl Entry {
     }
 
     fn read(mut fields: Record, manifest: &Manifest) -> Option<Self> {
-        let status = *[Status::Existing, Status::Added, Status::Deleted].get(usize::try_from(fields.take(0).long()?).ok()?)?;
+        let status =
+            *[Status::Existing, Status::Added, Status::Deleted].get(usize::try_from(fields.take(0).long()?).ok()?)?;
         // In a manifest of format 1, all have the number 0.
         let inherited = Some(manifest.sequence_number).filter(|&number| status == Status::Added || number == 0);
         let mut file = fields.take(2).record()?;
@@ -76,7 +81,13 @@ impl Entry {
             file: DataFile {
                 path: file.take(100).text()?,
                 format: file.take(101).text()?,
-                partition: file.take(102).record().into_iter().flat_map(Record::into_values).map(Value::scalar).collect(),
+                partition: file
+                    .take(102)
+                    .record()
+                    .into_iter()
+                    .flat_map(Record::into_values)
+                    .map(Value::scalar)
+                    .collect(),
                 rows: file.take(103).long()?,
                 bytes: file.take(104).long()?,
                 counts: COUNTS.map(|(_, id, _)| file.take(id).map(Value::long)),
@@ -106,7 +117,9 @@ impl Entry {
         file.counts.iter().for_each(|counts| push_map(counts, out, |&count, out| push_long(count, out)));
         file.bounds.iter().for_each(|bounds| push_map(bounds, out, |bound, out| push_bytes(bound, out)));
         push_optional(file.key_metadata.as_deref(), out, push_bytes);
-        push_optional(file.split_offsets.as_deref(), out, |all, out| push_list(all, out, |&offset, out| push_long(offset, out)));
+        push_optional(file.split_offsets.as_deref(), out, |all, out| {
+            push_list(all, out, |&offset, out| push_long(offset, out))
+        });
         // No equality ids.
         push_long(0, out);
         push_optional(file.sort_order_id, out, push_long);
@@ -114,7 +127,10 @@ impl Entry {
 
     pub(super) fn schema(partition: &[PartitionField]) -> Json {
         let map = |(name, id, key_id): (&str, i32, i32), kind: &str| {
-            let pair = record(&format!("k{key_id}_v{}", key_id + 1), [required(key_id, "key", "int"), required(key_id + 1, "value", kind)]);
+            let pair = record(
+                &format!("k{key_id}_v{}", key_id + 1),
+                [required(key_id, "key", "int"), required(key_id + 1, "value", kind)],
+            );
             optional(id, name, json!({"type": "array", "items": pair, "logicalType": "map"}))
         };
         let mut file = vec![

@@ -62,7 +62,8 @@ impl Manifest {
     fn write(&self, out: &mut Vec<u8>) {
         push_bytes(self.path.as_bytes(), out);
         let Self { bytes, sequence_number, min_sequence_number, snapshot_id, .. } = *self;
-        let numbers = [bytes, self.spec_id.into(), self.has_deletes.into(), sequence_number, min_sequence_number, snapshot_id];
+        let numbers =
+            [bytes, self.spec_id.into(), self.has_deletes.into(), sequence_number, min_sequence_number, snapshot_id];
         numbers.iter().chain(&self.files).chain(&self.rows).for_each(|&number| push_long(number, out));
         let push_summary = |summary: &FieldSummary, out: &mut Vec<u8>| {
             out.push(summary.has_null.into());

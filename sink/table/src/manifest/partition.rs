@@ -21,9 +21,10 @@ pub fn avro_field(field: &PartitionField) -> Json {
         Type::Timestamp { utc } => json!({"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": utc}),
         Type::Uuid => with(fixed(16), json!({"logicalType": "uuid"})),
         Type::Fixed(size) => fixed(size),
-        Type::Decimal { precision, scale } => {
-            with(fixed(decimal_width(precision)), json!({"logicalType": "decimal", "precision": precision, "scale": scale}))
-        }
+        Type::Decimal { precision, scale } => with(
+            fixed(decimal_width(precision)),
+            json!({"logicalType": "decimal", "precision": precision, "scale": scale}),
+        ),
         Type::Binary => "bytes".into(),
         ref same_name => same_name.to_string().into(),
     };

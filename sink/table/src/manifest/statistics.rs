@@ -19,7 +19,13 @@ enum Mode {
 }
 
 impl Statistics<'_> {
-    pub fn describe(&self, path: String, bytes: u64, partition: Vec<Option<Scalar<'static>>>, footer: &Footer) -> DataFile {
+    pub fn describe(
+        &self,
+        path: String,
+        bytes: u64,
+        partition: Vec<Option<Scalar<'static>>>,
+        footer: &Footer,
+    ) -> DataFile {
         let mut file = DataFile {
             path,
             format: "PARQUET".into(),
@@ -73,7 +79,10 @@ pub(super) fn cut_bounds(column: ColumnSummary, length: usize) -> [Option<Vec<u8
             let next = std::iter::from_fn(|| kept.pop()).find_map(|last| (last..=char::MAX).nth(1))?;
             Some(format!("{kept}{next}").into_bytes())
         };
-        return [Some(start(&lower).into_bytes()), if kept.len() == upper.len() { Some(upper) } else { raised(&mut kept) }];
+        return [
+            Some(start(&lower).into_bytes()),
+            if kept.len() == upper.len() { Some(upper) } else { raised(&mut kept) },
+        ];
     }
     if column.is_binary {
         lower.truncate(length);

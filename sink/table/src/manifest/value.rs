@@ -45,9 +45,9 @@ impl Shape {
         let mut inner = |node| Self::of_node(schema, node, depth + 1, types);
         Some(match &schema[node] {
             &Kind::Array(items) => Self::List(inner(items)?.into()),
-            Kind::Record(record) => {
-                Self::Record(record.fields.iter().map(|field| Some((field_id(field), inner(field.node)?))).collect::<Option<_>>()?)
-            }
+            Kind::Record(record) => Self::Record(
+                record.fields.iter().map(|field| Some((field_id(field), inner(field.node)?))).collect::<Option<_>>()?,
+            ),
             Kind::Union(branches) => Self::Union(branches.iter().map(|&branch| inner(branch)).collect::<Option<_>>()?),
             Kind::Map(_) => return None,
             leaf => Self::Leaf(leaf.clone()),

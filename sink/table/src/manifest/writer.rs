@@ -48,7 +48,10 @@ impl<'a> ManifestWriter<'a> {
 
     pub fn add(&mut self, entry: &Entry) -> Result<(), String> {
         let (fields, values) = (&self.layout.partitioning.fields, &entry.file.partition);
-        let fit = fields.iter().zip(values).all(|(field, value)| value.as_ref().is_none_or(|it| partition::fits(&field.kind, it)));
+        let fit = fields
+            .iter()
+            .zip(values)
+            .all(|(field, value)| value.as_ref().is_none_or(|it| partition::fits(&field.kind, it)));
         if !fit || fields.len() != values.len() {
             return Err(format!("lists {} with a partition that is not of its spec", entry.file.path));
         }

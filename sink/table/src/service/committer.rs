@@ -56,7 +56,20 @@ struct Known {
 impl<'a> Committer<'a> {
     pub fn new(shared: &'a Shared, table: &'a RestTable, maintainer: &'a Maintainer<'a>) -> Self {
         let (demand, known, loaded_at, peeked_at, heads, listed_at, behind, fault, failures) = Default::default();
-        Self { shared, table, maintainer, demand, known, loaded_at, peeked_at, heads, listed_at, behind, fault, failures }
+        Self {
+            shared,
+            table,
+            maintainer,
+            demand,
+            known,
+            loaded_at,
+            peeked_at,
+            heads,
+            listed_at,
+            behind,
+            fault,
+            failures,
+        }
     }
 
     pub async fn run(mut self, mut demands: watch::Receiver<Option<TableDemand>>) {
@@ -136,7 +149,10 @@ impl<'a> Committer<'a> {
             self.listed_at = Some(Instant::now());
         }
         self.note_own_head();
-        let has_news = self.known.as_ref().is_some_and(|it| self.heads.iter().any(|(id, head)| head.number >= it.position.next_of(id)));
+        let has_news = self
+            .known
+            .as_ref()
+            .is_some_and(|it| self.heads.iter().any(|(id, head)| head.number >= it.position.next_of(id)));
         if !has_news && (!peeks || self.first_untaken().await?.is_none()) {
             self.behind = None;
             return Ok(false);
@@ -168,17 +184,24 @@ impl<'a> Committer<'a> {
     fn note_table(&mut self, opened: Option<&Opened>) {
         self.loaded_at = Some(Instant::now());
         let Some(Opened { metadata, position }) = opened else { return self.known = None };
-        let version = (metadata.table_uuid.clone(), metadata.data_location(), metadata.current_schema_id, metadata.default_spec_id);
+        let version = (
+            metadata.table_uuid.clone(),
+            metadata.data_location(),
+            metadata.current_schema_id,
+            metadata.default_spec_id,
+        );
         let (layout, partition_by) = match self.known.take().filter(|known| known.version == version) {
             Some(known) => (known.layout, known.partition_by),
             None => {
                 let spec = metadata.spec(metadata.default_spec_id).zip(metadata.schema());
-                let partitioning = spec.and_then(|(spec, schema)| Partitioning::new(spec, &schema.fields).ok()).unwrap_or_default();
+                let partitioning =
+                    spec.and_then(|(spec, schema)| Partitioning::new(spec, &schema.fields).ok()).unwrap_or_default();
                 (self.table.layout(metadata), partitioning.fields.iter().map(|field| field.term.to_string()).collect())
             }
         };
         self.shared.untaken.lock().extend(position.next.iter().map(|(id, &next)| (self.table.ledger_folder(id), next)));
-        self.known = Some(Known { position: position.clone(), version, layout, partition_by, json_bytes: metadata.json_bytes });
+        self.known =
+            Some(Known { position: position.clone(), version, layout, partition_by, json_bytes: metadata.json_bytes });
     }
 
     async fn first_untaken(&self) -> Result<Option<String>, Fault> {
@@ -199,12 +222,18 @@ impl<'a> Committer<'a> {
     }
 
     fn lag_seconds(&self) -> u64 {
-        self.behind.as_ref().map_or(0, |(_, written_ms)| u64::try_from((self.table.now_ms() - written_ms) / 1_000).unwrap_or(0))
+        self.behind
+            .as_ref()
+            .map_or(0, |(_, written_ms)| u64::try_from((self.table.now_ms() - written_ms) / 1_000).unwrap_or(0))
     }
 
     fn show(&self, is_leaving: bool) {
         let (observer, topic) = (&self.shared.observer, &self.table.topic);
-        observer.set_problem(topic, Work::Committing, self.fault.as_ref().filter(|fault| self.failures > 1 || !may_pass(fault)));
+        observer.set_problem(
+            topic,
+            Work::Committing,
+            self.fault.as_ref().filter(|fault| self.failures > 1 || !may_pass(fault)),
+        );
         let writable = self.writable();
         observer.set_problem(topic, Work::Writing, writable.as_ref().err());
         if !is_leaving {
@@ -224,7 +253,8 @@ impl<'a> Committer<'a> {
 
     /// `None` where the commits' own fault says why the topic is not read.
     fn writable(&self) -> Result<Option<TableLayout>, Fault> {
-        let forbids = |fault: &Fault| matches!(fault.reason, Reason::TableDiverged | Reason::TableUnusable | Reason::StoreUnsafe);
+        let forbids =
+            |fault: &Fault| matches!(fault.reason, Reason::TableDiverged | Reason::TableUnusable | Reason::StoreUnsafe);
         if self.loaded_at.is_none() || self.fault.as_ref().is_some_and(forbids) {
             return Ok(None);
         }

@@ -51,7 +51,8 @@ impl<'a> Maintainer<'a> {
             let outcome = if self.is_leading.get() { self.round(&mut has_properties).await } else { Ok(false) };
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             let shown = outcome.as_ref().err().filter(|_| failures > QUIET_FAILURES).map(|fault| {
-                let message = format!("the table {} cannot be maintained, which holds up no record: {fault}", self.table.title());
+                let message =
+                    format!("the table {} cannot be maintained, which holds up no record: {fault}", self.table.title());
                 Fault::new(Reason::TableMaintenanceFailed, message)
             });
             self.shared.observer.set_problem(&self.table.topic, Work::Maintaining, shown.as_ref());

@@ -98,7 +98,7 @@ impl Meter {
             Request::Kafka(KafkaRequest::Forward(letters, _)) => {
                 Cost { body_bytes: letters.memory_bytes(), ..Cost::default() }
             }
-            Request::Kafka(_) => Cost::default(),
+            Request::Kafka(_) | Request::Table(..) => Cost::default(),
             // The one request of a first start waits for no slot.
             Request::Store(StoreRequest::Read { key, .. } | StoreRequest::Create { key, .. })
                 if key.contains("/_sink-") =>
