@@ -1,5 +1,9 @@
 //! Kafka 3.9 with ZooKeeper, where topics have no id until the brokers' protocol is raised to 2.8 or later.
 
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use std::fs::File;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -54,14 +58,19 @@ impl Drop for Process {
 fn a_topic_that_gets_an_id_is_not_stored_again_and_one_that_is_recreated_afterwards_is() {
     let (home, [port, zookeeper_port]) = (TempDir::new().unwrap(), [free_port(), free_port()].map(|n| n.to_string()));
     let _zookeeper = Process::start("zookeeper", home.path(), &[&zookeeper_port]);
+    let address = format!("{}:{port}", lab_var("S3SINK_LAB_HOST"));
     let start_broker = |protocol: &str| {
         let protocol = format!("inter.broker.protocol.version={protocol}");
         let broker = Process::start("zk-broker", home.path(), &[&port, &zookeeper_port, &protocol]);
-        wait::until("the broker to start", || broker.log().contains("] started"));
+        // A client that asks before the broker knows its controller waits minutes to ask again.
+        wait::until("the broker to know its cluster", || {
+            let client: BaseConsumer = ClientConfig::new().set("bootstrap.servers", &address).create().unwrap();
+            client.fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|cluster| !cluster.brokers().is_empty())
+        });
         broker
     };
     let broker = start_broker("2.7");
-    let topic = Topic::create_on(&format!("{}:{port}", lab_var("S3SINK_LAB_HOST")), "old", 1, 1, &[]);
+    let topic = Topic::create_on(&address, "old", 1, 1, &[]);
     // One sink runs through all that follows, and the other is suspended during each change.
     let [running, suspended] = ["running", "suspended"]
         .map(|name| Sink::new(&topic, &Bucket::create(name)).with(json!({"kafka": {"config": null}})));
