@@ -22,8 +22,8 @@ const TIMERS: [&str; 4] = ["interval", "timeSpan", "schedule", "wallclock"];
 
 pub(super) fn small_files(evidence: &Evidence<'_>, slack: f64) -> Option<Verdict> {
     let flush = &evidence.spec.flush;
-    // The interval is a table's freshness, and its files are merged afterwards.
-    if evidence.spec.iceberg.as_ref().is_some_and(|it| it.maintenance.compact || !it.maintenance.enabled) {
+    // The interval is a table's freshness, and its files are merged afterwards, by the sink or by others.
+    if evidence.spec.iceberg.is_some() {
         return Some(Verdict::Clear);
     }
     // A shorter time would show a backlog being read, and none of the batches that time closes.

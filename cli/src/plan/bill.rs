@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use s3sink_api::S3SinkSpec;
+use s3sink_api::layout::{PartitionTerm, PartitionTransform};
 use s3sink_api::prices::{DOLLARS_PER_GET, DOLLARS_PER_PUT};
 use s3sink_api::sizing::{Extent, Plan};
 use s3sink_api::spec::{Scope, TimeSource};
@@ -26,6 +27,7 @@ pub struct Bill {
     /// Of one writer in one flush. `None` is unbounded.
     folders: Option<u64>,
     most_records: u64,
+    is_table: bool,
 }
 
 impl Bill {
@@ -50,6 +52,7 @@ impl Bill {
             writers,
             folders: folders.map(|_| steady_folders(&spec)),
             most_records: spec.flush.records.unsigned_abs(),
+            is_table: spec.iceberg.is_some(),
         }
     }
 
@@ -66,13 +69,16 @@ impl Bill {
                 "About {objects} objects a day while records keep coming: {batches} × {}.",
                 counted(folders, "folder")
             ),
+            None if self.is_table => {
+                format!("Objects a day, before compaction: {batches} × the table's partitions in a batch.")
+            }
             None => format!("Objects a day: {batches} × the folders in a batch. Set expectedValues for an estimate."),
         }
     }
 
-    /// `None` if the folders are unbounded.
+    /// `None` if the folders are unbounded, and for a table, whose commits and maintenance are not estimated.
     fn month(&self) -> Option<Month> {
-        let objects = self.objects_per_day()?.saturating_mul(DAYS_A_MONTH);
+        let objects = self.objects_per_day().filter(|_| !self.is_table)?.saturating_mul(DAYS_A_MONTH);
         let entries = self.batches.saturating_mul(self.flushes_per_day).saturating_mul(DAYS_A_MONTH);
         // A worker that shares a topic's ledger looks for its head before it writes, and reads that.
         let (lists, gets) = if self.scope == Scope::Topic && self.tasks > 1 { (entries, entries) } else { (0, 0) };
@@ -131,6 +137,12 @@ fn flushes_per_day(spec: &S3SinkSpec) -> u64 {
 fn steady_folders(spec: &S3SinkSpec) -> u64 {
     let mut steady = spec.clone();
     steady.partition_by.retain(|segment| segment.time.as_ref().is_none_or(|time| time.source == TimeSource::Field));
+    if let Some(iceberg) = &mut steady.iceberg {
+        use PartitionTransform::{Day, Hour, Month, Year};
+        iceberg
+            .partition_by
+            .retain(|text| !matches!(text.parse(), Ok(PartitionTerm { transform: Year | Month | Day | Hour, .. })));
+    }
     Plan::new(&steady, NonZeroU32::MIN).open_objects
 }
 

@@ -27,6 +27,12 @@ pub struct Token {
     pub expires_at: Instant,
 }
 
+pub struct NoToken {
+    pub cause: String,
+    /// The endpoint is down, and has refused nothing.
+    pub may_pass: bool,
+}
+
 impl TokenEndpoint {
     /// The endpoint may have a public authority, or one of those of the server that takes its tokens.
     pub fn new(spec: &OAuth, secret: &str, authorities: Vec<Certificate>) -> Result<Self, String> {
@@ -38,14 +44,15 @@ impl TokenEndpoint {
     }
 
     /// A failure is phrased to follow the name of the field `tokenUrl`.
-    pub async fn fetch(&self) -> Result<Token, String> {
+    pub async fn fetch(&self) -> Result<Token, NoToken> {
         let asked_at = Instant::now();
         let scope = self.spec.scope.as_deref().map(|scope| ("scope", scope));
         let form: Vec<_> = [("grant_type", "client_credentials")].into_iter().chain(scope).collect();
         let request =
             self.http.post(&self.spec.token_url).basic_auth(&self.spec.client_id, Some(&self.secret)).form(&form);
-        let (status, body) = read_body(request, MAX_ANSWER_BYTES).await.map_err(|error| {
-            format!("cannot be reached ({}); check it and the network", root_cause(&error.without_url()))
+        let (status, body) = read_body(request, MAX_ANSWER_BYTES).await.map_err(|error| NoToken {
+            cause: format!("cannot be reached ({}); check it and the network", root_cause(&error.without_url())),
+            may_pass: true,
         })?;
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
         let is_word = |text: &&str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_graphic());
@@ -58,9 +65,15 @@ impl TokenEndpoint {
             (StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 // The description is left out, since some servers quote the secret in it.
                 let error = answer["error"].as_str().unwrap_or_default();
-                Err(format!("answers {status} {error:.50?}; check oauth.clientId, clientSecret and scope"))
+                Err(NoToken {
+                    cause: format!("answers {status} {error:.50?}; check oauth.clientId, clientSecret and scope"),
+                    may_pass: false,
+                })
             }
-            _ => Err(format!("answers {status} with no token; check it")),
+            _ => Err(NoToken {
+                cause: format!("answers {status} with no token; check it"),
+                may_pass: status.is_server_error(),
+            }),
         }
     }
 }
@@ -81,13 +94,14 @@ impl TokenSource {
     }
 
     /// A failure is phrased to follow the name of the server that takes the token.
-    pub async fn token(&self) -> Result<String, String> {
+    pub async fn token(&self) -> Result<String, NoToken> {
         let mut held = self.held.lock().await;
         let token = match held.take().filter(|token| Instant::now() < token.renew_at) {
             Some(token) => token,
-            None => {
-                self.endpoint.fetch().await.map_err(|cause| format!("needs a token, but oauth.tokenUrl {cause}"))?
-            }
+            None => self.endpoint.fetch().await.map_err(|failure| NoToken {
+                cause: format!("needs a token, but oauth.tokenUrl {}", failure.cause),
+                ..failure
+            })?,
         };
         Ok(held.insert(token).text.clone())
     }

@@ -71,11 +71,22 @@ impl Limits {
         let ceiling = Self::new(memory_bytes, cores, spec.s3.part_size.bytes() as usize);
         let least_bytes = spec.flush.object_size.bytes().div_ceil(PARTS_PER_OBJECT) as usize;
         let wanted_bytes = (ceiling.upload_bytes / PARTS_IN_FLIGHT).max(least_bytes).max(MIN_PART_BYTES);
-        let table_bytes = if spec.iceberg.is_some() { (memory_bytes / 8).min(256 * MIB) } else { 0 };
-        let buffer_bytes = ceiling.buffer_bytes.saturating_sub(table_bytes);
-        let block_bytes = buffer_bytes / 3;
-        let part_bytes = ceiling.part_bytes.min(wanted_bytes).min(block_bytes.max(MIN_PART_BYTES));
-        Self { part_bytes, table_bytes, buffer_bytes, block_bytes, ..ceiling }
+        let limits = Self { part_bytes: ceiling.part_bytes.min(wanted_bytes), ..ceiling };
+        if spec.iceberg.is_some() { limits.with_tables() } else { limits }
+    }
+
+    fn with_tables(self) -> Self {
+        let table_bytes = (self.memory_bytes / 8).min(256 * MIB);
+        let buffer_bytes = self.buffer_bytes.saturating_sub(table_bytes);
+        Self {
+            table_bytes,
+            buffer_bytes,
+            block_bytes: buffer_bytes / 3,
+            part_bytes: self.part_bytes.min(buffer_bytes / 3).max(MIN_PART_BYTES),
+            schema_bytes: self.schema_bytes.min(buffer_bytes / 5),
+            row_bytes: Indivisible::TableRow.most_bytes(self.memory_bytes),
+            ..self
+        }
     }
 
     pub fn new(memory_bytes: usize, cores: usize, part_bytes: usize) -> Self {
@@ -122,7 +133,12 @@ mod tests {
         for _ in 0..10_000 {
             let memory = MIN_MEMORY_BYTES + (random.usize(..64 << 30) >> random.u32(..16));
             let limits = Limits::new(memory, random.usize(1..200), random.usize(MIN_PART_BYTES..5 << 30));
-            let shares = limits.kafka_bytes + limits.inbox_bytes + limits.buffer_bytes + limits.upload_bytes;
+            let limits = if random.bool() { limits.with_tables() } else { limits };
+            let shares = limits.table_bytes
+                + limits.kafka_bytes
+                + limits.inbox_bytes
+                + limits.buffer_bytes
+                + limits.upload_bytes;
             assert!(shares + limits.threads * THREAD_BYTES + 24 * MIB < memory, "{limits:?}");
             assert!(limits.part_bytes + limits.block_bytes + 2 * MIB < limits.buffer_bytes, "{limits:?}");
             assert!(limits.schema_bytes < limits.buffer_bytes / 4, "{limits:?}");

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use s3sink_api::S3Sink;
-use s3sink_api::layout::TableLayout;
 use s3sink_api::report::{PartitionReport, Totals, TypeChange, UnmatchedPaths};
 use s3sink_api::spec::{Iceberg, Scope};
 use s3sink_format::record::Chunk;
@@ -37,7 +36,7 @@ pub struct Outcome {
     pub partitions: Vec<PartitionReport>,
     pub type_changes: Vec<TypeChange>,
     pub unmatched_paths: Option<UnmatchedPaths>,
-    /// By topic, each as it would be if the sink had made it.
+    /// By name, each as it would be if the sink had made it.
     pub tables: BTreeMap<String, NewTable>,
 }
 
@@ -116,8 +115,9 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     fn store(&mut self, topic: &str) -> io::Result<Vec<PartitionReport>> {
         let partitions = Vec::from_iter(self.logs.keys().map(|&index| PartitionId { topic: topic.into(), index }));
         self.engine.apply(Event::Assigned(partitions.clone()), self.now);
-        if self.iceberg.is_some() {
-            self.engine.apply(Event::Table(topic.into(), Some(TableLayout::default())), self.now);
+        if let Some(iceberg) = &self.iceberg {
+            let layout = self.tables.get(&iceberg.table_of(topic).join(".")).map(NewTable::layout);
+            self.engine.apply(Event::Table(topic.into(), Some(layout.unwrap_or_default())), self.now);
         }
 
         let mut failing_since = None;
@@ -197,7 +197,7 @@ impl<Write: FnMut(&str, &[u8]) -> io::Result<()>> World<Write> {
     fn evolve_table(&mut self) -> Result<bool, String> {
         let lacking = self.engine.table_demands().find_map(|(topic, demand)| Some((topic, demand.lacking?)));
         let Some(((topic, columns), iceberg)) = lacking.zip(self.iceberg.as_ref()) else { return Ok(false) };
-        let table = self.tables.entry(topic.to_string()).or_default();
+        let table = self.tables.entry(iceberg.table_of(&topic).join(".")).or_default();
         table.take(&columns, iceberg, &topic)?;
         self.engine.apply(Event::Table(topic, Some(table.layout())), self.now);
         Ok(true)

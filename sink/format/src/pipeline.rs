@@ -101,7 +101,13 @@ impl Format {
         let columns = has_columns.then(|| columns::translate(layout, stored_elsewhere)).transpose()?;
         let columns = columns.map(|(schema, columns)| {
             (
-                StoredType { id: String::new(), cache_key: String::new(), root: schema.root, schema: schema.into() },
+                StoredType {
+                    has_misfit: false,
+                    id: String::new(),
+                    cache_key: String::new(),
+                    root: schema.root,
+                    schema: schema.into(),
+                },
                 columns,
             )
         });

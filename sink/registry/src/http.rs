@@ -82,7 +82,7 @@ async fn authorize(source: &TokenSource, mut request: RequestBuilder) -> Result<
             request = request.header(header, value);
         }
     }
-    Ok(request.bearer_auth(source.token().await?))
+    Ok(request.bearer_auth(source.token().await.map_err(|failure| failure.cause)?))
 }
 
 impl<'a> Session<'a> {

@@ -51,7 +51,17 @@ impl<C: Catalog, F: Files> Intake<'_, C, F> {
         let objects = self.entry.contents.objects.iter().enumerate();
         let objects = Vec::from_iter(objects.filter(|(_, object)| *object.schema != *DEAD_LETTER_SCHEMA));
         let layout = if objects.is_empty() { None } else { self.manifest_layout()? };
-        let Some(layout) = layout else { return Ok(Some(Taken::default())) };
+        let Some(layout) = layout else {
+            let records: u64 = objects.iter().map(|(_, object)| object.records).sum();
+            if records > 0 {
+                tracing::warn!(
+                    entry = self.key(),
+                    records,
+                    "a batch that was written for folders or for an earlier table stays out of the table"
+                );
+            }
+            return Ok(Some(Taken::default()));
+        };
 
         let awaited = self.table.awaited_object.take();
         let mut absence = None;

@@ -8,6 +8,7 @@ mod retention;
 
 use s3sink_ledger::Fault;
 
+pub(crate) use self::replace::Merged;
 use crate::catalog::Catalog;
 use crate::files::Files;
 use crate::table::Table;
@@ -31,22 +32,19 @@ impl<C: Catalog, F: Files> Table<C, F> {
         let Some(opened) = self.load().await? else { return Ok(false) };
         let (metadata, ends_ms) = (opened.metadata, self.now_ms() + ROUND_MS);
         let manifests = self.manifests(metadata.current()).await?;
-        let groups = if self.settings.iceberg.maintenance.compact {
-            self.plan(&metadata, &manifests).await?
-        } else {
-            Vec::new()
-        };
-        let (mut merged, mut fault) = (Vec::new(), None);
+        let plans = self.settings.iceberg.maintenance.compact && self.merged_files.borrow().is_empty();
+        let groups = if plans { self.plan(&metadata, &manifests).await? } else { Vec::new() };
+        let (mut merged, mut fault) = (self.merged_files.take(), None);
         for group in groups.into_iter().take_while(|_| self.now_ms() < ends_ms) {
-            match self.merge(&metadata, &group).await {
-                Ok(file) => merged.push(replace::Merged { group, file }),
+            match self.merge(&metadata, group).await {
+                Ok(file) => merged.extend(file),
                 Err(failure) => fault = fault.or(Some(failure)),
             }
         }
         let has_more = !merged.is_empty();
         if has_more || !self.small_manifests(&metadata, &manifests).is_empty() {
             drop((metadata, manifests));
-            self.replace(merged).await?;
+            self.replace(&mut merged).await.inspect_err(|_| drop(self.merged_files.replace(merged)))?;
         }
         fault.map_or(Ok(has_more), Err)
     }

@@ -65,11 +65,13 @@ impl<C: Catalog, F> Table<C, F> {
 /// Once `ours` has expired, it counts as there unless the history shows a gap in its place.
 fn is_in_history(metadata: &Metadata, ours: TableSnapshot) -> bool {
     let Some(current) = metadata.current() else { return false };
+    // Nessie and PyIceberg leave out a parent that has expired.
+    let is_kept = metadata.snapshots.iter().any(|snapshot| snapshot.id == ours.id);
     for snapshot in metadata.ancestry(current.id) {
         if snapshot.id == ours.id {
             return true;
         }
-        if snapshot.sequence_number <= ours.sequence_number || snapshot.parent_id.is_none() {
+        if snapshot.sequence_number <= ours.sequence_number || (snapshot.parent_id.is_none() && is_kept) {
             return false;
         }
     }

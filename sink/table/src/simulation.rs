@@ -51,6 +51,7 @@ fn every_published_row_is_in_the_table_once() {
         "foreign expiry",
         "foreign deletes",
         "tag",
+        "branch",
         "diverged",
     ] {
         assert!(seen.get(event) >= Some(&10), "hardly any run had this: {event}");

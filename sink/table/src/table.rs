@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::catalog::Catalog;
-use crate::metadata::{MAIN, Metadata};
+use crate::maintenance::Merged;
+use crate::metadata::{MAIN, Metadata, Snapshot};
 
 /// How often a change is made anew for a table that others keep changing, before that counts as a fault.
 pub(crate) const ATTEMPTS: usize = 10;
@@ -82,6 +83,9 @@ pub struct Table<C, F> {
     pub(crate) probed_location: RefCell<Option<String>>,
     /// An object that was not published at the last look. It is asked for before the others of its entry.
     pub(crate) awaited_object: RefCell<Option<Box<str>>>,
+    /// What a round of maintenance that failed has left for the next, which would otherwise be orphans.
+    pub(crate) merged_files: RefCell<Vec<Merged>>,
+    pub(crate) removed_snapshots: RefCell<Vec<Snapshot>>,
     random: RefCell<fastrand::Rng>,
     clock: Box<dyn Fn() -> i64>,
     on_commit: Box<dyn Fn(CommitKind)>,
@@ -99,6 +103,8 @@ impl<C: Catalog, F> Table<C, F> {
             bound_to: RefCell::default(),
             probed_location: RefCell::default(),
             awaited_object: RefCell::default(),
+            merged_files: RefCell::default(),
+            removed_snapshots: RefCell::default(),
             random: RefCell::default(),
             clock: Box::new(|| jiff::Timestamp::now().as_millisecond()),
             on_commit: Box::new(drop),

@@ -1,10 +1,12 @@
 //! Files, manifests and snapshots must not pile up, unless the sink is told to leave them.
 
 use s3sink_tests::iceberg::Reader;
-use s3sink_tests::{Table, Topic, Worker, wait};
+use s3sink_tests::proxy::Operation;
+use s3sink_tests::{Action, Proxy, Table, Topic, When, Worker, wait};
 use serde_json::{Value, json};
 
-use super::{append_one, commits, sink_of};
+use super::{append_one, commits, fixture, sink_of};
+use crate::worker::assert_mentions;
 
 const APPENDS: usize = 32;
 
@@ -70,4 +72,22 @@ fn a_table_stays_small_and_each_switch_leaves_its_part_undone() {
     assert_eq!([uncompacted.files().len(), untouched.files().len(), untouched.manifests().len()], [topic.sent(); 3]);
     assert!(untouched.snapshots().len() >= topic.sent());
     assert_eq!(uncompacted.snapshots()[0]["snapshot-id"], tagged);
+}
+
+#[test]
+fn deletes_that_are_refused_show_as_a_problem_and_are_made_up_for() {
+    let (topic, sink, table) = fixture("undeleted", 1, json!({"iceberg": {"maintenance": {"keepSnapshots": "1s"}}}));
+    let proxy = Proxy::start(&table.bucket);
+    let refusing = proxy.inject(When::operation(Operation::Delete), Action::Refuse);
+    let worker = Worker::start(&sink.through(&proxy));
+    append_one(&topic, &[&worker]);
+    let first_list = table.snapshots()[0]["manifest-list"].as_str().unwrap().to_owned();
+    append_one(&topic, &[&worker]);
+    assert_mentions(&worker.wait_problem("TableMaintenanceFailed").message, &[&table.name, "s3:DeleteObject"]);
+    append_one(&topic, &[&worker]);
+
+    refusing.lift();
+    worker.wait_untroubled();
+    assert!(!table.stored().contains(&first_list));
+    table.wait_exact(&topic);
 }

@@ -49,6 +49,8 @@ pub struct TableCheck {
 pub struct Taken {
     pub table: Rc<TableCheck>,
     pub next: u64,
+    /// The first entry that was seen to be written for the table.
+    pub first: Cell<Option<u64>>,
 }
 
 impl TableCheck {
@@ -183,6 +185,17 @@ impl Taken {
 
     pub fn count(&self, batch: &Batch, tally: &mut Tally) {
         let (table, checked, name) = (&self.table, &batch.checked, self.table.table.title());
+        let number = checked.entry.standing.number;
+        if self.objects(&checked.entry).next().is_some() {
+            self.first.set(Some(self.first.get().unwrap_or(number).min(number)));
+        } else if self.first.get().is_some_and(|first| first < number)
+            && checked.entry.contents.objects.iter().any(is_data)
+        {
+            tally.finding(
+                &name,
+                format_args!("the table lacks {}, which was written for folders or for another table", checked.key),
+            );
+        }
         for (index, object) in self.objects(&checked.entry).take_while(|(index, _)| *index < checked.found.len()) {
             let (key, records) = (&object.key, batch.shortfall.get(&index).copied().unwrap_or(object.records));
             match table.files.borrow_mut().remove(&digest(&**key)) {
@@ -190,7 +203,7 @@ impl Taken {
                     table.rewritten_rows.set(table.rewritten_rows.get() + records)
                 }
                 None => {}
-                Some(_) if checked.entry.standing.number >= self.next => {
+                Some(_) if number >= self.next => {
                     tally.finding(
                         &name,
                         format_args!("the table lists {key}, which its position says that it has yet to take"),
@@ -215,13 +228,12 @@ impl Taken {
     fn objects<'a>(&self, entry: &'a Declaration) -> impl Iterator<Item = (usize, &'a DeclaredObject)> + use<'a> {
         let table = entry.contents.parse_layout().ok().and_then(|layout| layout.table);
         let is_for_table = table.is_some_and(|table| table.uuid == self.table.metadata.table_uuid);
-        entry
-            .contents
-            .objects
-            .iter()
-            .enumerate()
-            .filter(move |(_, object)| is_for_table && *object.schema != *DEAD_LETTER_SCHEMA)
+        entry.contents.objects.iter().enumerate().filter(move |(_, object)| is_for_table && is_data(object))
     }
+}
+
+fn is_data(object: &DeclaredObject) -> bool {
+    *object.schema != *DEAD_LETTER_SCHEMA
 }
 
 fn collect_ids(fields: &[Field], ids: &mut BTreeSet<i32>) {

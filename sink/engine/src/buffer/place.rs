@@ -181,8 +181,9 @@ impl Buffer {
     #[inline]
     fn refuse_row(&self, bytes: usize, cursor: &mut Cursor) -> Option<Refusal> {
         cursor.largest_row_bytes = cursor.largest_row_bytes.max(bytes);
+        let row = if self.config.limits.table_bytes > 0 { Indivisible::TableRow } else { Indivisible::Row };
         (bytes > self.config.limits.row_bytes && self.plan.is_none())
-            .then(|| Refusal::Halt(Halt::Failed(Indivisible::Row.refusal(bytes, &cursor.partition, cursor.position))))
+            .then(|| Refusal::Halt(Halt::Failed(row.refusal(bytes, &cursor.partition, cursor.position))))
     }
 
     #[cold]

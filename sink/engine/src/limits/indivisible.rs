@@ -16,6 +16,8 @@ pub enum Indivisible {
     Record,
     /// A record as it is written, which a conversion may make far larger.
     Row,
+    /// The same for a table, which takes one more copy and has its maintenance beside it.
+    TableRow,
 }
 
 impl Indivisible {
@@ -31,7 +33,7 @@ impl Indivisible {
         let what = match self {
             Self::ProducerBatch => "a producer batch that takes",
             Self::Record => "a record of",
-            Self::Row => "a record that is written as",
+            Self::Row | Self::TableRow => "a record that is written as",
         };
         let message = format!(
             "{partition} has {what} {bytes} bytes at offset {offset}, which is too large for the worker's memory limit; \
@@ -46,6 +48,7 @@ impl Indivisible {
             Self::ProducerBatch => (0, 5),
             Self::Record => (BASE_BYTES, 10),
             Self::Row => (BASE_BYTES, 6),
+            Self::TableRow => (BASE_BYTES, 9),
         }
     }
 }
@@ -57,7 +60,9 @@ mod tests {
     #[test]
     fn a_refusal_names_the_least_memory_that_is_enough() {
         let (mut random, partition) = (fastrand::Rng::with_seed(1), PartitionId { topic: "t".into(), index: 0 });
-        for what in [Indivisible::ProducerBatch, Indivisible::Record, Indivisible::Row].repeat(300) {
+        for what in
+            [Indivisible::ProducerBatch, Indivisible::Record, Indivisible::Row, Indivisible::TableRow].repeat(300)
+        {
             let bytes = random.usize(1..1 << 30);
             let message = what.refusal(bytes, &partition, Offset(7)).message;
             let mib: usize = message.split_once("it needs ").unwrap().1.split_once("Mi").unwrap().0.parse().unwrap();

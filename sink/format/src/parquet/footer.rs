@@ -15,6 +15,9 @@ use crate::scalar::decimal;
 /// The footer's length and the magic.
 const TRAILER_BYTES: usize = 8;
 
+/// The description of one column of one row group, with its bounds.
+pub(super) const CHUNK_BYTES: usize = size_of::<ColumnChunkMetaData>() + 512;
+
 pub struct Footer(pub(super) ParquetMetaData);
 
 #[derive(Clone)]
@@ -82,7 +85,7 @@ impl RowGroup {
 
     /// What this description takes, roughly.
     pub fn memory_bytes(&self) -> usize {
-        self.0.num_columns() * (size_of::<ColumnChunkMetaData>() + 512)
+        self.0.num_columns() * CHUNK_BYTES
     }
 }
 

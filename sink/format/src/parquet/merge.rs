@@ -13,7 +13,7 @@ use parquet::schema::types::ColumnDescriptor;
 use s3sink_api::layout::Layout;
 
 use super::column::{Column, Levels};
-use super::footer::{Footer, RowGroup};
+use super::footer::{CHUNK_BYTES, Footer, RowGroup};
 use super::{FileSchema, ParquetEncoder, STRIDE_BYTES, Shred, moved};
 use crate::compression::Codec;
 use crate::file_type::Encoder;
@@ -33,6 +33,11 @@ impl Merger {
 
     pub fn extension(&self) -> &str {
         &self.0.file.extension
+    }
+
+    /// What the descriptions of its row groups take, roughly.
+    pub fn memory_bytes(&self) -> usize {
+        self.0.groups.len() * self.0.file.descriptor.num_columns() * CHUNK_BYTES
     }
 
     pub fn takes(&self, footer: &Footer) -> bool {

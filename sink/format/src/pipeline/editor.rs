@@ -133,6 +133,7 @@ impl Editor {
     ) -> Result<EditedType, DecodeError> {
         let mut schema = self.steps.types.clone();
         let original = of.map(|of| schema.import(&of.schema, of.root));
+        let key_has_misfit = key.has_misfit();
         let key = if self.adds_key { key.add_type(&mut schema) } else { None };
         let mut id = of.map_or(InputType::Absent, InputType::Schema).id().to_owned();
         let name = format!("the schema {id} of topic {topic}");
@@ -142,7 +143,9 @@ impl Editor {
                 if self.has_transforms { DecodeError::Unusable(error.into()) } else { error.into() }
             })?;
         self.steps.push_variant(run, &mut id);
-        let stored = StoredType { id, cache_key: cache_key.into(), root: schema.root, schema: Arc::new(schema) };
+        let has_misfit = of.is_some_and(|of| of.has_misfit) || (self.adds_key && key_has_misfit);
+        let stored =
+            StoredType { id, cache_key: cache_key.into(), root: schema.root, schema: Arc::new(schema), has_misfit };
         Ok(EditedType { stored, original, added })
     }
 }

@@ -9,7 +9,7 @@ use crate::datum::{self, Datum, DatumReader, Scratch, Value, push_bytes};
 use crate::error::ValueError;
 use crate::json::{self, JsonConverter};
 use crate::protobuf::{Messages, Occurrence};
-use crate::schema::{self, Kind, NodeId, Schema};
+use crate::schema::{self, Kind, Meaning, NodeId, Schema};
 use crate::typing::{Conversion, Typing};
 
 /// The type that a key or a value is stored as.
@@ -20,6 +20,8 @@ pub struct StoredType {
     pub cache_key: String,
     pub schema: Arc<Schema>,
     pub root: NodeId,
+    /// It has text in place of another type, for a value that does not fit.
+    pub has_misfit: bool,
 }
 
 impl StoredType {
@@ -106,9 +108,12 @@ impl Reading {
     ) -> Self {
         let source = Arc::new(source);
         let conversion = Conversion::new(source.clone(), typing, as_text);
+        // An enum is text anyway.
+        let has_misfit =
+            as_text.iter().any(|&node| source.logical(node).is_none_or(|it| !matches!(it.meaning, Meaning::Enum(_))));
         let stored = |id: String, root| {
             let cache_key = format!("{id}@{fingerprint:x}");
-            StoredType { id, cache_key, schema: conversion.stored.clone(), root }
+            StoredType { id, cache_key, schema: conversion.stored.clone(), root, has_misfit }
         };
         let branches = match &source[source.root] {
             Kind::Union(roots) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use s3sink_api::layout::Layout;
 use s3sink_api::spec::{InputFormat, OutputFormat, RecordPart};
 
-use super::reading::{MISFIT_MARK, StoredType};
+use super::reading::StoredType;
 use crate::avro::Avro;
 use crate::cache::MemorySize;
 use crate::compression::Codec;
@@ -40,6 +40,10 @@ impl<'a> InputType<'a> {
 
     pub fn cache_key(self) -> &'a str {
         if let Self::Schema(stored) = self { &stored.cache_key } else { self.id() }
+    }
+
+    pub fn has_misfit(self) -> bool {
+        matches!(self, Self::Schema(stored) if stored.has_misfit)
     }
 
     pub fn add_type(self, schema: &mut Schema) -> Option<NodeId> {
@@ -84,7 +88,7 @@ impl RowType {
         key: InputType<'_>,
         table: Option<&Table>,
     ) -> Result<Self, DecodeError> {
-        let mut id = String::new();
+        let (mut id, has_misfit) = (String::new(), value.has_misfit() || key.has_misfit());
         Self::write_name(layout, value.id(), key.id(), &mut id);
         let mut schema = Schema::default().in_dialect(layout.connect);
         let key = key.add_type(&mut schema);
@@ -97,7 +101,7 @@ impl RowType {
 
         let schema = Arc::new(schema);
         if let Some(table) = table {
-            return Self::in_table(table, schema, id.contains(MISFIT_MARK));
+            return Self::in_table(table, schema, has_misfit);
         }
         let codec = Codec::of(layout);
         let unfit = |cause: String| {

@@ -58,7 +58,9 @@ impl PartitionSpec {
         for (PartitionTerm { transform, column }, field_id) in terms.iter().zip(FIRST_FIELD_ID..) {
             let lacking = || {
                 let names = Vec::from_iter(columns.iter().take(50).map(|column| &*column.name)).join(", ");
-                format!("iceberg.partitionBy names {column}, and the first record has only {names}")
+                format!(
+                    "iceberg.partitionBy names {column}, and the first record has only {names}; correct it, or make the table yourself"
+                )
             };
             let (source, path) = find_by_name(columns, column).ok_or_else(lacking)?;
             let name = match transform {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::types::{Field, Type};
 use crate::parquet::{DEPTHS, MAX_COLUMNS, member_name};
-use crate::schema::{Kind, NodeId, Schema};
+use crate::schema::{Kind, NodeId, Schema, unique};
 
 pub struct Shape {
     /// With its union, if it has one.
@@ -101,6 +101,17 @@ fn leaf_type(kind: &Kind) -> Option<Type> {
     })
 }
 
+/// Those that share a short name get their full ones, since a later version may list them in another order.
+fn member_names(schema: &Schema, branches: &[NodeId]) -> impl Iterator<Item = String> {
+    let short = Vec::from_iter(branches.iter().map(|&branch| member_name(schema, branch, &mut HashSet::new())));
+    let (mut seen, mut taken) = (HashSet::new(), HashSet::new());
+    let shared = HashSet::<_>::from_iter(short.iter().filter(|&name| !seen.insert(name)).cloned());
+    short.into_iter().zip(branches).map(move |(short, &branch)| {
+        let full = &schema.node(branch).name;
+        unique(if shared.contains(&short) && !full.is_empty() { full.replace('.', "_") } else { short }, &mut taken)
+    })
+}
+
 struct Shaper<'a> {
     schema: &'a Schema,
     max_depth: usize,
@@ -143,9 +154,7 @@ impl Shaper<'_> {
                 if has_column { Some(Form::Struct(members)) } else { self.leaf(Form::Json(node)) }
             }
             Kind::Union(branches) if may_nest => {
-                let mut taken = HashSet::new();
-                self.members(branches.iter().map(|&branch| (member_name(schema, branch, &mut taken), branch)))
-                    .map(Form::Choice)
+                self.members(member_names(schema, branches).zip(branches.iter().copied())).map(Form::Choice)
             }
             _ => self.leaf(Form::Json(node)),
         };

@@ -194,3 +194,33 @@ fn a_merged_file_has_the_rows_and_the_bounds_of_its_sources() {
         assert_eq!(columns[1].nans, Some(rows.iter().filter(|row| row["flag"] == true).count() as i64));
     }
 }
+
+#[test]
+fn a_field_cannot_take_the_name_of_a_partition() {
+    let (mut lake, date) = (Lake::partitioned(&["day(at)"]), logical("int", "date"));
+    lake.row(json!({"at": date}), &[0]).unwrap();
+    let refusal = lake.row(json!({"at": date, "at_day": "int"}), &[0, 0]).unwrap_err();
+    assert!(refusal.contains("the name of the table's partition day(at)"), "{refusal}");
+}
+
+#[test]
+fn branches_of_one_short_name_keep_their_columns_when_they_change_places() {
+    let [a, b] = ["a", "b"].map(
+        |space| json!({"type": "record", "name": format!("{space}.Event"), "fields": [{"name": "n", "type": "int"}]}),
+    );
+    let (mut lake, expected) = (Lake::default(), Ok(json!({"v": {"a_Event": null, "b_Event": {"n": 1}}})));
+    assert_eq!(lake.row(json!({"v": [a, b]}), &[2, 2]), expected);
+    assert_eq!(lake.row(json!({"v": [b, a]}), &[0, 2]), expected);
+}
+
+#[test]
+fn only_a_misfit_that_would_change_a_type_cannot_add_columns() {
+    let refusal = Lake::default().row(json!({"id": logical("string", "uuid")}), &bytes("none")).unwrap_err();
+    assert!(refusal.contains("outside the range of its column"), "{refusal}");
+
+    let proto = r#"syntax = "proto3"; message Row { enum Kind { A = 0; } Kind kind = 1; }"#;
+    let layout = Layout { value_format: InputFormat::Protobuf, ..Lake::default().layout() };
+    let format = Format::new(&layout, &registry(InputFormat::Protobuf, &[proto])).unwrap();
+    assert_eq!(store(&format, &record(&framed(1, &[0, 8, 7]))).err().unwrap(), "wait");
+    assert_eq!(format.lacking_columns().unwrap()[0].kind, Type::String);
+}

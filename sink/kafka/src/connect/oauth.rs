@@ -6,7 +6,7 @@ use reqwest::Certificate;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::OAuth;
 use s3sink_credentials::Secrets;
-use s3sink_credentials::oauth::{Token, TokenEndpoint};
+use s3sink_credentials::oauth::{NoToken, Token, TokenEndpoint};
 use s3sink_ledger::Fault;
 use tokio::sync::watch;
 
@@ -30,7 +30,7 @@ impl IssuedTokens {
         let authorities = authorities.and_then(|pem| Certificate::from_pem_bundle(pem.as_bytes()).ok());
         let endpoint = TokenEndpoint::new(spec, secrets.text(&spec.client_secret)?, authorities.unwrap_or_default());
         let endpoint = endpoint.map_err(|cause| no_token(&format!("cannot be asked with TLS ({cause})")))?;
-        let token = endpoint.fetch().await.map_err(|cause| no_token(&cause))?;
+        let token = endpoint.fetch().await.map_err(|failure| no_token(&failure.cause))?;
         let (held, tokens) = watch::channel(Held { token, failure: None });
         tokio::spawn(async move {
             tokio::select! { () = held.closed() => {}, () = renew(&endpoint, &held) => {} }
@@ -60,7 +60,7 @@ async fn renew(endpoint: &TokenEndpoint, held: &watch::Sender<Held>) {
         tokio::time::sleep(pause.max(LEAST_PAUSE)).await;
         match endpoint.fetch().await {
             Ok(token) => _ = held.send_replace(Held { token, failure: None }),
-            Err(cause) => {
+            Err(NoToken { cause, .. }) => {
                 if !has_failed {
                     tracing::warn!(cause, "the token for Kafka could not be renewed; trying again");
                 }

@@ -41,13 +41,17 @@ impl Login {
         &self,
         request: RequestBuilder,
         (method, url, body): (&Method, &Url, &[u8]),
-    ) -> Result<(RequestBuilder, Option<String>), String> {
+    ) -> Result<(RequestBuilder, Option<String>), (Reason, String)> {
         let token = match self {
             Self::None => return Ok((request, None)),
             Self::Token(token) => token.clone(),
-            Self::OAuth(source) => source.token().await?,
+            Self::OAuth(source) => source.token().await.map_err(|failure| {
+                (if failure.may_pass { Reason::CatalogUnavailable } else { Reason::CatalogRefused }, failure.cause)
+            })?,
             Self::SigV4 { identity, service, region } => {
-                let keys = identity.current().map_err(|cause| format!("needs AWS credentials, but {cause}"))?;
+                let keys = identity
+                    .current()
+                    .map_err(|cause| (Reason::CatalogRefused, format!("needs AWS credentials, but {cause}")))?;
                 let (secret, keys) = (keys.session_token().map(String::from), keys.into());
                 let mut settings = SigningSettings::default();
                 settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
@@ -56,7 +60,7 @@ impl Login {
                 let (signed, _) =
                     SignableRequest::new(method.as_str(), url.as_str(), [].into_iter(), SignableBody::Bytes(body))
                         .and_then(|signable| sign(signable, &parameters.into()))
-                        .map_err(|cause| format!("needs a signature, but {cause}"))?
+                        .map_err(|cause| (Reason::CatalogRefused, format!("needs a signature, but {cause}")))?
                         .into_parts();
                 return Ok((
                     signed.headers().fold(request, |request, (name, value)| request.header(name, value)),

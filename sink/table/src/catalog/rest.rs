@@ -140,7 +140,7 @@ impl RestCatalog {
         let request = self.client.request(method.clone(), url.clone()).timeout(TIMEOUT);
         let request = request.header("Accept", "application/json").header("Content-Type", "application/json");
         let logged_in = self.login.apply(request, (&method, &url, body.as_bytes())).await;
-        let (request, secret) = logged_in.map_err(|cause| self.fault(Reason::CatalogRefused, &cause))?;
+        let (request, secret) = logged_in.map_err(|(reason, cause)| self.fault(reason, &cause))?;
         let request = if method == Method::POST { request.body(body) } else { request };
         let (status, body) = read_body(request, self.most_bytes).await.map_err(|error| {
             let cause = root_cause(&error.without_url());
@@ -249,6 +249,12 @@ impl Catalog for RestCatalog {
         match answer.status {
             StatusCode::OK => self.metadata(&answer, name).map(Some),
             StatusCode::CONFLICT => Ok(None),
+            // So older catalogs answer after a commit to another branch.
+            StatusCode::BAD_REQUEST
+                if answer.error()["message"].to_string().contains("older than last sequence number") =>
+            {
+                Ok(None)
+            }
             _ => Err(self.refusal(&answer, &format!("to change {}", name.join(".")), "see the catalog's log")),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use futures::{TryStreamExt, stream};
+use s3sink_api::report::Reason;
 use s3sink_ledger::Fault;
 use s3sink_s3::split_url;
 use serde_json::json;
@@ -22,21 +23,42 @@ const PATH_BYTES: usize = 256;
 type Manifests = BTreeMap<String, Manifest>;
 
 impl<C: Catalog, F: Files> Table<C, F> {
-    /// Returns whether more have expired.
+    /// Returns whether more have expired. None is removed until the files of the last ones are deleted, so a fault shows.
     pub(super) async fn expire(&self) -> Result<bool, Fault> {
-        let Some((metadata, mut removed)) = self.remove_snapshots().await? else { return Ok(false) };
-        let has_more = removed.len() == MOST_SNAPSHOTS;
-        removed.retain(|removed| metadata.snapshots.iter().all(|kept| kept.id != removed.id));
-        let kept = self.manifests_of(boundary(&metadata, &removed)).await?;
-        drop(metadata);
-        let mut dead = self.manifests_of(&removed).await?;
-        dead.retain(|path, _| !kept.contains_key(path));
+        let is_retry = !self.removed_snapshots.borrow().is_empty();
+        let metadata =
+            if is_retry { self.load().await?.map(|opened| opened.metadata) } else { self.remove_snapshots().await? };
+        let mut removed = self.removed_snapshots.borrow().clone();
+        if let Some(metadata) = metadata {
+            removed.retain(|removed| metadata.snapshots.iter().all(|kept| kept.id != removed.id));
+            if !removed.is_empty() {
+                self.delete_files(metadata, &removed).await?;
+            }
+        }
+        self.removed_snapshots.take();
+        Ok(is_retry || removed.len() == MOST_SNAPSHOTS)
+    }
 
+    /// What leads to a file is deleted after it, so that a second try finds the rest.
+    async fn delete_files(&self, metadata: Metadata, removed: &[Snapshot]) -> Result<(), Fault> {
+        let kept_ids = HashSet::<_>::from_iter(metadata.snapshots.iter().map(|snapshot| snapshot.id));
+        let (mut kept, mut dead) = (Manifests::new(), Manifests::new());
+        for snapshot in boundary(&metadata, &kept_ids) {
+            kept.extend(self.manifests(Some(snapshot)).await?.into_iter().map(by_path));
+        }
+        drop(metadata);
+        for snapshot in removed {
+            let listed = unless_gone(self.manifests(Some(snapshot)).await)?.into_iter().flatten();
+            dead.extend(
+                listed.filter(|it| !kept_ids.contains(&it.snapshot_id) && !kept.contains_key(&it.path)).map(by_path),
+            );
+        }
         let (mut files, mut oldest, mut deleted) = (BTreeSet::new(), i64::MAX, 0);
         for manifest in dead.values() {
-            for entry in self.read_manifest(manifest).await?.entries()? {
+            let Some(file) = unless_gone(self.read_manifest(manifest).await)? else { continue };
+            for entry in file.entries()? {
                 let entry = entry?;
-                if entry.is_live() {
+                if entry.is_live() && entry.snapshot_id.is_some_and(|id| !kept_ids.contains(&id)) {
                     oldest = oldest.min(entry.sequence_number.unwrap_or(0));
                     files.insert(entry.file.path);
                 }
@@ -46,7 +68,8 @@ impl<C: Catalog, F: Files> Table<C, F> {
             }
         }
         deleted += self.delete_unless_kept(files, oldest, &kept).await?;
-        self.delete_all(dead.keys().chain(removed.iter().map(|snapshot| &snapshot.manifest_list))).await?;
+        self.delete_all(dead.keys()).await?;
+        self.delete_all(removed.iter().map(|snapshot| &snapshot.manifest_list)).await?;
         tracing::info!(
             table = self.title(),
             snapshots = removed.len(),
@@ -54,11 +77,11 @@ impl<C: Catalog, F: Files> Table<C, F> {
             files = deleted,
             "expired"
         );
-        Ok(has_more)
+        Ok(())
     }
 
-    /// Gives the table after that, and the snapshots. `None` if none has expired.
-    async fn remove_snapshots(&self) -> Result<Option<(Metadata, Vec<Snapshot>)>, Fault> {
+    /// Gives the table after that. `None` if none has expired.
+    async fn remove_snapshots(&self) -> Result<Option<Metadata>, Fault> {
         let _turn = self.turn.lock().await;
         for _ in 0..ATTEMPTS {
             let Some(opened) = self.load().await? else { return Ok(None) };
@@ -72,21 +95,13 @@ impl<C: Catalog, F: Files> Table<C, F> {
             // Catalogs before Iceberg 1.9 take only one snapshot in an update.
             let updates =
                 removed.iter().map(|it| json!({"action": "remove-snapshots", "snapshot-ids": [it.id]})).collect();
+            // Before the request, whose reply may be lost.
+            self.removed_snapshots.replace(removed);
             if let Some(after) = self.commit(CommitKind::Expire, base, requirements, updates).await? {
-                return Ok(Some((after, removed)));
+                return Ok(Some(after));
             }
         }
         Err(self.contended())
-    }
-
-    async fn manifests_of(&self, snapshots: impl IntoIterator<Item = &Snapshot>) -> Result<Manifests, Fault> {
-        let mut all = Manifests::new();
-        for snapshot in snapshots {
-            all.extend(
-                self.manifests(Some(snapshot)).await?.into_iter().map(|manifest| (manifest.path.clone(), manifest)),
-            );
-        }
-        Ok(all)
     }
 
     /// A manifest from before `oldest` can list none of the files. Returns how many it deleted.
@@ -118,18 +133,21 @@ impl<C: Catalog, F: Files> Table<C, F> {
     }
 }
 
-/// The kept snapshots that can show a removed one's file to be still needed.
-///
-/// A file is in an unbroken run of snapshots, so these are the ones next to a gap. Only a cherry-pick or an import
-/// brings one back, so those and the heads of the refs count too.
-fn boundary<'a>(metadata: &'a Metadata, removed: &[Snapshot]) -> Vec<&'a Snapshot> {
-    let kept = HashSet::<_>::from_iter(metadata.snapshots.iter().map(|snapshot| snapshot.id));
-    let heads = metadata.refs.values().map(|reference| reference.snapshot_id);
-    let named = HashSet::<_>::from_iter(heads.chain(removed.iter().filter_map(|snapshot| snapshot.parent_id)));
+/// A kept snapshot that has a file either added it, or has it from its parent. So unless the one that added it is
+/// kept, one after a gap has it. A cherry-pick or an import can also bring a file back, so those and the refs count too.
+fn boundary<'a>(metadata: &'a Metadata, kept_ids: &HashSet<i64>) -> Vec<&'a Snapshot> {
     let is_on_boundary = |snapshot: &&Snapshot| {
-        named.contains(&snapshot.id)
-            || snapshot.parent_id.is_none_or(|parent| !kept.contains(&parent))
+        snapshot.parent_id.is_none_or(|parent| !kept_ids.contains(&parent))
+            || metadata.refs.values().any(|reference| reference.snapshot_id == snapshot.id)
             || snapshot.summary().contains_key("source-snapshot-id")
     };
     metadata.snapshots.iter().filter(is_on_boundary).collect()
+}
+
+fn by_path(manifest: Manifest) -> (String, Manifest) {
+    (manifest.path.clone(), manifest)
+}
+
+fn unless_gone<T>(outcome: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    outcome.map(Some).or_else(|fault| if fault.reason == Reason::TableFileMissing { Ok(None) } else { Err(fault) })
 }

@@ -10,9 +10,10 @@ use s3sink_format::table::{Footer, Merger, RowGroup};
 use s3sink_ledger::Fault;
 
 use super::plan::{Group, Source};
+use super::replace::Merged;
 use crate::catalog::Catalog;
 use crate::files::{Files, Piece, Span};
-use crate::manifest::{DataFile, Statistics};
+use crate::manifest::Statistics;
 use crate::metadata::Metadata;
 use crate::stored::{parse_footer, unreadable};
 use crate::table::Table;
@@ -37,8 +38,15 @@ struct Output<'a, C, F: Files> {
     sent_bytes: usize,
 }
 
+struct Written {
+    sources: usize,
+    bytes: usize,
+    footer: Footer,
+}
+
 impl<C: Catalog, F: Files> Table<C, F> {
-    pub(super) async fn merge(&self, metadata: &Metadata, group: &Group) -> Result<DataFile, Fault> {
+    /// Of a very wide table it takes only the first few files. `None` if that is not even two.
+    pub(super) async fn merge(&self, metadata: &Metadata, mut group: Group) -> Result<Option<Merged>, Fault> {
         let first = &group.sources[0].path;
         let tail = self.read_tail(first, TAIL_BYTES).await?.ok_or_else(|| self.missing(first))?;
         let (merger, name) = (Merger::new(&parse_footer(first, &tail)?, &self.settings.layout), self.new_name());
@@ -57,47 +65,58 @@ impl<C: Catalog, F: Files> Table<C, F> {
             sent_bytes: 0,
         };
         match output.write(&group.sources, tail).await {
-            Ok((bytes, footer)) => {
-                Ok(Statistics(metadata).describe(path, bytes as u64, group.partition.clone(), &footer))
+            Ok(Some(Written { sources, bytes, footer })) => {
+                group.sources.truncate(sources);
+                let file = Statistics(metadata).describe(path, bytes as u64, group.partition.clone(), &footer);
+                Ok(Some(Merged { group, file, was_sent: false }))
             }
-            Err(fault) => {
+            outcome => {
                 self.files.abort(&upload).await;
-                Err(fault)
+                outcome.map(|_| None)
             }
         }
     }
 }
 
 impl<C: Catalog, F: Files> Output<'_, C, F> {
-    /// Gives the new file's size and footer.
-    async fn write(mut self, sources: &[Source], first_tail: Piece) -> Result<(usize, Footer), Fault> {
+    async fn write(mut self, sources: &[Source], first_tail: Piece) -> Result<Option<Written>, Fault> {
         let table = self.table;
-        self.add(&sources[0], first_tail).await?;
+        let mut count = usize::from(self.add(&sources[0], first_tail).await?);
         let tails = stream::iter(&sources[1..]).map(async |source| {
             let tail = table.read_tail(&source.path, TAIL_BYTES).await?;
             tail.map(|tail| (source, tail)).ok_or_else(|| table.missing(&source.path))
         });
         let mut tails = tails.buffered(FILES_AT_ONCE);
-        while let Some((source, tail)) = tails.try_next().await? {
-            self.add(source, tail).await?;
+        while count > 0
+            && let Some((source, tail)) = tails.try_next().await?
+            && self.add(source, tail).await?
+        {
+            count += 1;
+        }
+        if count < 2 {
+            return Ok(None);
         }
         self.merge_waiting().await?;
         let footer = self.merger.finish(&mut self.unsent).map_err(|error| failed(self.path, &error))?;
-        if footer.rows() != sources.iter().map(|source| source.rows).sum::<i64>() {
+        if footer.rows() != sources[..count].iter().map(|source| source.rows).sum::<i64>() {
             return Err(unreadable(&sources[0].path, "or one beside it has other rows than its manifest says"));
         }
         let bytes = self.sent_bytes + self.unsent.iter().map(Bytes::len).sum::<usize>();
         table.files.complete(self.upload, self.sent_parts + 1, self.unsent).await?;
-        Ok((bytes, footer))
+        Ok(Some(Written { sources: count, bytes, footer }))
     }
 
-    async fn add(&mut self, source: &Source, tail: Piece) -> Result<(), Fault> {
+    /// Returns whether the new footer, which is held to the end, had room for it.
+    async fn add(&mut self, source: &Source, tail: Piece) -> Result<bool, Fault> {
         let footer = parse_footer(&source.path, &tail)?;
         if !self.merger.takes(&footer) {
             return Err(unreadable(&source.path, "has other columns than its name says"));
         }
         // The merged row group takes as much again.
         let room = self.table.settings.memory_bytes / 8;
+        if self.merger.memory_bytes() + footer.row_groups().map(|group| group.memory_bytes()).sum::<usize>() > room {
+            return Ok(false);
+        }
         for group in footer.row_groups() {
             let range = group.range();
             let bytes = (range.end - range.start) as usize + group.memory_bytes();
@@ -117,7 +136,7 @@ impl<C: Catalog, F: Files> Output<'_, C, F> {
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     async fn read(&self, source: &Source, tail: &Piece, range: Range<u64>) -> Result<Bytes, Fault> {

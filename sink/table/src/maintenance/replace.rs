@@ -20,6 +20,8 @@ const MOST_MERGED_BYTES: i64 = 8 * MANIFEST_BYTES as i64;
 pub struct Merged {
     pub group: Group,
     pub file: DataFile,
+    /// A request has named it, so it may be in the table whatever the reply was.
+    pub was_sent: bool,
 }
 
 impl<C: Catalog, F: Files> Table<C, F> {
@@ -48,14 +50,13 @@ impl<C: Catalog, F: Files> Table<C, F> {
         fitting.map(|manifest| &*manifest.path).collect()
     }
 
-    pub(super) async fn replace(&self, mut merged: Vec<Merged>) -> Result<(), Fault> {
+    pub(super) async fn replace(&self, merged: &mut Vec<Merged>) -> Result<(), Fault> {
         let _turn = self.turn.lock().await;
-        for attempt in 0..ATTEMPTS {
+        for _ in 0..ATTEMPTS {
             let Some(opened) = self.load().await? else { return Ok(()) };
             let (metadata, manifests) = (&opened.metadata, self.manifests(opened.metadata.current()).await?);
-            let (outdated, mut rewritten) = self.drop_outdated(&mut merged, &manifests).await?;
-            // One that a request has named may be in the table.
-            for Merged { file, .. } in outdated.iter().filter(|_| attempt == 0) {
+            let (outdated, mut rewritten) = self.drop_outdated(merged, &manifests).await?;
+            for Merged { file, .. } in outdated.iter().filter(|merged| !merged.was_sent) {
                 self.files.delete(&file.path).await?;
             }
             rewritten.extend(self.small_manifests(metadata, &manifests));
@@ -66,8 +67,9 @@ impl<C: Catalog, F: Files> Table<C, F> {
                 manifests.iter().cloned().partition(|manifest| rewritten.contains(&*manifest.path));
             let mut snapshot = NewSnapshot { kept, ..NewSnapshot::default() };
             for spec_id in BTreeSet::from_iter(old.iter().map(|manifest| manifest.spec_id)) {
-                self.rewrite(metadata, spec_id, &old, &merged, &mut snapshot).await?;
+                self.rewrite(metadata, spec_id, &old, merged, &mut snapshot).await?;
             }
+            merged.iter_mut().for_each(|merged| merged.was_sent = true);
             let (files, into) = (snapshot.deleted.files, snapshot.added.files);
             if self.commit_snapshot(metadata, snapshot).await?.is_some() {
                 tracing::info!(table = self.title(), files, into, manifests = old.len(), "compacted");

@@ -15,7 +15,7 @@ const MAGIC: &[u8] = b"Obj\x01";
 const SYNC: [u8; 16] = *b"\x9c\x1f\xe3s3sink\x07\xb5\xd2\x48\xfa\x66\x81";
 const BLOCK_BYTES: usize = 256 << 10;
 /// Java's blocks have 64 kB, and PyIceberg writes a whole manifest as one.
-const MOST_BLOCK_BYTES: usize = 32 << 20;
+const MOST_BLOCK_BYTES: usize = 16 << 20;
 
 pub struct Reader<'a> {
     rest: DatumReader<'a>,

@@ -41,6 +41,10 @@ pub struct Committer<'a> {
     behind: Option<(String, i64)>,
     fault: Option<Fault>,
     failures: u32,
+    /// A fault has shown that nothing must be written for the table, and no step has succeeded since.
+    is_forbidden: bool,
+    /// Why the columns that a row waits for could not be added.
+    unevolved: Option<Fault>,
 }
 
 /// The table at the last look.
@@ -69,6 +73,8 @@ impl<'a> Committer<'a> {
             behind,
             fault,
             failures,
+            is_forbidden: false,
+            unevolved: None,
         }
     }
 
@@ -80,6 +86,7 @@ impl<'a> Committer<'a> {
             let outcome = self.step(is_leaving).await;
             self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
             self.fault = outcome.clone().err();
+            self.is_forbidden = self.fault.as_ref().is_some_and(|fault| self.is_forbidden || forbids_writing(fault));
             if let Some(fault) = &self.fault {
                 tracing::debug!(table = self.table.title(), %fault, "a step failed");
                 // The lag is what matters in an outage, and it needs only the store.
@@ -90,6 +97,7 @@ impl<'a> Committer<'a> {
                 Ok(true) => continue,
                 Ok(false) if is_leaving && demands.borrow().is_none() => return,
                 Err(fault) if is_leaving && demands.borrow().is_none() && !may_pass(&fault) => return,
+                Ok(false) if self.unevolved.is_some() => self.poll().min(LONGEST_RETRY_PAUSE),
                 Ok(false) => self.poll(),
                 Err(_) => Duration::from_millis(250 << self.failures.min(8)).min(LONGEST_RETRY_PAUSE),
             };
@@ -131,8 +139,7 @@ impl<'a> Committer<'a> {
         }
         if opens {
             let _memory = self.take_memory().await;
-            let opened = table.open(self.demand.lacking.as_deref()).await?;
-            self.note_table(opened.as_ref());
+            self.open().await?;
             // The rows that wait for their columns need not wait for a commit too.
             self.demand.lacking = None;
             self.show(is_leaving);
@@ -158,6 +165,20 @@ impl<'a> Committer<'a> {
             return Ok(false);
         }
         self.append().await
+    }
+
+    /// Columns that the catalog refuses must not keep what is stored from being committed.
+    async fn open(&mut self) -> Result<(), Fault> {
+        let mut opened = self.table.open(self.demand.lacking.as_deref()).await;
+        self.unevolved = opened
+            .as_ref()
+            .err()
+            .filter(|it| it.reason == Reason::CatalogRefused && self.demand.lacking.is_some())
+            .cloned();
+        if self.unevolved.is_some() {
+            opened = self.table.open(None).await;
+        }
+        opened.map(|opened| self.note_table(opened.as_ref()))
     }
 
     async fn append(&mut self) -> Result<bool, Fault> {
@@ -235,7 +256,7 @@ impl<'a> Committer<'a> {
             self.fault.as_ref().filter(|fault| self.failures > 1 || !may_pass(fault)),
         );
         let writable = self.writable();
-        observer.set_problem(topic, Work::Writing, writable.as_ref().err());
+        observer.set_problem(topic, Work::Writing, writable.as_ref().err().or(self.unevolved.as_ref()));
         if !is_leaving {
             observer.set_layout(topic, writable.ok().flatten());
         }
@@ -253,9 +274,7 @@ impl<'a> Committer<'a> {
 
     /// `None` where the commits' own fault says why the topic is not read.
     fn writable(&self) -> Result<Option<TableLayout>, Fault> {
-        let forbids =
-            |fault: &Fault| matches!(fault.reason, Reason::TableDiverged | Reason::TableUnusable | Reason::StoreUnsafe);
-        if self.loaded_at.is_none() || self.fault.as_ref().is_some_and(forbids) {
+        if self.loaded_at.is_none() || self.is_forbidden {
             return Ok(None);
         }
         if self.lag_seconds() >= MOST_LAG_SECONDS {
@@ -269,4 +288,8 @@ impl<'a> Committer<'a> {
         }
         self.known.as_ref().map_or(Ok(TableLayout::default()), |known| known.layout.clone()).map(Some)
     }
+}
+
+fn forbids_writing(fault: &Fault) -> bool {
+    matches!(fault.reason, Reason::TableDiverged | Reason::TableUnusable | Reason::StoreUnsafe)
 }

@@ -16,7 +16,7 @@ impl State {
         let Some(metadata) = self.metadata() else { return Ok(()) };
         let Some(current) = metadata.current() else { return Ok(()) };
         let mut manifests = self.manifests(current)?;
-        let event = match self.random.u8(..10) {
+        let event = match self.random.u8(..12) {
             0..4 => {
                 let row = self.published.first().map_or(0, |&least| least.min(0)) - 1;
                 self.published.insert(row);
@@ -38,6 +38,10 @@ impl State {
                 manifests.push(manifest);
                 "foreign deletes"
             }
+            10.. => {
+                manifests = vec![self.write_manifest(table, &metadata, self.rows()?)];
+                "branch"
+            }
             7 => {
                 self.events.insert("tag");
                 self.set_ref("audit", "tag", current.id);
@@ -56,7 +60,12 @@ impl State {
             "timestamp-ms": self.now_ms, "manifest-list": list, "summary": {"operation": "overwrite"},
         });
         self.apply(&json!({"updates": [{"action": "add-snapshot", "snapshot": snapshot}]}));
-        self.set_ref("main", "branch", id);
+        if event == "branch" {
+            self.set_ref("long", "branch", id);
+            self.table["refs"]["long"]["min-snapshots-to-keep"] = 5.into();
+        } else {
+            self.set_ref("main", "branch", id);
+        }
         Ok(())
     }
 
