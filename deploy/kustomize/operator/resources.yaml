@@ -393,6 +393,269 @@ spec:
                     type: string
                 type: object
                 default: {}
+              iceberg:
+                description: "Appends the records to Iceberg tables, in place of folders. It implies `output.format: Parquet` and `flush.scope: Topic`, and `flush.interval` is then the tables' freshness. It cannot be removed again."
+                properties:
+                  catalog:
+                    description: The REST catalog. An outage is waited out.
+                    properties:
+                      oauth:
+                        description: Bearer tokens from an OAuth 2 server, by the client credentials grant.
+                        properties:
+                          clientId:
+                            description: The client's id.
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          clientSecret:
+                            description: The Secret key that holds the client's secret.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          extensions:
+                            additionalProperties:
+                              type: string
+                            description: "For Confluent Cloud: logicalCluster and identityPoolId. Kafka is sent any others too, as SASL extensions."
+                            type: object
+                          scope:
+                            description: The scopes to ask for, with spaces between them.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          tokenUrl:
+                            description: The token endpoint, such as https://login.example.com/oauth2/token.
+                            maxLength: 2048
+                            pattern: ^https?://[^@?#,\s]+$
+                            type: string
+                        required:
+                        - clientId
+                        - clientSecret
+                        - tokenUrl
+                        type: object
+                      sigv4:
+                        description: Signs requests with the pod's AWS identity.
+                        properties:
+                          assumeRole:
+                            description: A role to assume, as for a catalog in another account.
+                            properties:
+                              arn:
+                                description: The role, such as `arn:aws:iam::111122223333:role/lake`.
+                                maxLength: 2048
+                                pattern: ^arn:[!-~]+:role/[!-~]+$
+                                type: string
+                              externalId:
+                                description: The value that the role's trust policy asks for as `sts:ExternalId`.
+                                maxLength: 1224
+                                minLength: 2
+                                pattern: ^[-_+=,.@:/a-zA-Z0-9]+$
+                                type: string
+                            required:
+                            - arn
+                            type: object
+                          region:
+                            description: The catalog's region. The default is the one in the URL.
+                            maxLength: 64
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                          service:
+                            description: The service's signing name, such as glue or execute-api.
+                            maxLength: 64
+                            pattern: ^[-a-z0-9]+$
+                            type: string
+                        required:
+                        - service
+                        type: object
+                      tls:
+                        description: >-
+                          A private certificate authority, or a client certificate. Without it, https
+                          trusts the system's roots.
+                        properties:
+                          ca:
+                            description: The certificate authorities to trust instead of the system's, in PEM.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          certificate:
+                            description: The client certificate for mutual TLS, in PEM, followed by any intermediates.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          key:
+                            description: The client certificate's private key, in PEM and not encrypted.
+                            properties:
+                              key:
+                                description: The key within the Secret.
+                                maxLength: 253
+                                pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                                type: string
+                              kind:
+                                description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                                enum:
+                                - Secret
+                                - ConfigMap
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - rule: has(self.certificate) == has(self.key)
+                          message: certificate and key go together; set both or neither
+                      token:
+                        description: The Secret key that holds a bearer token.
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            type: string
+                          kind:
+                            description: "`ConfigMap` takes the key from a ConfigMap instead, as for certificate authorities."
+                            enum:
+                            - Secret
+                            - ConfigMap
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      url:
+                        description: >-
+                          What comes before /v1/, such as http://catalog:8181 or
+                          https://glue.eu-west-1.amazonaws.com/iceberg.
+                        maxLength: 2048
+                        pattern: ^https?://[^@?#,\s]+$
+                        type: string
+                      warehouse:
+                        description: The warehouse or catalog to ask the server for, if it has several.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                    required:
+                    - url
+                    type: object
+                    x-kubernetes-validations:
+                    - message: tls needs an https:// url
+                      rule: "!has(self.tls) || self.url.startsWith('https://')"
+                    - message: set at most one of token, oauth and sigv4
+                      rule: "[has(self.token), has(self.oauth), has(self.sigv4)].filter(set, set).size() <= 1"
+                  maintenance:
+                    description: How the workers keep the table compact.
+                    properties:
+                      compact:
+                        description: Whether they merge the sink's small data files.
+                        type: boolean
+                        default: true
+                      enabled:
+                        description: >-
+                          Whether the workers merge manifests, compact files and expire snapshots. Set it
+                          to false where the catalog does that.
+                        type: boolean
+                        default: true
+                      keepSnapshots:
+                        description: >-
+                          How long a snapshot can be read, such as `7d`. The default is the table's
+                          `history.expire.max-snapshot-age-ms`, or else 1d. Beyond 5,000 snapshots the oldest go
+                          sooner.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration above zero, such as 30s, 10m, 1h30m or 1d
+                          rule: self.matches('^([0-9]+(ms|s|m|h|d))+$') && self.matches('[1-9]')
+                    type: object
+                    default: {}
+                  partitionBy:
+                    description: "How a new table is partitioned: a column, or year, month, day or hour of one, as in `day(placed_at)`, or `bucket(16, id)` or `truncate(4, code)`. A table that exists keeps its own partitions."
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                  properties:
+                    additionalProperties:
+                      maxLength: 4096
+                      type: string
+                    description: Table properties, which are set whenever the workers start.
+                    maxProperties: 100
+                    type: object
+                  table:
+                    description: >-
+                      The namespace and the name, such as `analytics.orders` or `analytics.{topic}`.
+                      Both are made if they are missing. In `{topic}`, all but letters and digits
+                      become `_`.
+                    maxLength: 512
+                    pattern: ^[^./\s]+(\.[^./\s]+)+$
+                    type: string
+                required:
+                - catalog
+                - table
+                type: object
               input:
                 description: How keys and values are encoded in Kafka.
                 properties:
@@ -1364,12 +1627,6 @@ spec:
                   rule: "!has(self.separator) || self.?format.orValue('Json') == 'Bytes'"
                 - message: "compressionLevel needs compression: Gzip, Deflate or Zstd"
                   rule: "!has(self.compressionLevel) || (has(self.compression) && self.compression in ['Gzip', 'Deflate', 'Zstd'])"
-                - message: >-
-                    Json and Bytes take None, Gzip or Zstd; Avro takes None, Deflate, Snappy or
-                    Zstd; Parquet takes None, Gzip, Snappy or Zstd
-                  rule: "!has(self.compression) || self.compression in ['None', 'Zstd'] || self.compression in (self.?format.orValue('Json') == 'Avro' ? ['Deflate', 'Snappy'] : self.?format.orValue('Json') == 'Parquet' ? ['Gzip', 'Snappy'] : ['Gzip'])"
-                - message: "columns need format: Avro or Parquet"
-                  rule: "!has(self.columns) || size(self.columns) == 0 || self.?format.orValue('Json') in ['Avro', 'Parquet']"
                 - message: "format: Bytes writes values untouched, so it cannot have fields or an envelope"
                   rule: >-
                     self.?format.orValue('Json') != 'Bytes' || !(has(self.fields) ||
@@ -4339,18 +4596,35 @@ spec:
               message: >-
                 errors.deadLetters.payload is required, since a dead letter would hold what
                 drop, keep, mask and hash hide; set it to Omit or Keep
+            - rule: "!has(oldSelf.iceberg) || has(self.iceberg)"
+              message: >-
+                iceberg cannot be removed, since the table would miss the last batches; create
+                a new sink with another prefix
+            - rule: "!has(self.iceberg) || (self.?output.?format.orValue('Json') in ['Json', 'Parquet'])"
+              message: >-
+                output.format cannot go with iceberg, as a table's files are Parquet; leave it
+                out
+            - rule: "!has(self.iceberg) || (self.?flush.?scope.orValue('Topic') == 'Topic')"
+              message: flush.scope cannot go with iceberg, as a table needs Topic; leave it out
+            - rule: "!has(self.iceberg) || (self.partitionBy.size() <= 1 && self.partitionBy.all(s, has(s.kafkaPartition) && !has(s.kafkaPartition.name)))"
+              message: >-
+                partitionBy cannot go with iceberg, as a table has no folders; use
+                iceberg.partitionBy
+            - rule: "!has(self.iceberg) || (!has(self.markers) && !self.?output.?sideFiles.hasValue() && self.?output.?dialect.orValue('Standard') == 'Standard')"
+              message: >-
+                markers, output.sideFiles and output.dialect cannot go with iceberg; leave them
+                out
             - rule: >-
                 oldSelf.?flush.?scope.orValue('Partition') != 'Topic' ||
-                self.?flush.?scope.orValue('Partition') == 'Topic'
+                self.?flush.?scope.orValue('Partition') == 'Topic' || has(self.iceberg)
               message: >-
                 flush.scope cannot be changed back from Topic, since the partitions' own
                 ledgers are closed; keep it, or create a new sink with another prefix
-            - rule: >-
-                self.?output.?format.orValue('Json') in ['Json', 'Bytes'] ||
-                !(self.?input.?value.?format.orValue('Json') in ['Json', 'Bytes', 'String']) ||
-                size(self.?output.?columns.orValue([])) > 0 || self.?output.?envelope.hasValue() ||
-                (self.?output.?dialect.orValue('Standard') == 'Connect' && self.?output.?format.orValue('Json')
-                == 'Avro' && self.?input.?value.?format.orValue('Json') in ['Bytes', 'String'])
+            - rule: "self.?output.?compression.orValue('None') in ['None', 'Zstd'] || self.output.compression in ((has(self.iceberg) ? 'Parquet' : self.?output.?format.orValue('Json')) == 'Avro' ? ['Deflate', 'Snappy'] : (has(self.iceberg) ? 'Parquet' : self.?output.?format.orValue('Json')) == 'Parquet' ? ['Gzip', 'Snappy'] : ['Gzip'])"
+              message: "output.compression: Json and Bytes take None, Gzip or Zstd; Avro takes None, Deflate, Snappy or Zstd; Parquet takes None, Gzip, Snappy or Zstd"
+            - rule: "!(size(self.?output.?columns.orValue([])) > 0) || (has(self.iceberg) ? 'Parquet' : self.?output.?format.orValue('Json')) in ['Avro', 'Parquet']"
+              message: "output.columns need format: Avro or Parquet"
+            - rule: "(has(self.iceberg) ? 'Parquet' : self.?output.?format.orValue('Json')) in ['Json', 'Bytes'] || !(self.?input.?value.?format.orValue('Json') in ['Json', 'Bytes', 'String']) || size(self.?output.?columns.orValue([])) > 0 || self.?output.?envelope.hasValue() || (self.?output.?dialect.orValue('Standard') == 'Connect' && (has(self.iceberg) ? 'Parquet' : self.?output.?format.orValue('Json')) == 'Avro' && self.?input.?value.?format.orValue('Json') in ['Bytes', 'String'])"
               message: >-
                 Avro and Parquet need a schema, and Json, Bytes and String values have none;
                 declare output.columns for JSON, set output.envelope, or correct input.value.format

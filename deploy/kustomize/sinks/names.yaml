@@ -3,6 +3,16 @@ nameReference:
 - kind: Secret
   fieldSpecs:
   - kind: S3Sink
+    path: spec/iceberg/catalog/oauth/clientSecret/name
+  - kind: S3Sink
+    path: spec/iceberg/catalog/tls/ca/name
+  - kind: S3Sink
+    path: spec/iceberg/catalog/tls/certificate/name
+  - kind: S3Sink
+    path: spec/iceberg/catalog/tls/key/name
+  - kind: S3Sink
+    path: spec/iceberg/catalog/token/name
+  - kind: S3Sink
     path: spec/input/schemaRegistry/basicAuth/password/name
   - kind: S3Sink
     path: spec/input/schemaRegistry/basicAuth/usernameFrom/name
@@ -52,6 +62,8 @@ nameReference:
     path: spec/pod/sidecars/envFrom/secretRef/name
 - kind: ConfigMap
   fieldSpecs:
+  - kind: S3Sink
+    path: spec/iceberg/catalog/tls/ca/name
   - kind: S3Sink
     path: spec/input/schemaRegistry/tls/ca/name
   - kind: S3Sink
