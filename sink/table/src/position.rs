@@ -77,3 +77,36 @@ fn is_in_history(metadata: &Metadata, ours: TableSnapshot) -> bool {
     }
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_a_gap_in_the_history_is_a_divergence() {
+        // Each is a snapshot and its parent, and the last is the current one. Ours is 5.
+        for (history, is_whole) in [
+            (&[(5, Some(4)), (6, Some(5))][..], true),
+            (&[(7, Some(6))], true),
+            (&[(7, None)], true),
+            (&[(5, Some(4)), (4, Some(3))], false),
+            (&[(4, Some(3)), (6, Some(4))], false),
+            (&[(5, Some(4)), (6, None)], false),
+            (&[], false),
+        ] {
+            let snapshot = |&(id, parent): &(i64, Option<i64>)| json!({"snapshot-id": id, "parent-snapshot-id": parent, "sequence-number": id, "timestamp-ms": 0});
+            let table = json!({
+                "format-version": 2, "table-uuid": "u", "location": "s3://b", "last-column-id": 1,
+                "current-snapshot-id": history.last().map(|(id, _)| id), "snapshots": history.iter().map(snapshot).collect::<Value>(),
+            });
+            let ours = TableSnapshot { id: 5, sequence_number: 5, timestamp_ms: 0 };
+            assert_eq!(
+                is_in_history(&serde_json::from_str(&table.to_string()).unwrap(), ours),
+                is_whole,
+                "{history:?}"
+            );
+        }
+    }
+}

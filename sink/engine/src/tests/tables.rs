@@ -11,13 +11,9 @@ fn with_first_record() -> World {
         "flush": {"records": 2},
     });
     let mut world = World::new(spec, 1, |_| false);
-    world.feed(0, 1, 1);
-    assert_eq!(
-        world.engine.table_demands().next().unwrap().1.lacking,
-        None,
-        "it is not decoded before the table is known"
-    );
+    assert!(world.streams.is_empty(), "it is not read before the table is known");
     world.tell(Event::Table("t".into(), Some(Default::default())));
+    world.feed(0, 1, 1);
     world
 }
 
@@ -51,7 +47,7 @@ fn a_paused_topic_is_neither_read_nor_called_stalled() {
 fn a_missing_object_is_replayed_only_if_the_table_has_not_taken_its_entry() {
     for (is_taken, resumes_at) in [(false, 0), (true, 2)] {
         let mut world = with_first_record();
-        world.make_table();
+        let table = world.make_table();
         world.is_held = |request| matches!(request, Request::Kafka(KafkaRequest::Commit(..)));
         world.feed(0, 2, 1);
         assert_eq!(
@@ -60,6 +56,7 @@ fn a_missing_object_is_replayed_only_if_the_table_has_not_taken_its_entry() {
         );
         world.untaken = world.engine.table_demands().next().unwrap().1.head.unwrap() + u64::from(is_taken);
         world.restart();
+        world.tell(table);
         assert_eq!(world.streams[&0].1, resumes_at);
     }
 }

@@ -69,6 +69,9 @@ mod tests {
         assert_eq!(expired_of(5, four_days, none(), json!({"keepSnapshots": "2d"})), [1, 2, 3]);
         let refs = json!({"a": {"snapshot-id": 1, "type": "tag"}, "b": {"snapshot-id": 4, "type": "branch", "min-snapshots-to-keep": 2}});
         assert_eq!(expired_of(6, none(), refs, none()), [2, 5]);
-        assert_eq!(expired_of(5_002, none(), none(), json!({"keepSnapshots": "9000d"})), [1, 2]);
+        assert_eq!(
+            expired_of(5_002, json!({"history.expire.max-snapshot-age-ms": i64::MAX.to_string()}), none(), none()),
+            [1, 2]
+        );
     }
 }

@@ -50,7 +50,10 @@ impl Shape {
             ),
             Kind::Union(branches) => Self::Union(branches.iter().map(|&branch| inner(branch)).collect::<Option<_>>()?),
             Kind::Map(_) => return None,
-            leaf => Self::Leaf(leaf.clone()),
+            plain => {
+                let logical = schema.logical(node).and_then(|logical| logical.first_kind.as_ref());
+                Self::Leaf(logical.filter(|kind| matches!(kind, Kind::Decimal { .. })).unwrap_or(plain).clone())
+            }
         })
     }
 
@@ -74,8 +77,7 @@ impl Shape {
             Self::Leaf(Kind::Boolean) => Scalar::Boolean(input.array()? != [0]),
             Self::Leaf(Kind::Float) => Scalar::Double(f32::from_le_bytes(input.array()?).into()),
             Self::Leaf(Kind::Double) => Scalar::Double(f64::from_le_bytes(input.array()?)),
-            Self::Leaf(Kind::Bytes | Kind::String | Kind::Json | Kind::Uuid { fixed: false }) => bytes(input.bytes()?),
-            Self::Leaf(Kind::Uuid { fixed: true }) => bytes(input.take(16)?),
+            Self::Leaf(Kind::Bytes | Kind::String | Kind::Json) => bytes(input.bytes()?),
             &Self::Leaf(Kind::Fixed { size }) => bytes(input.take(size)?),
             &Self::Leaf(Kind::Decimal { size, .. }) => {
                 Scalar::Decimal(to_i128(input.sized(size)?).ok_or("has a decimal of too many digits")?)

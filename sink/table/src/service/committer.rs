@@ -19,6 +19,7 @@ use crate::open::Opened;
 const MINUTE: Duration = Duration::from_secs(60);
 /// For what hardly ever changes: the topic's other ledgers, and an idle table that another worker commits to.
 const RARELY: Duration = Duration::from_secs(600);
+const SHOW_LAG_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(15);
 /// The owner of partition 0 may be stuck, so any worker commits to a table that is this far behind.
 const HELP_AFTER_SECONDS: u64 = 120;
@@ -31,6 +32,7 @@ pub struct Committer<'a> {
     maintainer: &'a Maintainer<'a>,
     /// The latest, which stays while the topic is being left.
     demand: TableDemand,
+    is_leaving: bool,
     /// `None` while there is no table.
     known: Option<Known>,
     loaded_at: Option<Instant>,
@@ -73,6 +75,7 @@ impl<'a> Committer<'a> {
             behind,
             fault,
             failures,
+            is_leaving: false,
             is_forbidden: false,
             unevolved: None,
         }
@@ -81,9 +84,9 @@ impl<'a> Committer<'a> {
     pub async fn run(mut self, mut demands: watch::Receiver<Option<TableDemand>>) {
         loop {
             let demand = demands.borrow_and_update().clone();
-            let is_leaving = demand.is_none();
+            self.is_leaving = demand.is_none();
             self.note_demand(demand);
-            let outcome = self.step(is_leaving).await;
+            let outcome = self.step().await;
             self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
             self.fault = outcome.clone().err();
             self.is_forbidden = self.fault.as_ref().is_some_and(|fault| self.is_forbidden || forbids_writing(fault));
@@ -92,11 +95,11 @@ impl<'a> Committer<'a> {
                 // The lag is what matters in an outage, and it needs only the store.
                 let _ = self.measure_lag().await;
             }
-            self.show(is_leaving);
+            self.show();
             let pause = match outcome {
                 Ok(true) => continue,
-                Ok(false) if is_leaving && demands.borrow().is_none() => return,
-                Err(fault) if is_leaving && demands.borrow().is_none() && !may_pass(&fault) => return,
+                Ok(false) if self.is_leaving && demands.borrow().is_none() => return,
+                Err(fault) if self.is_leaving && demands.borrow().is_none() && !may_pass(&fault) => return,
                 Ok(false) if self.unevolved.is_some() => self.poll().min(LONGEST_RETRY_PAUSE),
                 Ok(false) => self.poll(),
                 Err(_) => Duration::from_millis(250 << self.failures.min(8)).min(LONGEST_RETRY_PAUSE),
@@ -125,7 +128,8 @@ impl<'a> Committer<'a> {
     }
 
     /// Returns whether there may be more to commit at once.
-    async fn step(&mut self, is_leaving: bool) -> Result<bool, Fault> {
+    async fn step(&mut self) -> Result<bool, Fault> {
+        let is_leaving = self.is_leaving;
         let is_due = |at: Option<Instant>, every| at.is_none_or(|at| at.elapsed() >= every);
         let (table, mut commits) = (self.table, self.demand.leads || is_leaving);
         let peeks = is_leaving || self.fault.is_some() || is_due(self.peeked_at, self.poll());
@@ -142,7 +146,7 @@ impl<'a> Committer<'a> {
             self.open().await?;
             // The rows that wait for their columns need not wait for a commit too.
             self.demand.lacking = None;
-            self.show(is_leaving);
+            self.show();
             if !commits {
                 self.measure_lag().await?;
             }
@@ -169,7 +173,8 @@ impl<'a> Committer<'a> {
 
     /// Columns that the catalog refuses must not keep what is stored from being committed.
     async fn open(&mut self) -> Result<(), Fault> {
-        let mut opened = self.table.open(self.demand.lacking.as_deref()).await;
+        let (table, lacking) = (self.table, self.demand.lacking.clone());
+        let mut opened = self.showing_lag(table.open(lacking.as_deref())).await;
         self.unevolved = opened
             .as_ref()
             .err()
@@ -183,12 +188,25 @@ impl<'a> Committer<'a> {
 
     async fn append(&mut self) -> Result<bool, Fault> {
         let _memory = self.take_memory().await;
-        let appended = self.table.append(&self.heads, &self.demand).await?;
+        let (table, heads, demand) = (self.table, self.heads.clone(), self.demand.clone());
+        let appended = self.showing_lag(table.append(&heads, &demand)).await?;
         self.note_table(appended.as_ref().map(|appended| &appended.opened));
         let entries = appended.map_or(0, |appended| appended.entries);
         self.maintainer.count_entries(entries);
         self.measure_lag().await?;
         Ok(entries > 0 && self.behind.is_some())
+    }
+
+    /// The lag must grow while a request hangs.
+    async fn showing_lag<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let watch = async {
+            loop {
+                tokio::time::sleep(SHOW_LAG_EVERY).await;
+                let _ = self.measure_lag().await;
+                self.show();
+            }
+        };
+        tokio::select! { outcome = work => outcome, never = watch => never }
     }
 
     async fn take_memory(&self) -> impl Sized + use<'a> {
@@ -248,8 +266,8 @@ impl<'a> Committer<'a> {
             .map_or(0, |(_, written_ms)| u64::try_from((self.table.now_ms() - written_ms) / 1_000).unwrap_or(0))
     }
 
-    fn show(&self, is_leaving: bool) {
-        let (observer, topic) = (&self.shared.observer, &self.table.topic);
+    fn show(&self) {
+        let (observer, topic, is_leaving) = (&self.shared.observer, &self.table.topic, self.is_leaving);
         observer.set_problem(
             topic,
             Work::Committing,

@@ -46,9 +46,9 @@ impl<'a> Maintainer<'a> {
     pub async fn run(&self) {
         let keep = self.shared.settings.iceberg.maintenance.keep_snapshots;
         let usual_pause = keep.map_or(LONGEST_PAUSE, |keep| keep.duration().clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
-        let (mut has_properties, mut failures) = (false, 0);
+        let mut failures = 0;
         loop {
-            let outcome = if self.is_leading.get() { self.round(&mut has_properties).await } else { Ok(false) };
+            let outcome = if self.is_leading.get() { self.round().await } else { Ok(false) };
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             let shown = outcome.as_ref().err().filter(|_| failures > QUIET_FAILURES).map(|fault| {
                 let message =
@@ -67,10 +67,9 @@ impl<'a> Maintainer<'a> {
         }
     }
 
-    async fn round(&self, has_properties: &mut bool) -> Result<bool, Fault> {
+    async fn round(&self) -> Result<bool, Fault> {
         let _permit = self.shared.one_maintenance.acquire().await;
-        let set = if *has_properties { Ok(()) } else { self.table.set_properties().await };
-        *has_properties = set.is_ok();
+        let set = self.table.set_properties().await;
         set.and(self.table.maintain().await)
     }
 }
