@@ -126,7 +126,7 @@ pub enum Holdup {
     /// The partition has more records than have been read.
     Backlog,
     OpenTransaction,
-    /// The partition is recovering, or waits for Kafka, the store or the registry.
+    /// The partition is recovering, or waits for Kafka, the store, the registry or the catalog.
     Waiting,
     #[serde(other)]
     Other,

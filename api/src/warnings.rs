@@ -5,8 +5,8 @@ mod transforms;
 use std::collections::BTreeSet;
 
 use crate::S3SinkSpec;
-use crate::layout::{Folder, Layout, TimePattern};
-use crate::spec::{FieldSource, Maintenance, OutputFormat, Scope};
+use crate::layout::{Folder, Layout, PartitionTerm, PartitionTransform, TimePattern};
+use crate::spec::{FieldSource, Iceberg, Maintenance, OutputFormat, Scope};
 use crate::units::{ByteSize, Interval};
 
 /// Anything smaller is a number that has lost its unit.
@@ -41,6 +41,9 @@ impl S3SinkSpec {
         }
         let maintenance = self.iceberg.as_ref().map(|iceberg| &iceberg.maintenance);
         add("iceberg.maintenance.keepSnapshots", maintenance.and_then(|it| unkept_snapshots(it, flush.interval)));
+        for (index, term) in self.iceberg.iter().flat_map(Iceberg::partition_terms).flatten().enumerate() {
+            add(&format!("iceberg.partitionBy[{index}]"), unfit_partition(&term, self));
+        }
         add("transforms", transforms::stored_beside(&layout));
         for index in 0..self.transforms.len() {
             transforms::slips(self, index).for_each(|slip| add(&format!("transforms[{index}]"), Some(slip)));
@@ -57,6 +60,31 @@ impl S3SinkSpec {
         }
         found
     }
+}
+
+/// Only where `output.columns` are all of the table's columns.
+fn unfit_partition(term: &PartitionTerm, spec: &S3SinkSpec) -> Option<String> {
+    use PartitionTransform::{Day, Hour, Month, Truncate, Year};
+    let output = &spec.output;
+    if output.columns.is_empty() || output.envelope.is_some() || output.fields.is_some() {
+        return None;
+    }
+    let named = |name: &str| output.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+    let Some(column) = named(&term.column) else {
+        let is_nested = term.column.split_once('.').is_some_and(|(outer, _)| named(outer).is_some());
+        return (!is_nested)
+            .then(|| format!("{} is not among output.columns, so the table cannot be made", term.column));
+    };
+    let kind = column.r#type.trim().to_lowercase();
+    let (is_timestamp, is_date) = (kind.starts_with("timestamp"), kind == "date");
+    let fits = match term.transform {
+        Year | Month | Day => is_timestamp || is_date,
+        Hour => is_timestamp,
+        Truncate(_) => !is_timestamp && !is_date,
+        _ => true,
+    };
+    (!fits)
+        .then(|| format!("{term} cannot be made of {kind:.60}; choose another transform, or change the column's type"))
 }
 
 fn unkept_snapshots(maintenance: &Maintenance, interval: Interval) -> Option<String> {
@@ -147,6 +175,11 @@ mod tests {
         steps(json!([{"flatten": {}, "when": {"not": {"topic": {}, test: value}}}]))
     }
 
+    fn partitioned(term: &str) -> Value {
+        let iceberg = json!({"catalog": {"url": "http://catalog"}, "table": "a.b", "partitionBy": [term]});
+        json!({"output": {"columns": [{"name": "country", "type": "string"}]}, "iceberg": iceberg})
+    }
+
     fn table(column: &str, folder: Value) -> Value {
         let columns = json!([{"name": column, "type": "string"}]);
         json!({"output": {"format": "Parquet", "columns": columns}, "partitionBy": [folder]})
@@ -168,6 +201,8 @@ mod tests {
             (time("day=dd"), "partitionBy[0].time.pattern", "'day'=dd"),
             (time("yyyy-MM-dd/hh"), "partitionBy[0].time.pattern", "is HH"),
             (time("yyyy-MM-dd/HH-MM"), "partitionBy[0].time.pattern", "is mm"),
+            (partitioned("day(placed)"), "iceberg.partitionBy[0]", "not among output.columns"),
+            (partitioned("day(Country)"), "iceberg.partitionBy[0]", "cannot be made of string"),
             (json!({"flush": {"objectSize": 128}}), "flush.objectSize", "128Mi?"),
             (json!({"sizing": {"spool": 10}}), "sizing.spool", "10Gi?"),
             (json!({"sizing": {"cpu": 250}}), "sizing.cpu", "250m?"),

@@ -49,7 +49,7 @@ impl Obstacle {
             Self::Stopped => "is stopped",
             Self::Backlog => "has a backlog",
             Self::OpenTransaction => "has an open transaction",
-            Self::Waiting => "is recovering, or waits for Kafka, the store or the registry",
+            Self::Waiting => "is recovering, or waits for Kafka, the store, the registry or the catalog",
             Self::NextFlush => "waits for its next flush",
         }
     }

@@ -93,7 +93,7 @@ impl fmt::Display for Load {
         write!(formatter, "{}/s arrive and {} are unread", bytes(self.arrival()), bytes(self.unread_bytes()))?;
         match self.drain {
             _ if self.is_held => {
-                write!(formatter, "; trouble with Kafka, the store or the registry holds the workers up.")
+                write!(formatter, "; trouble with Kafka, the store, the registry or the catalog holds the workers up.")
             }
             Some(drain) => {
                 let (drain, busy) = (bytes(drain), percent(self.busiest));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct WorkerLoad {
     /// The share of the time in which the worker could have taken no more. It is 1 while it is behind.
     pub busy: f64,
-    /// The share of the time in which it was held up by Kafka, the store or the registry. That time is not busy.
+    /// The share of the time in which it was held up by Kafka, the store, the registry or the catalog. That time is not busy.
     pub held: f64,
     /// Uncompressed bytes read.
     pub bytes_per_second: f64,

@@ -25,7 +25,7 @@ pub struct Iceberg {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 512)))]
     pub partition_by: Vec<String>,
-    /// Table properties, which are set whenever the workers start.
+    /// Table properties, which are set again within minutes if the table has other values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 100, "additionalProperties" = {"type": "string", "maxLength": 4096}))]
     pub properties: BTreeMap<String, String>,

@@ -113,7 +113,10 @@ fn check_terms(iceberg: &Iceberg, found: &mut ValidationError) {
             **other == term || (other.column == term.column && is_time(other) && is_time(&term))
         };
         if let Some(other) = earlier.iter().find(repeats) {
-            found.add(&field, format_args!("Iceberg refuses {term} beside {other}; keep only the finer one"));
+            found.add(
+                &field,
+                format_args!("Iceberg refuses {term} beside {other}; keep only one, the finer if they differ"),
+            );
         }
         earlier.push(term);
     }

@@ -84,13 +84,7 @@ impl Table {
         let shape = Shape::of_row(&schema)?;
         let columns = shape.columns(&schema);
         let evolved = evolve(&self.fields, &columns, &mut 0)?;
-        let is_new = |name: &str| evolved[self.fields.len()..].iter().any(|column| column.name == name);
-        if let Some(field) = self.partitioning.fields.iter().find(|field| is_new(&field.name)) {
-            return Err(format!(
-                "has {}, which is the name of the table's partition {}; rename it",
-                field.name, field.term
-            ));
-        }
+        evolved[self.fields.len()..].iter().try_for_each(|column| self.partitioning.check_new_column(&column.name))?;
         // Before any column is asked for, since a row that cannot be stored must not change the table.
         let projection = Projection::new(schema, &shape, &file::storable(&evolved)?)?;
         Ok(if evolved == self.fields { Fit::Now(projection) } else { Fit::Lacks(columns.into()) })

@@ -28,7 +28,10 @@ impl<C: Catalog, F: Files> Table<C, F> {
     pub async fn load(&self) -> Result<Option<Opened>, Fault> {
         let Some(uuid) = self.binding().await? else { return Ok(None) };
         let Some(metadata) = self.catalog.load(&self.name).await? else {
-            return Err(self.diverged("is not in the catalog any more", "Restore it, or correct spec.iceberg"));
+            return Err(self.diverged(
+                "is not in the catalog, and the topic is bound to a table",
+                "Restore it, or correct spec.iceberg",
+            ));
         };
         self.check_usable(&metadata)?;
         Ok(Some(Opened { position: self.position_in(&metadata, &uuid)?, metadata }))
@@ -207,17 +210,15 @@ impl<C: Catalog, F: Files> Table<C, F> {
             json!({"type": "assert-current-schema-id", "current-schema-id": current.id}),
             json!({"type": "assert-last-assigned-field-id", "last-assigned-field-id": metadata.last_column_id}),
         ];
+        let added =
+            Vec::from_iter(fields[current.fields.len()..].iter().take(20).map(|column| &*column.name)).join(", ");
         let schema = TableSchema { id: metadata.unused_schema_id(), fields, ..current };
         let updates = vec![
             json!({"action": "add-schema", "schema": schema, "last-column-id": last_id}),
             json!({"action": "set-current-schema", "schema-id": -1}),
         ];
         if self.commit(CommitKind::Schema, metadata, requirements, updates).await?.is_some() {
-            tracing::info!(
-                table = self.title(),
-                new_columns = last_id - metadata.last_column_id,
-                "changed the table's schema"
-            );
+            tracing::info!(table = self.title(), added, "changed the table's schema");
         }
         Ok(true)
     }

@@ -27,7 +27,11 @@ impl<C: Catalog, F> Table<C, F> {
         match position.snapshot {
             Some(ours) if !is_in_history(metadata, ours) => {
                 let what = format!("was rolled back or replaced: its history skips the sink's snapshot {}", ours.id);
-                Err(self.diverged(&what, "Make that snapshot the current one again"))
+                let fix = match metadata.snapshots.iter().any(|snapshot| snapshot.id == ours.id) {
+                    true => "Make that snapshot the current one again, which undoes what others have written since",
+                    false => "That snapshot has expired, so only a backup has its rows",
+                };
+                Err(self.diverged(&what, fix))
             }
             _ => Ok(position),
         }
@@ -53,7 +57,7 @@ impl<C: Catalog, F> Table<C, F> {
     pub(crate) fn diverged(&self, what: &str, fix: &str) -> Fault {
         self.bound_to.take();
         let message = format!(
-            "the table {} {what}. {fix}; or to go on without what it lacks, delete s3://{}/{}",
+            "the table {} {what}. {fix}; or to go on without what it lacks, suspend the sink and delete s3://{}/{}",
             self.title(),
             self.settings.bucket,
             self.binding_key()

@@ -1,5 +1,7 @@
 //! What others do to a table, its topic and its catalog while a sink appends to it.
 
+use std::time::Duration;
+
 use s3sink_tests::iceberg::Verdict;
 use s3sink_tests::{Action, CatalogProxy, Proxy, Table, When, Worker, wait};
 use serde_json::json;
@@ -93,6 +95,19 @@ fn a_table_that_is_made_again_stops_the_sink() {
 }
 
 #[test]
+fn a_new_table_is_accepted_once_the_binding_is_deleted_and_verify_says_what_it_lacks() {
+    let (topic, sink, table) = fixture("rebound", 1, json!({}));
+    topic.send_numbered(5);
+    drain(&sink, &topic);
+    table.unregister();
+    sink.bucket.delete(&format!("{}/{}/table.json", sink.state_prefix().trim_end_matches('/'), topic.name));
+    topic.send_numbered(3);
+    drain(&sink, &topic);
+    table.wait_numbers(5..8);
+    assert_verdict(&sink, DEEP, 0, &["has none of the first 5 records"]);
+}
+
+#[test]
 fn the_rest_of_a_deleted_topic_is_taken_as_well_as_its_successor() {
     let (topic, sink, table) = fixture("recreated", 2, json!({}));
     let proxy = CatalogProxy::start(&table.catalog);
@@ -172,4 +187,30 @@ fn stalled_commits_show_as_lag_while_records_are_still_stored() {
     proxy.pass_all();
     table.wait_exact(&topic);
     wait::until("the lag to end", || lags() == [Some(0.0); 2]);
+}
+
+#[test]
+fn a_table_that_is_an_hour_behind_stops_the_reading_until_it_has_caught_up() {
+    let (topic, sink, table) = fixture("behind", 1, json!({}));
+    let proxy = CatalogProxy::start(&table.catalog);
+    let sink = sink.with(proxy.spec());
+    let first = Worker::start(&mortal(&sink));
+    send_and_wait(&topic, &table, 10);
+    proxy.decide(|call| if call.commits() { Verdict::Fail(503) } else { Verdict::Pass });
+    topic.send_numbered(10);
+    sink.group().wait_committed(&topic, &topic.end_offsets());
+    first.kill();
+    let entries = sink.bucket.keys("").into_iter().filter(|key| key.contains("/all/"));
+    entries.for_each(|key| sink.bucket.backdate(&key, Duration::from_secs(3_700)));
+
+    topic.send_numbered(10);
+    let second = Worker::start(&sink);
+    assert_mentions(&second.wait_problem("TableBehind").message, &[&table.name]);
+    proxy.take_exchanges();
+    wait::until("two more commits to fail", || proxy.exchanges().iter().filter(|it| it.call.commits()).count() >= 2);
+    assert_eq!(second.status().totals.records_read, 0);
+
+    proxy.pass_all();
+    table.wait_exact(&topic);
+    second.wait_untroubled();
 }

@@ -51,6 +51,8 @@ pub struct Taken {
     pub next: u64,
     /// The first entry that was seen to be written for the table.
     pub first: Cell<Option<u64>>,
+    /// Those of the entries before it.
+    pub earlier_records: Cell<u64>,
 }
 
 impl TableCheck {
@@ -102,7 +104,13 @@ impl TableCheck {
         let (name, declared) = (self.table.title(), self.rewritten_rows.get());
         let held: u64 = self.files.borrow().values().map(|rows| rows.unsigned_abs()).sum();
         if held < declared {
-            tally.finding(&name, format_args!("the table lacks at least {} of the rows that it took", declared - held));
+            tally.finding(
+                &name,
+                format_args!(
+                    "the table lacks at least {} of the rows that it took; somebody deleted them, or rolled it back",
+                    declared - held
+                ),
+            );
         } else if held > declared && self.is_all_known.get() {
             let text = "more than it took; they were stored twice, or somebody else added them";
             tally.finding(&name, format_args!("the table has {} rows {text}", held - declared));
@@ -188,13 +196,15 @@ impl Taken {
         let number = checked.entry.standing.number;
         if self.objects(&checked.entry).next().is_some() {
             self.first.set(Some(self.first.get().unwrap_or(number).min(number)));
-        } else if self.first.get().is_some_and(|first| first < number)
-            && checked.entry.contents.objects.iter().any(is_data)
-        {
-            tally.finding(
-                &name,
-                format_args!("the table lacks {}, which was written for folders or for another table", checked.key),
-            );
+        } else {
+            let records: u64 =
+                checked.entry.contents.objects.iter().filter(|it| is_data(it)).map(|it| it.records).sum();
+            if self.first.get().is_none_or(|first| number < first) {
+                self.earlier_records.set(self.earlier_records.get() + records);
+            } else if records > 0 {
+                let text = "whose ranges were written for folders or for another table";
+                tally.finding(&name, format_args!("the table lacks the {records} records of {}, {text}", checked.key));
+            }
         }
         for (index, object) in self.objects(&checked.entry).take_while(|(index, _)| *index < checked.found.len()) {
             let (key, records) = (&object.key, batch.shortfall.get(&index).copied().unwrap_or(object.records));
@@ -219,6 +229,10 @@ impl Taken {
 
     pub fn note_ledger(&self, ledger: &LedgerName, head: Option<u64>, is_whole: bool, tally: &mut Tally) {
         self.table.is_all_known.set(self.table.is_all_known.get() && is_whole);
+        if let records @ 1.. = self.earlier_records.get() {
+            let (name, text) = (self.table.table.title(), "were written for folders or for an earlier table");
+            tally.beginning(ledger, format_args!("{name} has none of the first {records} records, which {text}"));
+        }
         if let Some(waiting) = head.and_then(|head| head.checked_sub(self.next)) {
             tally.note(ledger, format_args!("{} entries are not in {} yet", waiting + 1, self.table.table.title()));
         }

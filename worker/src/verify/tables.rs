@@ -96,6 +96,11 @@ impl Tables {
         table.check_not_ahead(&position, &table.heads().await?)?;
         check.is_all_known.set(check.is_all_known.get() && binding.was_empty);
         self.position_keys.insert(table.position_key());
-        Ok(Some(Taken { table: check, first: None.into(), next: position.next_of(&ledger.topic_id.0) }))
+        Ok(Some(Taken {
+            table: check,
+            first: None.into(),
+            earlier_records: 0.into(),
+            next: position.next_of(&ledger.topic_id.0),
+        }))
     }
 }

@@ -23,6 +23,7 @@ impl World {
         let mut table = NewTable::default();
         table.take(&columns, self.sink.spec.iceberg.as_ref().unwrap(), "t").unwrap();
         self.tell(Event::Table("t".into(), Some(table.layout())));
+        self.wait(1_000);
         Event::Table("t".into(), Some(table.layout()))
     }
 }

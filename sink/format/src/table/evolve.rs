@@ -83,7 +83,9 @@ fn grow(column: &mut Type, wanted: &Type, path: &str, last_id: &mut i32) -> Resu
         (column, wanted) if column == wanted => {}
         (column, wanted) => {
             let [has, needs] = [&*column, wanted].map(|kind| format!("{:.60}", kind.to_string()));
-            return Err(format!("has {path} as {needs}, where the table has {has}; cast or rename it with transforms"));
+            return Err(format!(
+                "has {path} as {needs}, where the table has {has}; cast or rename it, with transforms or in output.columns"
+            ));
         }
     }
     Ok(())

@@ -59,17 +59,11 @@ impl PartitionSpec {
             let lacking = || {
                 let names = Vec::from_iter(columns.iter().take(50).map(|column| &*column.name)).join(", ");
                 format!(
-                    "iceberg.partitionBy names {column}, and the first record has only {names}; correct it, or make the table yourself"
+                    "iceberg.partitionBy names {column}, and the first row has only {names}; correct it, or make the table yourself"
                 )
             };
             let (source, path) = find_by_name(columns, column).ok_or_else(lacking)?;
-            let name = match transform {
-                PartitionTransform::Identity => path,
-                PartitionTransform::Bucket(_) => format!("{path}_bucket"),
-                PartitionTransform::Truncate(_) => format!("{path}_trunc"),
-                PartitionTransform::Void => format!("{path}_null"),
-                time => format!("{path}_{time}"),
-            };
+            let name = path + &name_suffix(*transform);
             let is_column =
                 |name: &str| *transform != PartitionTransform::Identity && find_by_name(columns, name).is_some();
             let is_free = |name: &String| !is_column(name) && spec.fields.iter().all(|field| field.name != *name);
@@ -94,13 +88,31 @@ impl Partitioning {
                 None => return Err(format!("the partition {name} has no column outside lists and maps")),
             };
             let term = PartitionTerm { transform, column };
-            let kind = value::result_type(transform, source)
-                .ok_or_else(|| format!("the partition {term} cannot be made of {:.60}", source.to_string()))?;
+            let kind = value::result_type(transform, source).ok_or_else(|| {
+                format!("the partition {term} cannot be made of {:.60}; choose another transform", source.to_string())
+            })?;
             let mut label = String::new();
             push_hive(name.as_bytes(), &mut label);
             Ok(PartitionField { id: *field_id, name: name.clone(), term, kind, label: label + "=", path })
         };
         Ok(Self { fields: spec.fields.iter().map(bind).collect::<Result<_, _>>()?, columns: columns.to_vec() })
+    }
+
+    /// A partition keeps its name when its column is renamed. Rows that still have the old name would all get null.
+    pub(super) fn check_new_column(&self, name: &str) -> Result<(), String> {
+        for PartitionField { name: own, term, .. } in &self.fields {
+            let was_its_column =
+                own.strip_prefix(name).is_some_and(|rest| rest.starts_with(name_suffix(term.transform).as_str()));
+            if own == name && term.transform != PartitionTransform::Identity {
+                return Err(format!("has {name}, which is the name of the table's partition {term}; rename it"));
+            } else if own == name || (was_its_column && term.transform != PartitionTransform::Identity) {
+                return Err(format!(
+                    "has {name}, which the table and its partition {term} have renamed; rename it to {} too",
+                    term.column
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Replaces `folder` with that of a row in the table's schema.
@@ -139,6 +151,16 @@ impl Partitioning {
             (columns, kind) = (column.kind.parts(), Some(&column.kind));
         }
         kind.map(|kind| Ok((Scalar::read(kind, &mut input)?, kind))).transpose()
+    }
+}
+
+fn name_suffix(transform: PartitionTransform) -> String {
+    match transform {
+        PartitionTransform::Identity => String::new(),
+        PartitionTransform::Bucket(_) => "_bucket".into(),
+        PartitionTransform::Truncate(_) => "_trunc".into(),
+        PartitionTransform::Void => "_null".into(),
+        time => format!("_{time}"),
     }
 }
 

@@ -196,11 +196,14 @@ fn a_merged_file_has_the_rows_and_the_bounds_of_its_sources() {
 }
 
 #[test]
-fn a_field_cannot_take_the_name_of_a_partition() {
+fn a_field_cannot_take_the_name_of_a_partition_or_of_its_renamed_column() {
     let (mut lake, date) = (Lake::partitioned(&["day(at)"]), logical("int", "date"));
     lake.row(json!({"at": date}), &[0]).unwrap();
     let refusal = lake.row(json!({"at": date, "at_day": "int"}), &[0, 0]).unwrap_err();
     assert!(refusal.contains("the name of the table's partition day(at)"), "{refusal}");
+    lake.schema.fields[0].name = "time".into();
+    let refusal = lake.row(json!({"at": date}), &[0]).unwrap_err();
+    assert!(refusal.contains("rename it to time"), "{refusal}");
 }
 
 #[test]

@@ -144,14 +144,11 @@ impl<'a> Committer<'a> {
         if opens {
             let _memory = self.take_memory().await;
             self.open().await?;
+            self.measure_lag().await?;
             // The rows that wait for their columns need not wait for a commit too.
-            self.demand.lacking = None;
             self.show();
-            if !commits {
-                self.measure_lag().await?;
-            }
         }
-        commits |= self.lag_seconds() >= HELP_AFTER_SECONDS && (opens || self.demand.leads);
+        commits |= self.lag_seconds() >= HELP_AFTER_SECONDS && opens;
         self.maintainer.set_leading(self.demand.leads && !is_leaving && self.known.is_some());
         let Some(known) = self.known.as_ref().filter(|_| commits) else { return Ok(false) };
         if is_due(self.listed_at, RARELY) {
@@ -235,7 +232,21 @@ impl<'a> Committer<'a> {
                 let spec = metadata.spec(metadata.default_spec_id).zip(metadata.schema());
                 let partitioning =
                     spec.and_then(|(spec, schema)| Partitioning::new(spec, &schema.fields).ok()).unwrap_or_default();
-                (self.table.layout(metadata), partitioning.fields.iter().map(|field| field.term.to_string()).collect())
+                let terms = Vec::from_iter(partitioning.fields.into_iter().map(|field| field.term));
+                if self
+                    .shared
+                    .settings
+                    .iceberg
+                    .partition_terms()
+                    .is_ok_and(|wanted| !wanted.is_empty() && wanted != terms)
+                {
+                    let table = self.table.title();
+                    tracing::warn!(
+                        table,
+                        "the table keeps its own partitions, which are not those of iceberg.partitionBy"
+                    );
+                }
+                (self.table.layout(metadata), terms.iter().map(ToString::to_string).collect())
             }
         };
         self.shared.untaken.lock().extend(position.next.iter().map(|(id, &next)| (self.table.ledger_folder(id), next)));
