@@ -21,6 +21,8 @@ struct Node {
     name: String,
     position: Option<usize>,
     members: Vec<usize>,
+    /// Theirs, in one place.
+    member_names: Vec<String>,
     each: Option<usize>,
     any: Option<usize>,
     is_kept: bool,
@@ -222,6 +224,7 @@ impl EditTree {
             known.unwrap_or_else(|| {
                 if let PathElement::Name(name) = step {
                     self.nodes[at].members.push(new);
+                    self.nodes[at].member_names.push(name.clone());
                     self.nodes.push(Node { name: name.clone(), position: array_index(name), ..Node::default() });
                 } else {
                     let parent = &mut self.nodes[at];
@@ -254,6 +257,13 @@ impl EditTree {
         self.members(place).map(|(_, node)| node.name.as_str())
     }
 
+    /// The names of the only members that can change, where there are such. All others need not be asked about.
+    #[inline]
+    pub fn only_names(&self, place: &Place) -> Option<&[String]> {
+        let node = &self.nodes[place.first.filter(|_| place.is_kept && place.more.is_empty())?.node];
+        (node.any.is_none() && node.renamings.is_empty()).then_some(&node.member_names)
+    }
+
     /// What becomes of a member of the object at `place`. `None` is left out.
     #[inline(always)]
     pub fn member(&self, place: &Place, is_named: impl Fn(&str) -> bool) -> Option<Member> {
@@ -270,6 +280,7 @@ impl EditTree {
     }
 
     /// The same for an element of an array. With no `position`, one that no path names by its position.
+    #[inline]
     pub fn element(&self, place: &Place, position: Option<usize>) -> Option<Place> {
         let mut descent = Descent::from(place);
         for mark in place.marks() {

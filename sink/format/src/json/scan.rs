@@ -62,11 +62,22 @@ impl PathTree {
     pub fn find_in_member(
         &self,
         is_named: impl Fn(&str) -> bool,
-        mut value: JsonReader<'_>,
+        value: JsonReader<'_>,
         found: &mut [Span],
     ) -> Result<(), SyntaxError> {
-        let child = self.children.iter().find(|child| is_named(&child.step));
-        child.map_or(Ok(()), |child| child.find(&mut value, 1, found))
+        self.member(is_named).map_or(Ok(()), |child| child.find_in_value(value, found))
+    }
+
+    /// The paths that go through a member of the top-level object.
+    #[inline(always)]
+    pub fn member(&self, is_named: impl Fn(&str) -> bool) -> Option<&Self> {
+        self.children.iter().find(|child| is_named(&child.step))
+    }
+
+    /// For what [`Self::member`] has given.
+    #[inline(always)]
+    pub fn find_in_value(&self, mut value: JsonReader<'_>, found: &mut [Span]) -> Result<(), SyntaxError> {
+        self.find(&mut value, 1, found)
     }
 
     fn find(&self, outer: &mut JsonReader<'_>, depth: usize, found: &mut [Span]) -> Result<(), SyntaxError> {

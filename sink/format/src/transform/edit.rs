@@ -65,13 +65,17 @@ impl Edit {
 
     fn members(&self, tree: &mut Tree<'_>, at: At, place: &Place) -> Result<(), ValueError> {
         let (edits, mut members, mut seen) = (&self.edits, tree.parts(at), NamesSeen::default());
-        while let Some(part) = members.next(tree) {
+        let names = edits.only_names(place);
+        while let Some(part) = members.next_among(tree, names) {
             // Paths name its entries as they stood in the record: as members of the object itself.
             if tree.is_inline(part) {
                 self.inside(tree, part, place)?;
                 continue;
             }
-            if at == tree.root && edits.top_level_fate(|name| tree.is_named(part, name)) == Fate::Untouched {
+            if names.is_none()
+                && at == tree.root
+                && edits.top_level_fate(|name| tree.is_named(part, name)) == Fate::Untouched
+            {
                 continue;
             }
             let member = edits.member(place, |name| tree.is_named(part, name));

@@ -58,9 +58,10 @@ impl Search<'_, '_> {
         if self.is_strict && shape == Shape::Leaf {
             ensure_no_json_text(tree, at)?;
         }
-        let is_root = at == tree.root && shape == Shape::Object;
+        let names = path.only_names(place).filter(|_| shape == Shape::Object);
+        let is_root = at == tree.root && shape == Shape::Object && names.is_none();
         let (mut parts, mut index, mut has_found) = (tree.parts(at), 0, is_unknown(tree, at));
-        while let Some(part) = parts.next(tree) {
+        while let Some(part) = parts.next_among(tree, names) {
             let is_named = |name: &str| tree.is_named(part, name);
             let inner = match shape {
                 _ if shape == Shape::Union || tree.is_inline(part) => Some(place.clone()),

@@ -7,7 +7,7 @@ use s3sink_api::layout::Layout;
 use s3sink_api::spec::SecretRef;
 use sha2::{Digest, Sha256};
 
-use super::tree::{At, Mode, STRING, Tree};
+use super::tree::{At, Mode, Tree};
 use crate::error::ValueError;
 
 /// The values of the Secrets that `hash` steps name. Deliberately not `Debug`.
@@ -50,6 +50,6 @@ impl Hasher {
             };
             hex::encode_to_slice(digest, &mut hex).expect("the room was made to measure");
         }
-        tree.set_datum(at, STRING, |out| crate::datum::push_bytes(&hex, out))
+        tree.set_plain_text(at, &hex)
     }
 }

@@ -139,9 +139,24 @@ impl Parts {
             }
         }
     }
+
+    /// Passes over the members that have none of these names. With no names given, it passes over none.
+    #[inline(always)]
+    pub fn next_among(&mut self, tree: &Tree<'_>, names: Option<&[String]>) -> Option<At> {
+        let Some(names) = names else { return self.next(tree) };
+        loop {
+            let (at, node) = (self.0, tree.storage.nodes.get(self.0 as usize)?);
+            self.0 = node.next;
+            let is_among = names.iter().any(|name| tree.has_name(node, name)) || node.is_inline;
+            if is_among && !matches!(node.content, Content::Removed) {
+                return Some(at);
+            }
+        }
+    }
 }
 
 impl Node {
+    #[inline(always)]
     fn new(name: Name, content: Content) -> Self {
         Self {
             name,
@@ -287,9 +302,22 @@ impl<'a> Tree<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_named(&self, at: At, name: &str) -> bool {
-        match self.node(at).name {
+        self.has_name(self.node(at), name)
+    }
+
+    /// Nearly always the lengths decide.
+    #[inline(always)]
+    fn has_name(&self, node: &Node, name: &str) -> bool {
+        match node.name {
+            Name::Json { raw, is_escaped: false } if (raw.end - raw.start) as usize != name.len() => false,
+            _ => self.spells(&node.name, name),
+        }
+    }
+
+    fn spells(&self, own: &Name, name: &str) -> bool {
+        match *own {
             Name::Json { raw, is_escaped } => JsonString::new(self.bytes(raw), is_escaped).is(name),
             Name::Position(_) | Name::Other => false,
             plain => same_bytes(self.plain_name(plain), name.as_bytes()),
@@ -360,6 +388,17 @@ impl Tree<'_> {
             self.node_mut(at).content = Content::Json(self.make(write)?);
         }
         Ok(())
+    }
+
+    /// For text in which JSON would escape nothing.
+    pub fn set_plain_text(&mut self, at: At, text: &[u8]) -> Result<(), ValueError> {
+        if self.mode == Mode::Json
+            && self.node(at).declared == NONE
+            && matches!(self.node(at).content, Content::Json(_))
+        {
+            return self.set_json(at, |out| [b"\"", text, b"\""].iter().for_each(|part| out.extend_from_slice(part)));
+        }
+        self.set_text(at, text)
     }
 
     pub fn set_text(&mut self, at: At, text: &[u8]) -> Result<(), ValueError> {
@@ -479,6 +518,7 @@ impl Tree<'_> {
         })
     }
 
+    #[inline]
     fn make(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Result<Span, ValueError> {
         let made = &mut self.storage.made;
         let start = MADE + made.len() as u32;
@@ -492,6 +532,12 @@ impl Tree<'_> {
 }
 
 impl Span {
+    /// With all the bytes after it.
+    #[inline]
+    fn and_beyond<'b>(self, source: &'b [u8], made: &'b [u8]) -> &'b [u8] {
+        self.start.checked_sub(MADE).map_or_else(|| &source[self.start as usize..], |start| &made[start as usize..])
+    }
+
     #[inline]
     fn of<'b>(self, source: &'b [u8], made: &'b [u8]) -> &'b [u8] {
         match self.start.checked_sub(MADE) {
@@ -501,9 +547,10 @@ impl Span {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn push(nodes: &mut Vec<Node>, node: Node) -> Result<At, ValueError> {
     if nodes.len() >= MAX_NODES {
+        std::hint::cold_path();
         return Err(ValueError::new(format_args!("has more than {MAX_NODES} fields and elements where paths lead")));
     }
     nodes.push(node);

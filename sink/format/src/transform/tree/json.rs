@@ -15,9 +15,7 @@ impl Tree<'_> {
             return Ok(json::scan(out, paths, found)?);
         }
         found.fill(json::Span::MISSING);
-        self.push_object(self.root, out, |member, text, start| {
-            Ok(paths.find_in_member(|name| self.is_named(member, name), JsonReader::at(text, start), found)?)
-        })
+        self.push_object(self.root, out, |member| paths.member(|name| self.is_named(member, name)), found)
     }
 
     pub fn push_json(&self, at: At, out: &mut Vec<u8>) -> Result<(), ValueError> {
@@ -27,7 +25,7 @@ impl Tree<'_> {
             Content::Datum(span) => {
                 json::push_datum(self.schema, node.actual as NodeId, &mut DatumReader(self.bytes(span)), out)?;
             }
-            Content::Object(_) => self.push_object(at, out, |_, _, _| Ok(()))?,
+            Content::Object(_) => self.push_object(at, out, |_| None, &mut [])?,
             Content::Array(_) => {
                 out.push(b'[');
                 let (mut elements, start) = (self.parts(at), out.len());
@@ -42,39 +40,65 @@ impl Tree<'_> {
         ValueError::check_row(out)
     }
 
-    /// `on_member` gets each member, the text so far, and where the member's value begins in it.
+    /// `paths_in` gives the paths that go through a member.
     #[inline]
-    fn push_object(
+    fn push_object<'p>(
         &self,
         at: At,
         out: &mut Vec<u8>,
-        mut on_member: impl FnMut(At, &[u8], usize) -> Result<(), ValueError>,
+        paths_in: impl Fn(At) -> Option<&'p PathTree>,
+        found: &mut [json::Span],
     ) -> Result<(), ValueError> {
         let (mut members, mut separator) = (self.parts(at), b'{');
+        // Members that stand as they were, one after another, are copied in one piece.
+        let mut unwritten = Span { start: 0, end: 0 };
         while let Some(member) = members.next(self) {
-            out.push(std::mem::replace(&mut separator, b','));
-            let node = self.node(member);
-            // Most members are copied in one piece.
-            if let (Name::Json { raw, .. }, Content::Json(value)) = (node.name, node.content)
-                && value.start == raw.end + "\":".len() as u32
-            {
-                out.extend_from_slice(self.bytes(Span { start: raw.start - 1, end: value.end }));
-                on_member(member, out, out.len() - (value.end - value.start) as usize)?;
-                continue;
-            }
-            match node.name {
-                Name::Json { raw, .. } => {
-                    out.extend_from_slice(self.bytes(Span { start: raw.start - 1, end: raw.end + 1 }))
+            let (node, paths) = (self.node(member), paths_in(member));
+            let start = match (node.name, node.content) {
+                (Name::Json { raw, .. }, Content::Json(value)) if value.start == raw.end + "\":".len() as u32 => {
+                    if unwritten.start == unwritten.end || raw.start != unwritten.end + ",\"".len() as u32 {
+                        self.flush(&mut unwritten, out);
+                        out.push(std::mem::replace(&mut separator, b','));
+                        unwritten.start = raw.start - 1;
+                    }
+                    unwritten.end = value.end;
+                    if paths.is_none() {
+                        continue;
+                    }
+                    self.flush(&mut unwritten, out);
+                    out.len() - (value.end - value.start) as usize
                 }
-                plain => json::push_string(self.plain_name(plain), out),
-            }
-            out.push(b':');
-            let start = out.len();
-            self.push_json(member, out)?;
-            on_member(member, out, start)?;
+                (name, _) => {
+                    self.flush(&mut unwritten, out);
+                    out.push(std::mem::replace(&mut separator, b','));
+                    match name {
+                        Name::Json { raw, .. } => {
+                            out.extend_from_slice(self.bytes(Span { start: raw.start - 1, end: raw.end + 1 }))
+                        }
+                        plain => json::push_string(self.plain_name(plain), out),
+                    }
+                    out.push(b':');
+                    let start = out.len();
+                    self.push_json(member, out)?;
+                    start
+                }
+            };
+            paths.map_or(Ok(()), |paths| paths.find_in_value(JsonReader::at(out, start), found))?;
         }
-        out.extend_from_slice(if separator == b'{' { b"{}" } else { b"}" });
+        self.flush(&mut unwritten, out);
+        if separator == b'{' {
+            out.push(b'{');
+        }
+        out.push(b'}');
         ValueError::check_row(out)
+    }
+
+    #[inline(always)]
+    fn flush(&self, unwritten: &mut Span, out: &mut Vec<u8>) {
+        if unwritten.start != unwritten.end {
+            out.extend_from_slice(self.bytes(*unwritten));
+            unwritten.start = unwritten.end;
+        }
     }
 
     /// The same in every dialect, where the value is a single one.

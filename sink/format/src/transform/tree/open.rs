@@ -7,15 +7,19 @@ use crate::json::JsonReader;
 use crate::schema::{Kind, NodeId, Schema};
 
 impl Tree<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, at: At) -> Result<Shape, ValueError> {
+        if matches!(self.node(at).content, Content::Object(_)) { Ok(Shape::Object) } else { self.take_apart(at) }
+    }
+
+    fn take_apart(&mut self, at: At) -> Result<Shape, ValueError> {
         let Node { content, actual, .. } = *self.node(at);
         let Storage { nodes, made, opened, is_glancing, .. } = &mut *self.storage;
         if *is_glancing && matches!(content, Content::Json(_) | Content::Datum(_)) {
             opened.push((at, content));
         }
         let content = match content {
-            Content::Json(span) => open_json(span.of(self.source, made), span, nodes)?,
+            Content::Json(span) => open_json(span.and_beyond(self.source, made), span, nodes)?,
             Content::Datum(span) => open_datum(self.schema, actual as NodeId, span.of(self.source, made), span, nodes)?,
             Content::Any => self.open_type(actual as NodeId)?,
             opened => opened,
@@ -31,7 +35,7 @@ impl Tree<'_> {
 }
 
 /// Adds a node that the next one to be added follows.
-#[inline]
+#[inline(always)]
 fn push_part(nodes: &mut Vec<Node>, node: Node) -> Result<(), ValueError> {
     push(nodes, Node { next: nodes.len() as At + 1, ..node }).map(drop)
 }
@@ -44,31 +48,35 @@ fn end_parts(nodes: &mut [Node], first: usize) -> At {
     })
 }
 
+/// `text` may go on after the value, which lets the reader take its last names and strings in whole blocks.
+#[inline(always)]
 fn open_json(text: &[u8], span: Span, nodes: &mut Vec<Node>) -> Result<Content, ValueError> {
-    let closer = match text.first() {
-        Some(b'{') => b'}',
-        Some(b'[') => b']',
-        _ => return Ok(Content::Json(span)),
-    };
+    match text.first().filter(|_| span.start < span.end) {
+        Some(b'{') => json_parts::<b'}'>(text, span, nodes).map(Content::Object),
+        Some(b'[') => json_parts::<b']'>(text, span, nodes).map(Content::Array),
+        _ => Ok(Content::Json(span)),
+    }
+}
+
+fn json_parts<const CLOSER: u8>(text: &[u8], span: Span, nodes: &mut Vec<Node>) -> Result<At, ValueError> {
     let (mut reader, first) = (JsonReader::new(text), nodes.len());
     let span_of = |part: &[u8]| {
         let start = span.start + (part.as_ptr().addr() - text.as_ptr().addr()) as u32;
         Span { start, end: start + part.len() as u32 }
     };
-    let mut more = reader.open(closer, 0)?;
+    let mut more = reader.open(CLOSER, 0)?;
     while more {
-        let name = if closer == b'}' {
+        let name = if CLOSER == b'}' {
             let name = reader.member_name()?;
             Name::Json { raw: span_of(name.raw()), is_escaped: name.is_escaped() }
         } else {
             Name::Other
         };
         push_part(nodes, Node::new(name, Content::Json(span_of(reader.value(1)?))))?;
-        more = reader.next(closer)?;
+        more = reader.next(CLOSER)?;
     }
-    reader.finish()?;
-    let first = end_parts(nodes, first);
-    Ok(if closer == b'}' { Content::Object(first) } else { Content::Array(first) })
+    JsonReader::at(&text[..(span.end - span.start) as usize], reader.position()).finish()?;
+    Ok(end_parts(nodes, first))
 }
 
 fn open_datum(

@@ -59,7 +59,7 @@ impl Tree<'_> {
     }
 
     /// Opens a node for paths that have these names in it.
-    #[inline]
+    #[inline(always)]
     pub fn open_for<'n>(&mut self, at: At, names: impl Iterator<Item = &'n str>) -> Result<Shape, ValueError> {
         let shape = self.open(at)?;
         if self.has_stand_ins(at) {
