@@ -432,7 +432,9 @@ spec:
                     additionalProperties:
                       maxLength: 4096
                       type: string
-                    description: Table properties, which are set whenever the workers start.
+                    description: >-
+                      Table properties, which are set again within minutes if the table has other
+                      values.
                     maxProperties: 100
                     type: object
                   table:
