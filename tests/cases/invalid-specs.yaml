@@ -361,25 +361,25 @@
   says: "spec.s3.statePrefix: with a topic folder"
 - spec: {kafka: {topics: [a, b]}, partitionBy: [{topic: {to: all}}, {time: {pattern: yyyy-MM-dd}}], flush: {scope: Topic}, markers: {}}
   says: "spec.markers: a and b share a folder"
-- spec: {iceberg: {catalog: {url: "http://c"}, table: orders}}
+- spec: {iceberg: {catalog: {url: "http://c"}, table: orders}, output: {envelope: {}}}
   says: 'spec.iceberg.table: "orders" is not a namespace and a name'
   server: spec.iceberg.table
-- spec: {iceberg: {catalog: {url: "http://c"}, table: "a.${topic}"}}
+- spec: {iceberg: {catalog: {url: "http://c"}, table: "a.${topic}"}, output: {envelope: {}}}
   says: spec.iceberg.table
-- spec: {iceberg: {catalog: {url: "http://c/v1/"}, table: a.b}}
+- spec: {iceberg: {catalog: {url: "http://c/v1/"}, table: a.b}, output: {envelope: {}}}
   says: "spec.iceberg.catalog.url: must end before /v1"
-- spec: {iceberg: {catalog: {url: "http://c", sigv4: {service: glue}}, table: a.b}}
+- spec: {iceberg: {catalog: {url: "http://c", sigv4: {service: glue}}, table: a.b}, output: {envelope: {}}}
   says: spec.iceberg.catalog.sigv4.region
-- spec: {iceberg: {catalog: {url: "https://glue.eu-west-1.amazonaws.com/iceberg", sigv4: {service: glue}}, table: a.B}}
+- spec: {iceberg: {catalog: {url: "https://glue.eu-west-1.amazonaws.com/iceberg", sigv4: {service: glue}}, table: a.B}, output: {envelope: {}}}
   says: "spec.iceberg.table: Glue takes"
-- spec: {iceberg: {catalog: {url: "http://c", token: {name: a, key: a}, sigv4: {service: s, region: r}}, table: a.b}}
+- spec: {iceberg: {catalog: {url: "http://c", token: {name: a, key: a}, sigv4: {service: s, region: r}}, table: a.b}, output: {envelope: {}}}
   says: "spec.iceberg.catalog: set at most one"
   server: set at most one of token, oauth and sigv4
-- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, partitionBy: [bucket(16, id)]}}
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, partitionBy: [bucket(16, id)]}, output: {envelope: {}}}
   says: 'spec.iceberg.partitionBy[0]: "bucket(16" is not a column'
-- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, partitionBy: [day(at), hour(at)]}}
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, partitionBy: [day(at), hour(at)]}, output: {envelope: {}}}
   says: "spec.iceberg.partitionBy[1]: Iceberg refuses hour(at) beside day(at)"
-- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, properties: {write.upsert.enabled: "true"}}}
+- spec: {iceberg: {catalog: {url: "http://c"}, table: a.b, properties: {write.upsert.enabled: "true"}}, output: {envelope: {}}}
   says: "spec.iceberg.properties[write.upsert.enabled]: the sink only appends"
 - spec: {iceberg: {catalog: {url: "http://c"}, table: a.b}, output: {format: Avro, envelope: {}}}
   says: "spec.output.format: cannot go with iceberg"

@@ -79,6 +79,8 @@ def preview(plugin: str, registry_url: str, sink: Row, topic: str, records: Iter
         registry_url,
     ]
     subprocess.run([plugin, "preview", *arguments], input=json.dumps(sink), text=True, check=True)
+    if "iceberg" in sink["spec"]:
+        return folder.joinpath(*sink["spec"]["iceberg"]["table"].split("."), "data")
     (objects,) = (path for path in (folder / "topics").iterdir() if not path.name.startswith("_"))
     return objects
 

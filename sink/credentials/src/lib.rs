@@ -9,6 +9,8 @@
 pub mod http;
 pub mod oauth;
 mod secrets;
+mod server;
 pub mod tls;
 
 pub use self::secrets::Secrets;
+pub use self::server::Server;

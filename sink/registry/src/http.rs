@@ -3,9 +3,9 @@
 use reqwest::{RequestBuilder, StatusCode, Url};
 use s3sink_api::report::Reason;
 use s3sink_api::spec::{RegistryKind, SchemaRegistry};
-use s3sink_credentials::Secrets;
-use s3sink_credentials::http::{Server, read_body, root_cause};
+use s3sink_credentials::http::{read_body, root_cause};
 use s3sink_credentials::oauth::TokenSource;
+use s3sink_credentials::{Secrets, Server};
 use s3sink_format::DecodeError;
 use s3sink_ledger::Fault;
 use serde::de::DeserializeOwned;

@@ -12,7 +12,7 @@
 //! | `append`, `intake`, `ledgers` | A commit of the next entries; what those entries hold; where the ledgers end |
 //! | `open`, `position` | Making, binding and evolving a table; whether it still has all that it took |
 //! | `table`, `snapshot`, `stored` | One topic's [`Table`]; the request that adds a snapshot; reading and writing its files |
-//! | `manifest`, `metadata` | Iceberg's files and JSON |
+//! | `manifest`, `metadata`, `group` | Iceberg's files and JSON; the files that compaction makes one of |
 //! | `catalog`, `files` | The REST catalog and the store, each behind a trait for the simulation |
 //!
 //! Apache's `iceberg` crate is not used. It holds whole manifests in memory, and needs Arrow and a second Parquet.
@@ -20,6 +20,7 @@
 mod append;
 pub mod catalog;
 pub mod files;
+mod group;
 mod intake;
 mod ledgers;
 mod maintenance;

@@ -8,7 +8,6 @@ mod retention;
 
 use s3sink_ledger::Fault;
 
-pub(crate) use self::replace::Merged;
 use crate::catalog::Catalog;
 use crate::files::Files;
 use crate::table::Table;

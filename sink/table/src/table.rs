@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::catalog::Catalog;
-use crate::maintenance::Merged;
+use crate::group::Merged;
 use crate::metadata::{MAIN, Metadata, Snapshot};
 
 /// How often a change is made anew for a table that others keep changing, before that counts as a fault.

@@ -97,13 +97,15 @@ fn a_table_that_is_made_again_stops_the_sink() {
 #[test]
 fn a_new_table_is_accepted_once_the_binding_is_deleted_and_verify_says_what_it_lacks() {
     let (topic, sink, table) = fixture("rebound", 1, json!({}));
-    topic.send_numbered(5);
-    drain(&sink, &topic);
+    let first = Worker::start(&sink);
+    send_and_wait(&topic, &table, 5);
+    first.stop();
     table.unregister();
     sink.bucket.delete(&format!("{}/{}/table.json", sink.state_prefix().trim_end_matches('/'), topic.name));
     topic.send_numbered(3);
-    drain(&sink, &topic);
+    let second = Worker::start(&sink);
     table.wait_numbers(5..8);
+    second.stop();
     assert_verdict(&sink, DEEP, 0, &["has none of the first 5 records"]);
 }
 

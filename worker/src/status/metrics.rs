@@ -290,6 +290,9 @@ mod tests {
 
         metrics.store_requests.with_label_values(&["PutObject"]).inc();
         metrics.store_errors.with_label_values(&["PutObject", "StoreUnavailable"]).inc();
+        metrics.tables.count_request(s3sink_table::catalog::Outcome::Ok);
+        let time = Some(Timestamp::UNIX_EPOCH);
+        let table = s3sink_api::report::TableReport { last_commit: time, watermark: time, ..Default::default() };
         let partition = PartitionReport {
             stored: Some(0),
             read: Some(0),
@@ -301,6 +304,7 @@ mod tests {
         };
         let report = WorkerReport {
             partitions: vec![partition],
+            tables: [("orders".into(), table)].into(),
             problems: vec![Problem::default()],
             load: Some(WorkerLoad::default()),
             totals: Totals { topics: [("orders".into(), TopicTotals::default())].into(), ..Totals::default() },

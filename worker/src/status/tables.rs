@@ -25,6 +25,14 @@ impl TableCounters {
             requests: counter("s3sink_catalog_requests_total", requests, "outcome"),
         }
     }
+
+    pub fn count_request(&self, outcome: Outcome) {
+        let Self { commits, requests } = self;
+        // A rate misses the first increase of a series that did not exist before.
+        CommitKind::ALL.iter().for_each(|kind| drop(commits.with_label_values(&[kind.label()])));
+        Outcome::ALL.iter().for_each(|outcome| drop(requests.with_label_values(&[outcome.label()])));
+        requests.with_label_values(&[outcome.label()]).inc();
+    }
 }
 
 impl StatusRegistry {
@@ -41,11 +49,7 @@ impl StatusRegistry {
     }
 
     pub fn count_catalog_request(&self, outcome: Outcome) {
-        let TableCounters { commits, requests } = &self.metrics.tables;
-        // A rate misses the first increase of a series that did not exist before.
-        CommitKind::ALL.iter().for_each(|kind| drop(commits.with_label_values(&[kind.label()])));
-        Outcome::ALL.iter().for_each(|outcome| drop(requests.with_label_values(&[outcome.label()])));
-        requests.with_label_values(&[outcome.label()]).inc();
+        self.metrics.tables.count_request(outcome);
     }
 }
 

@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder, Url};
 use s3sink_api::S3Sink;
 use s3sink_api::report::Reason;
 use s3sink_api::spec::Catalog;
-use s3sink_credentials::http::Server;
+use s3sink_credentials::Server;
 use s3sink_credentials::oauth::TokenSource;
 use s3sink_ledger::Fault;
 use s3sink_s3::identity::Identity;

@@ -9,10 +9,9 @@ use s3sink_engine::Target;
 use s3sink_format::table::{Footer, Merger, RowGroup};
 use s3sink_ledger::Fault;
 
-use super::plan::{Group, Source};
-use super::replace::Merged;
 use crate::catalog::Catalog;
 use crate::files::{Files, Piece, Span};
+use crate::group::{Group, Merged, Source};
 use crate::manifest::Statistics;
 use crate::metadata::Metadata;
 use crate::stored::{parse_footer, unreadable};

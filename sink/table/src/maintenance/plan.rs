@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use s3sink_format::table::Scalar;
 use s3sink_ledger::Fault;
 
 use super::FAN_IN;
 use crate::catalog::Catalog;
 use crate::files::Files;
+use crate::group::{Group, Source};
 use crate::manifest::{Entry, Manifest};
 use crate::metadata::Metadata;
 use crate::table::Table;
@@ -23,24 +23,6 @@ const SCANNED_BYTES: i64 = 16 << 20;
 const SOURCE_BYTES: usize = 512;
 /// A partition that has had no file for so long is not expected to get more.
 const COLD_AFTER_MS: i64 = 3_600_000;
-
-/// Files of one partition and one schema.
-pub struct Group {
-    pub spec_id: i32,
-    pub partition: Vec<Option<Scalar<'static>>>,
-    /// A new file's name comes between these two.
-    pub folder: String,
-    pub name_suffix: String,
-    pub sources: Vec<Source>,
-}
-
-pub struct Source {
-    pub path: String,
-    pub bytes: i64,
-    pub rows: i64,
-    pub sequence_number: i64,
-    added_ms: i64,
-}
 
 /// A file may have deletes unless its sequence number is above this.
 pub fn last_deletion(manifests: &[Manifest]) -> i64 {

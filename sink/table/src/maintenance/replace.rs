@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use s3sink_ledger::Fault;
 
 use super::FAN_IN;
-use super::plan::{Group, last_deletion};
+use super::plan::last_deletion;
 use crate::catalog::Catalog;
 use crate::files::Files;
+use crate::group::Merged;
 use crate::manifest::{DataFile, Entry, Manifest, ManifestLayout, Status};
 use crate::metadata::Metadata;
 use crate::snapshot::NewSnapshot;
@@ -16,13 +17,6 @@ use crate::table::{ATTEMPTS, Table};
 
 const MOST_MERGED_MANIFESTS: usize = 256;
 const MOST_MERGED_BYTES: i64 = 8 * MANIFEST_BYTES as i64;
-
-pub struct Merged {
-    pub group: Group,
-    pub file: DataFile,
-    /// A request has named it, so it may be in the table whatever the reply was.
-    pub was_sent: bool,
-}
 
 impl<C: Catalog, F: Files> Table<C, F> {
     /// `None` for a spec that the sink cannot write, as when its column has been dropped.
