@@ -25,6 +25,7 @@ pub struct Source {
 pub struct Merged {
     pub group: Group,
     pub file: DataFile,
+    pub written_ms: i64,
     /// A request has named it, so it may be in the table whatever the reply was.
     pub was_sent: bool,
 }

@@ -16,6 +16,8 @@ use crate::table::Table;
 pub(crate) const FAN_IN: usize = 8;
 /// Merged files wait in memory for their commit, so a round begins no more after this long.
 const ROUND_MS: i64 = 60_000;
+/// An older one that is still not committed may have been removed as an orphan.
+const HELD_MS: i64 = 3_600_000;
 
 impl<C: Catalog, F: Files> Table<C, F> {
     /// One bounded round. Returns whether there may be more to do. A fault in one part does not keep the others undone.
@@ -31,6 +33,7 @@ impl<C: Catalog, F: Files> Table<C, F> {
         let Some(opened) = self.load().await? else { return Ok(false) };
         let (metadata, ends_ms) = (opened.metadata, self.now_ms() + ROUND_MS);
         let manifests = self.manifests(metadata.current()).await?;
+        self.merged_files.borrow_mut().retain(|merged| self.now_ms() < merged.written_ms + HELD_MS);
         let plans = self.settings.iceberg.maintenance.compact && self.merged_files.borrow().is_empty();
         let groups = if plans { self.plan(&metadata, &manifests).await? } else { Vec::new() };
         let (mut merged, mut fault) = (self.merged_files.take(), None);

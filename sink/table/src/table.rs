@@ -85,7 +85,8 @@ pub struct Table<C, F> {
     pub(crate) awaited_object: RefCell<Option<Box<str>>>,
     /// What a round of maintenance that failed has left for the next, which would otherwise be orphans.
     pub(crate) merged_files: RefCell<Vec<Merged>>,
-    pub(crate) removed_snapshots: RefCell<Vec<Snapshot>>,
+    /// With their table's UUID.
+    pub(crate) removed_snapshots: RefCell<(String, Vec<Snapshot>)>,
     random: RefCell<fastrand::Rng>,
     clock: Box<dyn Fn() -> i64>,
     on_commit: Box<dyn Fn(CommitKind)>,

@@ -1,8 +1,8 @@
 //! Files, manifests and snapshots must not pile up, unless the sink is told to leave them.
 
-use s3sink_tests::iceberg::Reader;
+use s3sink_tests::iceberg::{Reader, Verdict};
 use s3sink_tests::proxy::Operation;
-use s3sink_tests::{Action, Proxy, Table, Topic, When, Worker, wait};
+use s3sink_tests::{Action, CatalogProxy, Proxy, Table, Topic, When, Worker, wait};
 use serde_json::{Value, json};
 
 use super::{append_one, commits, fixture, sink_of};
@@ -90,4 +90,17 @@ fn deletes_that_are_refused_show_as_a_problem_and_are_made_up_for() {
     worker.wait_untroubled();
     assert!(!table.stored().contains(&first_list));
     table.wait_exact(&topic);
+}
+
+#[test]
+fn an_expiry_that_the_catalog_refuses_shows_as_a_problem() {
+    let (topic, sink, table) = fixture("unexpired", 1, json!({"iceberg": {"maintenance": {"keepSnapshots": "1s"}}}));
+    let proxy = CatalogProxy::start(&table.catalog);
+    proxy.decide(|call| match call.json()["updates"][0]["action"].as_str() {
+        Some("remove-snapshots") => Verdict::Fail(403),
+        _ => Verdict::Pass,
+    });
+    let worker = Worker::start(&sink.with(proxy.spec()));
+    (0..2).for_each(|_| append_one(&topic, &[&worker]));
+    assert_mentions(&worker.wait_problem("TableMaintenanceFailed").message, &[&table.name, "403"]);
 }

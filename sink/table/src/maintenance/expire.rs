@@ -25,18 +25,23 @@ type Manifests = BTreeMap<String, Manifest>;
 impl<C: Catalog, F: Files> Table<C, F> {
     /// Returns whether more have expired. None is removed until the files of the last ones are deleted, so a fault shows.
     pub(super) async fn expire(&self) -> Result<bool, Fault> {
-        let is_retry = !self.removed_snapshots.borrow().is_empty();
-        let metadata =
-            if is_retry { self.load().await?.map(|opened| opened.metadata) } else { self.remove_snapshots().await? };
-        let mut removed = self.removed_snapshots.borrow().clone();
-        if let Some(metadata) = metadata {
-            removed.retain(|removed| metadata.snapshots.iter().all(|kept| kept.id != removed.id));
-            if !removed.is_empty() {
-                self.delete_files(metadata, &removed).await?;
-            }
+        let has_unfinished = !self.removed_snapshots.borrow().1.is_empty();
+        if has_unfinished && let Some(opened) = self.load().await? {
+            self.clean_up(opened.metadata).await?;
+        }
+        let Some(metadata) = self.remove_snapshots().await? else { return Ok(false) };
+        Ok(self.clean_up(metadata).await? == MOST_SNAPSHOTS)
+    }
+
+    /// Returns how many snapshots have gone. Another table's metadata says nothing of which files are still needed.
+    async fn clean_up(&self, metadata: Metadata) -> Result<usize, Fault> {
+        let (uuid, mut removed) = self.removed_snapshots.borrow().clone();
+        removed.retain(|it| uuid == metadata.table_uuid && metadata.snapshots.iter().all(|kept| kept.id != it.id));
+        if !removed.is_empty() {
+            self.delete_files(metadata, &removed).await?;
         }
         self.removed_snapshots.take();
-        Ok(is_retry || removed.len() == MOST_SNAPSHOTS)
+        Ok(removed.len())
     }
 
     /// What leads to a file is deleted after it, so that a second try finds the rest.
@@ -96,7 +101,7 @@ impl<C: Catalog, F: Files> Table<C, F> {
             let updates =
                 removed.iter().map(|it| json!({"action": "remove-snapshots", "snapshot-ids": [it.id]})).collect();
             // Before the request, whose reply may be lost.
-            self.removed_snapshots.replace(removed);
+            self.removed_snapshots.replace((base.table_uuid.clone(), removed));
             if let Some(after) = self.commit(CommitKind::Expire, base, requirements, updates).await? {
                 return Ok(Some(after));
             }

@@ -67,7 +67,7 @@ impl<C: Catalog, F: Files> Table<C, F> {
             Ok(Some(Written { sources, bytes, footer })) => {
                 group.sources.truncate(sources);
                 let file = Statistics(metadata).describe(path, bytes as u64, group.partition.clone(), &footer);
-                Ok(Some(Merged { group, file, was_sent: false }))
+                Ok(Some(Merged { group, file, written_ms: self.now_ms(), was_sent: false }))
             }
             outcome => {
                 self.files.abort(&upload).await;

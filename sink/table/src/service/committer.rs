@@ -113,6 +113,7 @@ impl<'a> Committer<'a> {
             self.demand.lacking = None;
             return self.maintainer.set_leading(false);
         };
+        self.unevolved.take_if(|_| demand.lacking.is_none());
         if demand.ledger.is_some() && demand.ledger != self.demand.ledger {
             self.listed_at = None;
         }
