@@ -155,7 +155,7 @@ impl Chain {
 
     fn take_published(&mut self, context: &mut Context) {
         let Some(ledger) = &mut self.ledger else { return };
-        let Some(batch) = self.ingest.writer.pop_published(ledger, context) else { return };
+        let Some(batch) = self.ingest.writer.pop_published(ledger, self.partitions.len(), context) else { return };
         let has_objects = batch.summary.objects > 0;
         for (&index, range) in &batch.ranges {
             let Some(partition) = self.partitions.wake(index) else { continue };

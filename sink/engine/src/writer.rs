@@ -6,15 +6,16 @@ pub(crate) mod account;
 mod entry;
 mod ledger;
 pub(crate) mod marking;
+mod race;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use s3sink_api::report::Reason;
 use s3sink_ledger::{EntryShortfall, Fault, MAX_ENTRY_BYTES, Standing};
 
 pub(crate) use self::ledger::Ledger;
+use self::race::{PAUSE_AFTER_LOSS, Race};
 use crate::batch::{Batch, BatchRange, Stage};
 use crate::context::Context;
 use crate::guard::Guard;
@@ -24,8 +25,6 @@ use crate::message::{Attempt, BatchAnswer, BatchId, Request, StoreRequest};
 use crate::restart::Restart;
 use crate::time::Instant;
 
-/// It does not grow, or those who have waited longest would try least often.
-const PAUSE_AFTER_RACE: Duration = Duration::from_millis(200);
 const QUIET_LOST_RACES: u32 = 200;
 
 pub(crate) struct LedgerWriter {
@@ -40,9 +39,7 @@ pub(crate) struct LedgerWriter {
     /// Others were writing when the worker last looked, so the head has most likely moved since.
     is_contended: bool,
     must_look: bool,
-    /// By the first batch.
-    lost_races: u32,
-    retry_at: Instant,
+    race: Race,
     /// Only a sabotaged engine keeps the head that its first attempt followed.
     first_base: Option<Option<Arc<Standing>>>,
     pub incident: Option<Incident>,
@@ -57,8 +54,7 @@ impl LedgerWriter {
             declared: None,
             is_contended: false,
             must_look: false,
-            lost_races: 0,
-            retry_at: Instant::START,
+            race: Race::default(),
             first_base: None,
             incident: None,
         }
@@ -120,6 +116,7 @@ impl LedgerWriter {
         deadline: Option<Instant>,
         context: &mut Context,
     ) -> Result<(), Restart> {
+        self.race.is_urgent = deadline.is_some();
         let may_declare = !is_being_read && self.is_ready(context) && !self.doubts_head(ledger, context);
         let Some(batch) = self.queue.front_mut() else { return Ok(()) };
         match batch.stage {
@@ -141,7 +138,9 @@ impl LedgerWriter {
     }
 
     /// Gives the first batch once it is wholly published. Its entry is the head from then on.
-    pub fn pop_published(&mut self, ledger: &mut Ledger, context: &mut Context) -> Option<Batch> {
+    ///
+    /// `owned` is how many of the ledger's partitions the worker has.
+    pub fn pop_published(&mut self, ledger: &mut Ledger, owned: usize, context: &mut Context) -> Option<Batch> {
         let is_hasty = self.queue.len() > 1 && !Guard::PublishBeforeDeclaring.holds();
         let batch = self.queue.pop_front_if(|batch| batch.is_published() || (is_hasty && batch.is_sent()));
         if batch.is_some() || self.queue.is_empty() {
@@ -156,8 +155,9 @@ impl LedgerWriter {
             ledger.news.ignored_resets.remove(partition);
             range.jump.iter().for_each(|(jump, records)| jumps::announce(jump, *records, &mut context.totals));
         }
+        self.race.on_won(context.now.steady, standing.positions.len() > owned);
         ledger.head = Some(Arc::new(standing));
-        (self.must_look, self.lost_races) = (self.is_contended, 0);
+        self.must_look = self.is_contended;
         (self.first_base, self.incident) = (None, None);
         account::for_published(&batch, late_records, &ledger.name, context);
         Some(batch)
@@ -171,9 +171,8 @@ impl LedgerWriter {
         };
         (batch.stage, batch.heard_at) = (Stage::Checked, context.now.steady);
         self.must_look = true;
-        self.retry_at = context.after_about(PAUSE_AFTER_RACE);
-        self.lost_races = self.lost_races.saturating_add(1);
-        if self.lost_races >= QUIET_LOST_RACES {
+        self.race.on_lost(context.now.steady, context.after_about(PAUSE_AFTER_LOSS));
+        if self.race.losses >= QUIET_LOST_RACES {
             let message = format!(
                 "other workers keep taking the next entry of {}'s ledger first; \
                  flush less often, or run fewer workers",
@@ -186,7 +185,7 @@ impl LedgerWriter {
 
     fn is_ready(&self, context: &Context) -> bool {
         let is_checked = self.queue.front().is_some_and(|batch| batch.stage == Stage::Checked && !batch.is_in_job);
-        is_checked && context.now.steady >= self.retry_at
+        is_checked && self.race.may_try(self.moved_at, context.now)
     }
 
     fn doubts_head(&self, ledger: &Ledger, context: &Context) -> bool {

@@ -92,17 +92,30 @@ fn a_start_on_1000_partitions_takes_at_most_20_requests() {
 #[test]
 #[ignore = "runs twenty workers, and measures"]
 fn twenty_workers_on_one_ledger_behind_a_slow_store_all_advance() {
+    race_twenty_workers(Duration::from_millis(50));
+}
+
+#[test]
+#[ignore = "runs twenty workers, and measures"]
+fn twenty_workers_all_advance_though_the_requests_of_one_take_three_times_as_long() {
+    race_twenty_workers(Duration::from_millis(150));
+}
+
+/// A request to the store takes 50 ms, but for the first worker.
+fn race_twenty_workers(first_delay: Duration) {
     const WORKERS: usize = 20;
     const ROUND: Duration = Duration::from_secs(20);
     let spec = json!({"partitionBy": [{"field": {"path": "kind"}}], "flush": {"interval": "1s"}});
     let (topic, sink) = fixture("twenty", 2 * WORKERS as i32, spec);
-    let (proxy, group) = (Proxy::start(&sink.bucket), sink.group());
-    proxy.delay(Duration::from_millis(50));
-    let workers = [(); WORKERS].map(|()| Worker::start(&sink.through(&proxy)));
+    let (proxies, group) = ([(); 2].map(|()| Proxy::start(&sink.bucket)), sink.group());
+    proxies[0].delay(first_delay);
+    proxies[1].delay(Duration::from_millis(50));
+    let workers: [_; WORKERS] = std::array::from_fn(|index| Worker::start(&sink.through(&proxies[index.min(1)])));
+    let take_exchanges = || Vec::from_iter(proxies.iter().flat_map(Proxy::take_exchanges));
     wait_balanced(&sink, &topic, &workers);
 
     under_load(&topic, 400, || {
-        proxy.take_exchanges();
+        take_exchanges();
         let started = Instant::now();
         for round in 0..3 {
             let before = group.committed(&topic);
@@ -113,7 +126,7 @@ fn twenty_workers_on_one_ledger_behind_a_slow_store_all_advance() {
                 "{round}: {before:?} to {after:?}"
             );
         }
-        let (exchanges, seconds) = (proxy.take_exchanges(), started.elapsed().as_secs_f64());
+        let (exchanges, seconds) = (take_exchanges(), started.elapsed().as_secs_f64());
         let rate = |status| exchanges.iter().filter(|it| it.request.declares() && it.status == Some(status)).count();
         let [created, refused] = [200, 412].map(|status| rate(status) as f64 / seconds);
         println!("{created:.1} entries a second, and {refused:.1} attempts a second that lost their number");
