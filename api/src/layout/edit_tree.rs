@@ -59,7 +59,7 @@ pub enum Fate {
 }
 
 /// Where a value stands in the tree.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
     first: Option<Mark>,
     /// Paths meet only in arrays, as `a.0.x` and `a[].y` do, so this is seldom allocated.
@@ -69,7 +69,7 @@ pub struct Place {
     has_changes: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Mark {
     node: usize,
     /// The node stood for an array around this value, so its positions are spent.

@@ -9,6 +9,7 @@ mod condition;
 mod debezium;
 mod edit;
 mod find;
+mod guide;
 mod hash;
 mod mask;
 mod parts;
@@ -20,6 +21,7 @@ mod tree;
 mod watch;
 
 pub use self::condition::Subjects;
+pub use self::guide::Guide;
 pub use self::hash::HashKeys;
 pub use self::parts::{ENVELOPE, RecordParts, push_nullable};
 pub use self::steps::{Retyped, Run, Steps};

@@ -154,8 +154,12 @@ impl TimeSpelling {
 
     fn since_1970(&self, text: &[u8], is_string: bool) -> Result<(i64, i64), ValueError> {
         let digits_to_nanos = timestamp::digits_to_nanos(self.unit.unwrap_or_default()) as i32;
-        let nanos =
-            number::scaled(text, digits_to_nanos).ok_or(if is_string { NOT_A_TIME } else { OUT_OF_RANGE })?.value;
+        let cause = || match text.first() {
+            _ if is_string => NOT_A_TIME,
+            Some(b'-' | b'0'..=b'9') => OUT_OF_RANGE,
+            _ => "is neither text nor a number, so it cannot be a time",
+        };
+        let nanos = number::scaled(text, digits_to_nanos).ok_or_else(cause)?.value;
         // Nearly every time fits in 64 bits, in which dividing is several times faster.
         if let Ok(nanos) = i64::try_from(nanos) {
             return Ok(Unit::Nanos.split(nanos));

@@ -13,10 +13,11 @@ use crate::datum::{Datum, Value};
 use crate::error::{DecodeError, ValueError};
 use crate::json::{self, PathTree, Span};
 use crate::schema::{Kind, NodeId};
-use crate::transform::{HashKeys, Mode, RecordParts, Retyped, Run, Steps, Storage, Tree};
+use crate::transform::{Guide, HashKeys, Mode, RecordParts, Retyped, Run, Steps, Storage, Tree};
 
 pub struct Editor {
     pub steps: Steps,
+    guide: Option<Guide>,
     /// A typed value goes through so many steps as it is, and through the others as JSON.
     typed_steps: usize,
     changes_typed: bool,
@@ -112,6 +113,7 @@ impl Editor {
             changes_typed: steps.change_value(typed_steps),
             changes_value: steps.change_value(steps.count()),
             reads_value: steps.read_value(),
+            guide: steps.guide(),
             steps,
             has_typed_rows: false,
             adds_key: layout.stores(RecordPart::Key),
@@ -236,7 +238,12 @@ impl Editing {
             json::push_value(value, original)?;
             value = Value::Json(original);
         }
-        let mut tree = Tree::of(value, &steps.types, Mode::Json, storage)?;
+        let mut tree = match (value, editor.guide.as_ref().filter(|_| first_step == 0)) {
+            (Value::Json(text), Some(guide)) if Tree::scan(text, guide, &editor.paths, storage) => {
+                Tree::sparse(text, &steps.types, storage)
+            }
+            _ => Tree::of(value, &steps.types, Mode::Json, storage)?,
+        };
         if !steps.apply(first_step..steps.count(), &mut tree, (parts, &[]), run)? {
             return Ok(Made::Dropped);
         } else if tree.is_tombstone() {

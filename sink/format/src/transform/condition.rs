@@ -1,12 +1,12 @@
 //! The conditions of `filter` and `when`.
 
 use hashbrown::HashSet;
-use s3sink_api::layout::{self, Clause, EditTree, Pattern};
+use s3sink_api::layout::{self, Clause, Pattern};
 use s3sink_api::spec::{self, FieldSource};
 
 use super::find::each_match;
 use super::tree::{At, Mode, Storage, Tree};
-use super::watch::{Matches, PathId, PathWatch};
+use super::watch::{Matches, Path, PathWatch};
 use crate::datum::Value;
 use crate::error::ValueError;
 use crate::record::Headers;
@@ -25,7 +25,7 @@ pub enum Condition {
 }
 
 pub enum Subject {
-    Field(FieldSource, Option<(PathId, EditTree)>),
+    Field(FieldSource, Option<Path>),
     Header(String),
     Topic,
 }
@@ -80,9 +80,7 @@ impl Condition {
             Clause::Test(subject, test) => (subject, test),
         };
         let subject = match subject {
-            layout::Subject::Field { from, path } => {
-                Subject::Field(from, path.map(|path| (watch.add(place, path), EditTree::of_path(path))))
-            }
+            layout::Subject::Field { from, path } => Subject::Field(from, path.map(|path| watch.compile(place, path))),
             layout::Subject::Header(name) => Subject::Header(name.into()),
             layout::Subject::Topic => Subject::Topic,
         };
@@ -101,6 +99,16 @@ impl Condition {
         })
     }
 
+    /// Its paths in the value. `None` stands for a test of the whole value.
+    pub fn value_paths(&self) -> Vec<Option<&Path>> {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::value_paths).collect(),
+            Self::Not(inner) => inner.value_paths(),
+            Self::Test(Subject::Field(FieldSource::Value, path), ..) => vec![path.as_ref()],
+            Self::Test(..) => Vec::new(),
+        }
+    }
+
     /// Every part is tested, so that each path that leads somewhere is noted.
     pub fn holds(&self, mut value: Option<&mut Tree<'_>>, testing: &mut Testing<'_>) -> Result<bool, ValueError> {
         let mut holds = |part: &Self| part.holds(value.as_deref_mut(), testing);
@@ -116,12 +124,12 @@ impl Condition {
 impl Testing<'_> {
     fn passes(&mut self, subject: &Subject, test: &Test, value: Option<&mut Tree<'_>>) -> Result<bool, ValueError> {
         let Self { subjects, matches, scratch, .. } = self;
-        let mut in_tree = |tree: &mut Tree<'_>, path: &Option<(PathId, EditTree)>| {
-            let Some((id, path)) = path else { return test.of_node(tree, tree.root, scratch) };
+        let mut in_tree = |tree: &mut Tree<'_>, path: &Option<Path>| {
+            let Some(path) = path else { return test.of_node(tree, tree.root, scratch) };
             let mut has_passed = false;
             let visit =
                 &mut |tree: &mut Tree<'_>, at| test.of_node(tree, at, scratch).map(|passes| has_passed |= passes);
-            matches.note(*id, each_match(tree, path, visit)?);
+            matches.note(path.id, each_match(tree, path, visit)?);
             Ok(has_passed)
         };
         match (subject, value) {
@@ -134,7 +142,7 @@ impl Testing<'_> {
             }
             (Subject::Field(FieldSource::Value, path), value) => value.map_or(Ok(false), |tree| in_tree(tree, path)),
             (Subject::Field(FieldSource::Key, path), Some(tree)) if tree.mode == Mode::Prototype => {
-                path.iter().for_each(|(id, _)| matches.note(*id, true));
+                path.iter().for_each(|path| matches.note(path.id, true));
                 Ok(false)
             }
             (Subject::Field(FieldSource::Key, path), _) => {

@@ -5,13 +5,14 @@ use s3sink_api::spec::FieldEdits;
 
 use super::find::{each_match, ensure_no_json_text, root_object};
 use super::tree::{At, Shape, Tree};
-use super::watch::{Matches, PathId, PathWatch};
+use super::watch::{Matches, Path, PathWatch};
 use crate::error::ValueError;
 use crate::schema::Kind;
 
 pub struct Edit {
     edits: EditTree,
-    paths: Vec<(PathId, EditTree)>,
+    paths: Vec<Path>,
+    only_drops: bool,
     /// Unlike a transform, `output.fields` stores JSON inside a string as it is, and refuses a value that is a typed map.
     is_transform: bool,
 }
@@ -23,12 +24,19 @@ impl Edit {
         let paths = (edits.keep.iter().map(|path| ("keep", path)))
             .chain(edits.drop.iter().map(|path| ("drop", path)))
             .chain(renamed)
-            .map(|(list, path)| (watch.add(&format!("{place}.{list}"), path), EditTree::of_path(path)));
-        Self { edits: EditTree::new(edits, version), paths: paths.collect(), is_transform: false }
+            .map(|(list, path)| watch.compile(&format!("{place}.{list}"), path));
+        // Paths of the first version are read in fewer ways than `paths` reads them.
+        let only_drops = version > 1 && edits.keep.is_empty() && edits.rename.is_empty() && edits.add.is_empty();
+        Self { edits: EditTree::new(edits, version), paths: paths.collect(), only_drops, is_transform: false }
     }
 
     pub fn of_transform(edits: &FieldEdits, place: &str, watch: &mut PathWatch) -> Self {
         Self { is_transform: true, ..Self::new(edits, Layout::NEWEST_VERSION, place, watch) }
+    }
+
+    /// Its paths, if all that it does is to remove what they lead to.
+    pub fn dropped_paths(&self) -> Option<&[Path]> {
+        self.only_drops.then_some(&self.paths)
     }
 
     pub fn apply(&self, tree: &mut Tree<'_>, matches: &Matches) -> Result<(), ValueError> {
@@ -36,10 +44,17 @@ impl Edit {
         let is_map = matches!(tree.kind(root), Some(Kind::Map(_)));
         ValueError::unless(self.is_transform || !is_map, "is not an object, so output.fields cannot change it")?;
         tree.glance(|tree| {
-            for (id, path) in self.paths.iter().filter(|(id, _)| !matches.has(*id)) {
-                matches.note(*id, each_match(tree, path, &mut |_, _| Ok(())).unwrap_or(false));
+            for path in self.paths.iter().filter(|path| !matches.has(path.id)) {
+                matches.note(path.id, each_match(tree, path, &mut |_, _| Ok(())).unwrap_or(false));
             }
         });
+        if tree.is_sparse {
+            let remove = |tree: &mut Tree<'_>, at| {
+                tree.remove(at);
+                Ok(())
+            };
+            return self.paths.iter().try_for_each(|path| tree.each_found(path.id, remove).map(drop));
+        }
         self.inside(tree, root, &self.edits.root())
     }
 

@@ -3,12 +3,14 @@
 use s3sink_api::layout::{EditTree, Fate, Place, array_index};
 
 use super::tree::{At, Mode, Shape, Tree};
+use super::watch::Path;
 use crate::error::ValueError;
 use crate::schema::Kind;
 
 const NOT_AN_OBJECT: &str = "is not an object, so its fields cannot be changed";
 const JSON_IN_TEXT: &str =
     "has JSON inside a string where the path goes on; if that is whole JSON, cast the field to json first";
+const ONLY_GUIDED: &str = "in a sparse tree, only the paths of its guide lead anywhere";
 
 type Visit<'v> = dyn FnMut(&mut Tree<'_>, At) -> Result<(), ValueError> + 'v;
 
@@ -27,12 +29,19 @@ pub fn is_unknown(tree: &Tree<'_>, at: At) -> bool {
 }
 
 /// Visits all that the tree of one path leaves out. Returns whether there is any.
-pub fn each_match(tree: &mut Tree<'_>, path: &EditTree, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
+pub fn each_left_out(tree: &mut Tree<'_>, path: &EditTree, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
+    assert!(!tree.is_sparse, "{ONLY_GUIDED}");
     Search { path, visit, is_strict: false }.inside(tree, tree.root, &path.root())
 }
 
+/// Visits all that a path leads to. Returns whether there is any.
+#[inline]
+pub fn each_match(tree: &mut Tree<'_>, path: &Path, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
+    if tree.is_sparse { tree.each_found(path.id, visit) } else { each_left_out(tree, &path.tree, visit) }
+}
+
 /// The same for the values that are not null. In a prototype it visits each branch of a union.
-pub fn each_value(tree: &mut Tree<'_>, path: &EditTree, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
+pub fn each_value(tree: &mut Tree<'_>, path: &Path, visit: &mut Visit<'_>) -> Result<bool, ValueError> {
     root_object(tree)?;
     let visit: &mut Visit<'_> = &mut |tree, at| {
         if tree.mode == Mode::Prototype && tree.type_of(at).is_none() && tree.open(at)? == Shape::Union {
@@ -42,7 +51,10 @@ pub fn each_value(tree: &mut Tree<'_>, path: &EditTree, visit: &mut Visit<'_>) -
         }
         if tree.is_null(at) { Ok(()) } else { visit(tree, at) }
     };
-    Search { path, visit, is_strict: true }.inside(tree, tree.root, &path.root())
+    if tree.is_sparse {
+        return tree.each_found(path.id, visit);
+    }
+    Search { path: &path.tree, visit, is_strict: true }.inside(tree, tree.root, &path.tree.root())
 }
 
 struct Search<'s, 'v> {
@@ -88,6 +100,7 @@ pub fn each_at(
     steps: &[String],
     visit: &mut dyn FnMut(&mut Tree<'_>, At, bool) -> Result<(), ValueError>,
 ) -> Result<(), ValueError> {
+    assert!(!tree.is_sparse, "{ONLY_GUIDED}");
     let Some((step, rest)) = steps.split_first() else { return visit(tree, from, false) };
     let shape = tree.open_for(from, [step.as_str()].into_iter())?;
     let (mut parts, mut index) = (tree.parts(from), 0);
@@ -131,8 +144,11 @@ pub fn ensure_no_json_text(tree: &Tree<'_>, at: At) -> Result<(), ValueError> {
         return Ok(());
     }
     let scratch = &mut Vec::new();
-    let first = tree.text(at, scratch)?.iter().find(|byte| !byte.is_ascii_whitespace() && **byte != b'[');
-    ValueError::unless(first != Some(&b'{'), JSON_IN_TEXT)
+    let text = tree.text(at, scratch)?;
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start();
+    // It may be encoded more than once, and so begin with a quote.
+    let may_hold_object = matches!(text.first(), Some(b'{' | b'[' | b'"')) && text.contains(&b'{');
+    ValueError::unless(!may_hold_object, JSON_IN_TEXT)
 }
 
 pub fn can_enter(tree: &Tree<'_>, at: At) -> bool {

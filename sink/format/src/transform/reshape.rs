@@ -3,7 +3,7 @@
 use s3sink_api::layout::{MovePaths, array_index};
 use s3sink_api::spec::Move;
 
-use super::find::{can_enter, each_at, each_match, is_unknown, last_at, member, root_object};
+use super::find::{can_enter, each_at, each_left_out, is_unknown, last_at, member, root_object};
 use super::tree::{At, Mode, Shape, Tree};
 use crate::error::{MAX_DEPTH, ValueError};
 use crate::schema::Kind;
@@ -23,7 +23,7 @@ impl Rename {
         let Some(root) = root_object(tree)? else { return Ok(is_unknown(tree, tree.root)) };
         let Some(shared) = &self.paths.shared else { return self.inside(tree, root) };
         let mut has_found = false;
-        each_match(tree, shared, &mut |tree, at| self.inside(tree, at).map(|is_there| has_found |= is_there))?;
+        each_left_out(tree, shared, &mut |tree, at| self.inside(tree, at).map(|is_there| has_found |= is_there))?;
         Ok(has_found)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use s3sink_api::layout::{self, EditTree, Layout, parse_single_path};
+use s3sink_api::layout::{self, Layout, parse_single_path};
 use s3sink_api::spec::{AddedField, Deletes, FieldEdits, FieldSource, Transform};
 
 use super::cast::{Cast, Casting};
@@ -10,12 +10,13 @@ use super::condition::{Condition, Subjects, Testing};
 use super::debezium::Debezium;
 use super::edit::Edit;
 use super::find::{each_value, root_object};
+use super::guide::Guide;
 use super::hash::{HashKeys, Hasher};
 use super::mask::Replacement;
 use super::parts::{AddedPart, RecordParts};
 use super::reshape::{Flattening, Rename, extract, hoist};
 use super::tree::{Mode, Storage, Tree};
-use super::watch::{Matches, PathId, PathWatch};
+use super::watch::{Matches, Path, PathId, PathWatch};
 use crate::datum::{Scratch, Value};
 use crate::error::ValueError;
 use crate::schema::{NodeId, Schema};
@@ -48,9 +49,9 @@ enum Action {
     Debezium(Debezium),
     Edit(Edit),
     Rename(Rename),
-    Mask(EditTree, Replacement),
-    Hash(EditTree, Box<Hasher>),
-    Cast(EditTree, Box<Cast>, String),
+    Mask(Path, Replacement),
+    Hash(Path, Box<Hasher>),
+    Cast(Path, Box<Cast>, String),
     Flatten(String),
     Add(AddedField),
     Extract(Vec<String>),
@@ -101,10 +102,7 @@ impl Steps {
         let when =
             transform.when.as_ref().map(|when| Condition::new(when, &format!("{list}.when"), watch)).transpose()?;
         let first_path = watch.count();
-        let mut find = |path: &str| {
-            watch.add(&place, path);
-            EditTree::of_path(path)
-        };
+        let mut find = |path: &str| watch.compile(&place, path);
         let action = match step {
             layout::Step::Filter { keeps, condition } => {
                 let tests_value = condition.tests(&|subject| subject.is_in(FieldSource::Value));
@@ -163,6 +161,22 @@ impl Steps {
     /// Whether any of the first so many is more than a filter.
     pub fn change_value(&self, count: usize) -> bool {
         self.list[..count].iter().any(|step| !matches!(step.action, Action::Filter { .. }))
+    }
+
+    /// There is one if every step is for every record, and only tests, removes or replaces what its paths lead to.
+    pub fn guide(&self) -> Option<Guide> {
+        let mut paths = Vec::new();
+        for step in &self.list {
+            match &step.action {
+                Action::Filter { tests_value: false, .. } => {}
+                _ if step.when.is_some() => return None,
+                Action::Filter { condition, .. } => paths.extend(condition.value_paths()),
+                Action::Edit(edit) => paths.extend(edit.dropped_paths()?.iter().map(Some)),
+                Action::Mask(path, _) | Action::Hash(path, _) | Action::Cast(path, ..) => paths.push(Some(path)),
+                _ => return None,
+            }
+        }
+        Guide::new(&paths.into_iter().collect::<Option<Vec<_>>>()?)
     }
 
     /// Finds the steps that are for this record. Returns whether it passes the filters that do not test its value.

@@ -6,6 +6,7 @@ mod filters;
 mod path_model;
 mod paths;
 mod privacy;
+mod sparse;
 mod steps;
 mod whole_record;
 

@@ -4,9 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use s3sink_api::layout::EditTree;
 use s3sink_api::report::UnmatchedPaths;
 
 pub type PathId = usize;
+
+pub struct Path {
+    pub id: PathId,
+    /// It leaves out what the path leads to.
+    pub tree: EditTree,
+}
 
 #[derive(Default)]
 pub struct PathWatch {
@@ -41,6 +48,10 @@ impl PathWatch {
         self.labels.push(format!("{place}: {path}"));
         self.in_records.0.push(AtomicBool::new(false));
         self.labels.len() - 1
+    }
+
+    pub fn compile(&mut self, place: &str, path: &str) -> Path {
+        Path { id: self.add(place, path), tree: EditTree::of_path(path) }
     }
 
     pub fn count(&self) -> usize {

@@ -250,3 +250,11 @@ fn a_written_tombstone_is_filtered_once_and_needs_a_field() {
     assert_eq!(line(&format(spec), &Record { key: Some(b"a"), ..record("{}") }).unwrap(), "{\"k\":\"a\"}\n");
     assert!(row(json!([add, extract])).unwrap_err().contains("no step adds a field"));
 }
+
+#[test]
+fn a_cast_to_a_time_names_the_type_as_the_cause() {
+    for value in ["true", "[1]", r#"{"x":1}"#] {
+        let error = after(&json!([{"cast": {"path": "a", "type": "timestamp"}}]), &format!(r#"{{"a":{value}}}"#));
+        assert!(error.as_ref().unwrap_err().contains("neither text nor a number"), "{error:?}");
+    }
+}

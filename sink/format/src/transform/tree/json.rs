@@ -8,13 +8,21 @@ use crate::schema::{Kind, NodeId};
 
 impl Tree<'_> {
     /// Replaces `out`, and notes in `found` where each path leads in it.
-    pub fn write_json(&self, paths: &PathTree, found: &mut [json::Span], out: &mut Vec<u8>) -> Result<(), ValueError> {
+    pub fn write_json(
+        &mut self,
+        paths: &PathTree,
+        found: &mut [json::Span],
+        out: &mut Vec<u8>,
+    ) -> Result<(), ValueError> {
         out.clear();
         if !matches!(self.node(self.root).content, Content::Object(_)) {
             self.push_json(self.root, out)?;
             return Ok(json::scan(out, paths, found)?);
         }
         found.fill(json::Span::MISSING);
+        if self.is_sparse {
+            return self.write_sparse(paths, found, out);
+        }
         self.push_object(self.root, out, |member| paths.member(|name| self.is_named(member, name)), found)
     }
 
