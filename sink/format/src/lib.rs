@@ -45,6 +45,7 @@ pub use self::datum::DatumReader;
 pub use self::error::{DecodeError, MAX_ROW_BYTES};
 pub use self::file_type::{Encoder, FileType};
 pub use self::lines::plain_lines;
+pub use self::parquet::{Cell, each_cell};
 pub use self::pipeline::{Decoder, Format, Row, Verdict};
 pub use self::registry::{Document, NoRegistry, Reference, SchemaId, SchemaKey, SchemaSource};
 pub use self::route::Periods;

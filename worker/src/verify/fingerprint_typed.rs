@@ -6,8 +6,9 @@ use std::io::{self, BufRead, BufReader, Read};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{AsBytes, DataType};
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::schema::types::ColumnDescriptor;
 use s3sink_api::spec::Compression;
-use s3sink_format::{DatumReader, MAX_ROW_BYTES};
+use s3sink_format::{Cell, DatumReader, MAX_ROW_BYTES, each_cell};
 
 use super::avro_shape::Shapes;
 use super::fingerprint::{OnRow, digest};
@@ -95,7 +96,7 @@ pub fn of_parquet(file: File, on_row: OnRow<'_>) -> io::Result<()> {
     for group in 0..reader.num_row_groups() {
         let (group, mut rows) = (reader.get_row_group(group)?, Vec::new());
         for (index, descriptor) in schema.columns().iter().enumerate() {
-            let of = Column { index, defined_level: descriptor.max_def_level() };
+            let of = Column { index, descriptor };
             match group.get_column_reader(index)? {
                 ColumnReader::BoolColumnReader(column) => of.add(column, &mut rows),
                 ColumnReader::Int32ColumnReader(column) => of.add(column, &mut rows),
@@ -112,31 +113,21 @@ pub fn of_parquet(file: File, on_row: OnRow<'_>) -> io::Result<()> {
     Ok(())
 }
 
-struct Column {
+struct Column<'a> {
     index: usize,
-    /// The definition level at which it has a value.
-    defined_level: i16,
+    descriptor: &'a ColumnDescriptor,
 }
 
-impl Column {
+impl Column<'_> {
     /// Adds its levels and values to the digests of their rows.
-    fn add<T: DataType>(&self, mut column: ColumnReaderImpl<T>, rows: &mut Vec<u64>) -> io::Result<()> {
-        let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    fn add<T: DataType>(&self, column: ColumnReaderImpl<T>, rows: &mut Vec<u64>) -> io::Result<()> {
         let mut begun = 0_usize;
-        while column.read_records(1024, Some(&mut definitions), Some(&mut repetitions), &mut values)? != (0, 0, 0) {
-            // A column that is required, or not repeated, has no levels of that kind.
-            let levels = definitions.len().max(values.len());
-            let (mut definitions, mut repetitions) = (definitions.drain(..), repetitions.drain(..));
-            let mut values = values.drain(..);
-            for _ in 0..levels {
-                let (definition, repetition) = (definitions.next().unwrap_or(0), repetitions.next().unwrap_or(0));
-                let value = if definition == self.defined_level { values.next() } else { None };
-                begun += usize::from(repetition == 0);
-                rows.resize(rows.len().max(begun), 0);
-                let row = rows[..begun].last_mut().ok_or_else(|| io::Error::other("a column begins in mid-row"))?;
-                *row = digest((*row, self.index, definition, repetition, value.as_ref().map(AsBytes::as_bytes)));
-            }
-        }
-        Ok(())
+        each_cell(column, self.descriptor, |Cell { definition, repetition, value }| {
+            begun += usize::from(repetition == 0);
+            rows.resize(rows.len().max(begun), 0);
+            let row = rows[..begun].last_mut().ok_or_else(|| io::Error::other("a column begins in mid-row"))?;
+            *row = digest((*row, self.index, definition, repetition, value.as_ref().map(AsBytes::as_bytes)));
+            Ok(())
+        })
     }
 }

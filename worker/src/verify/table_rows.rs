@@ -12,11 +12,9 @@ use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::ColumnDescriptor;
 use s3sink_format::avro_encoding::to_i128;
+use s3sink_format::{Cell, each_cell};
 
 use super::fingerprint::{OnRow, digest};
-
-/// Few, since each column's reader is held meanwhile.
-const ROWS_AT_ONCE: usize = 1_024;
 
 /// Only the columns with these ids count.
 pub fn of_table_file(file: File, ids: &BTreeSet<i32>, on_row: OnRow<'_>) -> io::Result<()> {
@@ -56,29 +54,20 @@ fn add_column(reader: ColumnReader, column: &ColumnDescriptor, rows: &mut [u64])
 }
 
 fn add<T: DataType>(
-    mut reader: ColumnReaderImpl<T>,
+    reader: ColumnReaderImpl<T>,
     column: &ColumnDescriptor,
     rows: &mut [u64],
     of_value: impl Fn(&T::T) -> u64,
 ) -> io::Result<()> {
-    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
     let (id, mut begun, mut place) = (column.get_basic_info().id(), 0_usize, 0);
-    while reader.read_records(ROWS_AT_ONCE, Some(&mut definitions), Some(&mut repetitions), &mut values)? != (0, 0, 0) {
-        // A column that is required, or not repeated, has no levels of that kind.
-        let levels = definitions.len().max(values.len());
-        let (mut definitions, mut repetitions, mut values) =
-            (definitions.drain(..), repetitions.drain(..), values.drain(..));
-        for _ in 0..levels {
-            let (definition, repetition) = (definitions.next().unwrap_or(0), repetitions.next().unwrap_or(0));
-            begun += usize::from(repetition == 0);
-            place = if repetition == 0 { 0 } else { digest((place, repetition)) };
-            if let Some(value) = (definition == column.max_def_level()).then(|| values.next()).flatten() {
-                let row = rows
-                    .get_mut(begun.wrapping_sub(1))
-                    .ok_or_else(|| io::Error::other("a column has other rows than its file"))?;
-                *row = row.wrapping_add(digest((id, place, of_value(&value))));
-            }
-        }
-    }
-    Ok(())
+    each_cell(reader, column, |Cell { repetition, value, .. }| {
+        begun += usize::from(repetition == 0);
+        place = if repetition == 0 { 0 } else { digest((place, repetition)) };
+        let Some(value) = value else { return Ok(()) };
+        let row = rows
+            .get_mut(begun.wrapping_sub(1))
+            .ok_or_else(|| io::Error::other("a column has other rows than its file"))?;
+        *row = row.wrapping_add(digest((id, place, of_value(&value))));
+        Ok(())
+    })
 }

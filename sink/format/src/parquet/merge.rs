@@ -14,12 +14,10 @@ use s3sink_api::layout::Layout;
 
 use super::column::{Column, Levels};
 use super::footer::{CHUNK_BYTES, Footer, RowGroup};
+use super::read::{Cell, each_cell};
 use super::{FileSchema, ParquetEncoder, STRIDE_BYTES, Shred, moved};
 use crate::compression::Codec;
 use crate::file_type::Encoder;
-
-/// Few, since each may keep a page alive.
-const ROWS_AT_ONCE: usize = 128;
 
 pub struct Merger(ParquetEncoder);
 
@@ -97,32 +95,22 @@ impl Merger {
 }
 
 fn transfer<T: DataType>(
-    mut reader: ColumnReaderImpl<T>,
+    reader: ColumnReaderImpl<T>,
     descriptor: &ColumnDescriptor,
     column: &mut Column,
 ) -> io::Result<()> {
-    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
     let mut unrelieved_bytes = 0;
-    while reader.read_records(ROWS_AT_ONCE, Some(&mut definitions), Some(&mut repetitions), &mut values)? != (0, 0, 0) {
-        // A column that is required, or not repeated, has no levels of that kind.
-        let count = definitions.len().max(values.len());
-        let (mut definitions, mut repetitions) = (definitions.drain(..), repetitions.drain(..));
-        let mut values = values.drain(..);
-        for _ in 0..count {
-            let (definition, repetition) = (definitions.next().unwrap_or(0), repetitions.next().unwrap_or(0));
-            if repetition == 0 && unrelieved_bytes >= STRIDE_BYTES {
-                column.end_full_page()?;
-                unrelieved_bytes = 0;
-            }
-            let levels = Levels { repetition: repetition as u8, definition: definition as u8 };
-            let value = if definition == descriptor.max_def_level() { values.next() } else { None };
-            let bytes = value.as_ref().map(AsBytes::as_bytes);
-            unrelieved_bytes += size_of::<u32>() + bytes.map_or(0, <[u8]>::len);
-            match bytes {
-                Some(bytes) => column.push(bytes, levels),
-                None => column.push_null(levels),
-            }?;
+    each_cell(reader, descriptor, |Cell { definition, repetition, value }| {
+        if repetition == 0 && unrelieved_bytes >= STRIDE_BYTES {
+            column.end_full_page()?;
+            unrelieved_bytes = 0;
         }
-    }
-    Ok(())
+        let levels = Levels { repetition: repetition as u8, definition: definition as u8 };
+        let bytes = value.as_ref().map(AsBytes::as_bytes);
+        unrelieved_bytes += size_of::<u32>() + bytes.map_or(0, <[u8]>::len);
+        match bytes {
+            Some(bytes) => column.push(bytes, levels),
+            None => column.push_null(levels),
+        }
+    })
 }
