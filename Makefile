@@ -38,7 +38,7 @@ bench: ## Measure s3sink beside other sinks; BENCH='--confluent DIR' adds Conflu
 	@scripts/bench $(BENCH)
 
 soak: ## Run 30 minutes of random faults under load; SOAK='--minutes 5 --seed 7' changes that
-	@$(LAB) tools && scripts/venv >/dev/null
+	@$(if $(filter --iceberg,$(SOAK)),{ $(LAB) jars catalog && $(LAB) jars spark_iceberg && scripts/venv; } >/dev/null)
 	@$(LAB) with s3sink-soak $(SOAK)
 
 stress: ## Put gigabytes through one pod limited to 256Mi, and print its peak memory
