@@ -58,8 +58,14 @@ fn commits(worker: &Worker, kind: &str) -> f64 {
 /// Sends one record, and waits until each of these workers, of a sink each, has appended it as a file of its own.
 #[track_caller]
 fn append_one(topic: &Topic, workers: &[&Worker]) {
+    append_records(topic, 1, workers);
+}
+
+/// The same for records that make one batch.
+#[track_caller]
+fn append_records(topic: &Topic, records: usize, workers: &[&Worker]) {
     let before = Vec::from_iter(workers.iter().map(|worker| commits(worker, "append")));
-    topic.send_numbered(1);
+    topic.send_numbered(records);
     for (worker, before) in workers.iter().zip(before) {
         wait::until("the record to be appended", || commits(worker, "append") > before);
     }

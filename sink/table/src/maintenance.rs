@@ -16,8 +16,8 @@ use crate::table::Table;
 pub(crate) const FAN_IN: usize = 8;
 /// Merged files wait in memory for their commit, so a round begins no more after this long.
 const ROUND_MS: i64 = 60_000;
-/// An older one that is still not committed may have been removed as an orphan.
-const HELD_MS: i64 = 3_600_000;
+/// An older one that is still not committed is given up, since users may remove orphans after a day.
+const HELD_MS: i64 = 12 * 3_600_000;
 
 impl<C: Catalog, F: Files> Table<C, F> {
     /// One bounded round. Returns whether there may be more to do. A fault in one part does not keep the others undone.

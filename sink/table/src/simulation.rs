@@ -5,6 +5,7 @@
 mod audit;
 mod catalog;
 mod foreign;
+mod leftovers;
 mod run;
 mod store;
 mod world;
@@ -63,17 +64,28 @@ fn a_seed_gives_the_same_run() {
     (0..10).for_each(|seed| assert_eq!(run(seed, None), run(seed, None)));
 }
 
-fn assert_caught(slip: Slip) {
-    let doubles = |seed| run(seed, Some(slip)).is_err_and(|violation| violation.contains("twice"));
-    assert!((0..SEEDS).any(doubles), "no seed stores a row twice");
+fn assert_caught(slip: Slip, finding: &str) {
+    let finds = |seed| run(seed, Some(slip)).is_err_and(|violation| violation.contains(finding));
+    assert!((0..SEEDS).any(finds), "no seed finds: {finding}");
 }
 
 #[test]
 fn a_rebase_is_caught() {
-    assert_caught(Slip::Rebase);
+    assert_caught(Slip::Rebase, "twice");
 }
 
 #[test]
 fn a_position_kept_in_summaries_is_caught() {
-    assert_caught(Slip::PositionInSummaries);
+    assert_caught(Slip::PositionInSummaries, "twice");
+}
+
+#[test]
+fn a_position_that_moves_without_its_rows_is_caught() {
+    assert_caught(Slip::PositionWithoutRows, "is lost");
+}
+
+#[test]
+fn forgotten_deletes_and_an_expired_tag_are_caught() {
+    assert_caught(Slip::ForgottenDeletes, "the manifest of deletes");
+    assert_caught(Slip::ExpiredTag, "the ref audit");
 }

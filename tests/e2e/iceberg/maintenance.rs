@@ -5,7 +5,7 @@ use s3sink_tests::proxy::Operation;
 use s3sink_tests::{Action, CatalogProxy, Proxy, Table, Topic, When, Worker, wait};
 use serde_json::{Value, json};
 
-use super::{append_one, commits, fixture, sink_of};
+use super::{append_one, append_records, assert_both_find, commits, fixture, sink_of};
 use crate::worker::assert_mentions;
 
 const APPENDS: usize = 32;
@@ -103,4 +103,30 @@ fn an_expiry_that_the_catalog_refuses_shows_as_a_problem() {
     let worker = Worker::start(&sink.with(proxy.spec()));
     (0..2).for_each(|_| append_one(&topic, &[&worker]));
     assert_mentions(&worker.wait_problem("TableMaintenanceFailed").message, &[&table.name, "403"]);
+}
+
+#[test]
+fn rows_that_spark_has_deleted_with_delete_files_stay_deleted() {
+    let spec = json!({"flush": {"records": 2, "interval": "1h"}, "iceberg": {
+        "maintenance": {"keepSnapshots": "1s"},
+        "properties": {"write.delete.mode": "merge-on-read"},
+    }});
+    let (topic, sink, table) = fixture("deletes", 1, spec);
+    let worker = Worker::start(&sink);
+    let append_pair = || append_records(&topic, 2, &[&worker]);
+    (0..3).for_each(|_| append_pair());
+    let files = Vec::from_iter(table.files().into_iter().map(|file| file.url));
+    table.sql("DELETE FROM {table} WHERE n IN (1, 4)");
+    assert!(table.snapshots().iter().any(|snapshot| snapshot["summary"]["added-position-deletes"] == "2"));
+
+    let mut rows = 6;
+    wait::until("the later files to be merged, and snapshots to expire", || {
+        append_pair();
+        rows += 2;
+        table.files().iter().any(|file| file.records > 2) && commits(&worker, "expire") > 0.0
+    });
+    worker.stop();
+    let live = Vec::from_iter(table.files().into_iter().map(|file| file.url));
+    assert!(files.iter().all(|url| live.contains(url)), "a file with deletes was merged");
+    assert_both_find(&table, "true", &Vec::from_iter((0..rows).filter(|n| ![1, 4].contains(n))), live.len());
 }

@@ -2,10 +2,10 @@
 
 use s3sink_tests::iceberg::Reader;
 use s3sink_tests::python::python;
-use s3sink_tests::{Registry, Table, Topic, Worker};
+use s3sink_tests::{Registry, Table, Topic, Worker, wait};
 use serde_json::{Value, json};
 
-use super::{assert_both_find, columns, fixture, record, sink_of};
+use super::{assert_both_find, columns, commits, fixture, record, sink_of};
 
 /// What `produce.py` sends for one input format.
 struct Orders {
@@ -64,6 +64,24 @@ fn avro_values_survive_with_portable_and_with_exact_types() {
     let timeless = orders.store(json!({"output": exact(), "transforms": [{"drop": times}]}));
     for reader in Reader::BOTH {
         timeless.assert_orders(reader, "Avro", "Exact", &times);
+    }
+}
+
+#[test]
+fn values_survive_the_sinks_own_compaction() {
+    let times = ["opens", "closes"];
+    for (format, left_out) in [("Avro", &times[..]), ("Protobuf", &[])] {
+        let orders = Orders::send(format);
+        let spec =
+            json!({"input": orders.input, "output": null, "flush": {"records": 3}, "transforms": [{"drop": times}]});
+        let (sink, table) = sink_of(&orders.topic, spec);
+        let worker = Worker::start(&sink.with(json!({"output": exact()})));
+        table.wait_numbers(0..Orders::COUNT);
+        wait::until("a merged file", || table.files().iter().any(|file| file.records > 3));
+        worker.stop();
+        for reader in Reader::BOTH {
+            table.assert_orders(reader, format, "Exact", left_out);
+        }
     }
 }
 
@@ -163,4 +181,28 @@ fn old_files_and_old_records_are_read_through_added_and_widened_columns() {
     for (filter, n) in [("count < 0", 0), ("ratio < 0.0", 1), ("count > 8", 2), ("price > 1.28", 2)] {
         assert_both_find(&table, filter, &[n], 1);
     }
+}
+
+#[test]
+fn narrow_files_that_are_merged_after_the_table_was_widened_keep_their_values_and_bounds() {
+    let registry = Registry::start(&[]);
+    let spec = json!({"input": registry.input("Avro"), "output": null, "flush": {"records": 2}});
+    let (topic, sink, table) = fixture("narrow", 1, spec);
+    (0..8).for_each(|_| _ = python("produce.py", &["narrow", &topic.name, &registry.url]));
+    python("produce.py", &["wide", &topic.name, &registry.url]);
+    let worker = Worker::start(&sink.with(json!({"iceberg": {"maintenance": {"enabled": false}}})));
+    wait::until("all nine files", || table.current_snapshot_id().is_some() && table.files().len() == 9);
+    worker.stop();
+    let before = table.scan(Reader::PyIceberg, "true").rows;
+
+    let worker = Worker::start(&sink);
+    wait::until("a compaction", || commits(&worker, "compact") > 0.0);
+    assert!(table.files().iter().any(|file| file.records == 16));
+    for reader in Reader::BOTH {
+        assert_eq!(table.scan(reader, "true").rows, before, "{reader:?}");
+    }
+    for filter in ["count < 0", "price < -1.00"] {
+        assert_both_find(&table, filter, &[0; 8], 1);
+    }
+    assert_both_find(&table, "count > 8", &[2], 1);
 }

@@ -107,7 +107,8 @@ impl Partitioning {
                 return Err(format!("has {name}, which is the name of the table's partition {term}; rename it"));
             } else if own == name || (was_its_column && term.transform != PartitionTransform::Identity) {
                 return Err(format!(
-                    "has {name}, which the table and its partition {term} have renamed; rename it to {} too",
+                    "has {name}, which by the name of the partition {own} is the old name of the table's column {0}; \
+                     rename it to {0} too, or if it is another column, add it to the table yourself",
                     term.column
                 ));
             }

@@ -203,7 +203,7 @@ fn a_field_cannot_take_the_name_of_a_partition_or_of_its_renamed_column() {
     assert!(refusal.contains("the name of the table's partition day(at)"), "{refusal}");
     lake.schema.fields[0].name = "time".into();
     let refusal = lake.row(json!({"at": date}), &[0]).unwrap_err();
-    assert!(refusal.contains("rename it to time"), "{refusal}");
+    assert!(refusal.contains("rename it to time") && refusal.contains("add it to the table"), "{refusal}");
 }
 
 #[test]

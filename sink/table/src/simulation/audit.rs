@@ -82,8 +82,20 @@ impl State {
         }
     }
 
-    pub fn audit_commit(&mut self) {
-        self.violation = self.violation.take().or(self.rows().err());
+    /// What other engines have put into the table, and no commit of the sink may change.
+    pub fn others_work(&self) -> Option<BTreeSet<String>> {
+        let metadata = self.metadata()?;
+        let refs = metadata.refs.iter().filter(|(name, _)| *name != "main");
+        let manifests = metadata.current().and_then(|current| self.manifests(current).ok()).into_iter().flatten();
+        let deletes = manifests.filter(|it| it.has_deletes).map(|it| format!("the manifest of deletes {}", it.path));
+        Some(refs.map(|(name, it)| format!("the ref {name} at {}", it.snapshot_id)).chain(deletes).collect())
+    }
+
+    /// `before` is [`Self::others_work`] as a commit of the sink found it.
+    pub fn audit_commit(&mut self, before: Option<BTreeSet<String>>) {
+        let after = self.others_work().unwrap_or_default();
+        let gone = before.iter().flatten().find(|it| !after.contains(*it)).map(|it| format!("{it} is gone"));
+        self.violation = self.violation.take().or(self.rows().err()).or(gone);
     }
 
     /// The rows that the table lacks. Every snapshot that is left must be whole.

@@ -16,6 +16,12 @@ pub enum Slip {
     Rebase,
     /// The position is that of the newest snapshot that has one.
     PositionInSummaries,
+    /// An append that lost a race moves the position all the same.
+    PositionWithoutRows,
+    /// A new snapshot lists only manifests of data.
+    ForgottenDeletes,
+    /// An expiry goes by age alone.
+    ExpiredTag,
 }
 
 impl Catalog for World {
@@ -52,6 +58,7 @@ impl Catalog for World {
                 state.late.push(request.clone());
                 return None;
             }
+            let request = &state.with_slip(request.clone(), self.slip);
             let mut is_applied = state.apply(request);
             if is_applied && is_repeated {
                 state.events.insert("repeated request");
@@ -59,6 +66,11 @@ impl Catalog for World {
             }
             if !is_applied && self.slip == Some(Slip::Rebase) {
                 is_applied = state.rebased(request).is_some_and(|request| state.apply(&request));
+            }
+            if !is_applied && self.slip == Some(Slip::PositionWithoutRows) {
+                let updates =
+                    request["updates"].as_array().unwrap().iter().filter(|it| it["action"] == "set-properties");
+                state.apply(&json!({"updates": Vec::from_iter(updates)}));
             }
             state.events.extend((!is_applied).then_some("conflict").or(is_lost.then_some("lost reply")));
             (!is_lost).then(|| state.metadata().filter(|_| is_applied))
@@ -75,10 +87,32 @@ impl State {
         let is_valid =
             items("requirements").all(|it| holds(it, &table)) && items("updates").all(|it| update(it, &mut table));
         if is_valid {
+            // Other engines change the table at one instant, and so need no requirement.
+            let before = self.others_work().filter(|_| items("requirements").next().is_some());
             self.table = table;
-            self.audit_commit();
+            self.audit_commit(before);
         }
         is_valid
+    }
+
+    fn with_slip(&mut self, mut request: Value, slip: Option<Slip>) -> Value {
+        let update = &mut request["updates"][0];
+        match (slip, update["action"].as_str()) {
+            (Some(Slip::ForgottenDeletes), Some("add-snapshot")) => {
+                let snapshot = &update["snapshot"];
+                let [id, number] = ["snapshot-id", "sequence-number"].map(|name| snapshot[name].as_i64().unwrap());
+                if let Some(list) = self.files.get_mut(snapshot["manifest-list"].as_str().unwrap()) {
+                    let mut manifests = read_list(&list.bytes).unwrap();
+                    manifests.retain(|manifest| !manifest.has_deletes);
+                    list.bytes = write_list(&manifests, id, None, number).into();
+                }
+            }
+            (Some(Slip::ExpiredTag), Some("remove-snapshots")) => {
+                update["snapshot-ids"].as_array_mut().unwrap().push(self.table["refs"]["audit"]["snapshot-id"].clone())
+            }
+            _ => {}
+        }
+        request
     }
 
     fn rebased(&mut self, request: &Value) -> Option<Value> {

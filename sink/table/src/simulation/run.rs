@@ -118,7 +118,7 @@ fn worker(world: &Arc<World>) -> Task {
 }
 
 /// Returns whether it took an entry.
-async fn commit_once(world: &World, table: &SimulatedTable) -> Result<bool, Fault> {
+pub async fn commit_once(world: &World, table: &SimulatedTable) -> Result<bool, Fault> {
     let demand = world.state().demand.clone();
     let Some(opened) = table.open(None).await? else { return Ok(false) };
     let heads = table.heads().await?;
@@ -136,6 +136,6 @@ fn catch_up(world: &World, table: &SimulatedTable) -> Result<(), Fault> {
     outcome
 }
 
-fn poll(task: Pin<&mut (impl Future<Output = ()> + ?Sized)>) -> Poll<()> {
+pub fn poll<F: Future + ?Sized>(task: Pin<&mut F>) -> Poll<F::Output> {
     task.poll(&mut Context::from_waker(Waker::noop()))
 }
