@@ -33,7 +33,10 @@ impl<C: Catalog, F: Files> Table<C, F> {
         let Some(opened) = self.load().await? else { return Ok(false) };
         let (metadata, ends_ms) = (opened.metadata, self.now_ms() + ROUND_MS);
         let manifests = self.manifests(metadata.current()).await?;
-        self.merged_files.borrow_mut().retain(|merged| self.now_ms() < merged.written_ms + HELD_MS);
+        self.merged_files.borrow_mut().retain(|merged| {
+            self.now_ms() < merged.written_ms + HELD_MS
+                && self.manifest_layout(&metadata, merged.group.spec_id).is_some()
+        });
         let plans = self.settings.iceberg.maintenance.compact && self.merged_files.borrow().is_empty();
         let groups = if plans { self.plan(&metadata, &manifests).await? } else { Vec::new() };
         let (mut merged, mut fault) = (self.merged_files.take(), None);

@@ -113,17 +113,18 @@ fn rows_that_spark_has_deleted_with_delete_files_stay_deleted() {
     }});
     let (topic, sink, table) = fixture("deletes", 1, spec);
     let worker = Worker::start(&sink);
-    let append_pair = || append_records(&topic, 2, &[&worker]);
-    (0..3).for_each(|_| append_pair());
+    topic.send_numbered(6);
+    table.wait_numbers(0..6);
     let files = Vec::from_iter(table.files().into_iter().map(|file| file.url));
     table.sql("DELETE FROM {table} WHERE n IN (1, 4)");
-    assert!(table.snapshots().iter().any(|snapshot| snapshot["summary"]["added-position-deletes"] == "2"));
+    let has_the_delete = || table.snapshots().iter().any(|it| it["summary"]["added-position-deletes"] == "2");
+    assert!(has_the_delete());
 
     let mut rows = 6;
-    wait::until("the later files to be merged, and snapshots to expire", || {
-        append_pair();
+    wait::until("the later files to be merged, and the delete's snapshot to expire", || {
+        append_records(&topic, 2, &[&worker]);
         rows += 2;
-        table.files().iter().any(|file| file.records > 2) && commits(&worker, "expire") > 0.0
+        table.files().iter().any(|file| file.records > 2) && !has_the_delete()
     });
     worker.stop();
     let live = Vec::from_iter(table.files().into_iter().map(|file| file.url));

@@ -186,7 +186,7 @@ fn old_files_and_old_records_are_read_through_added_and_widened_columns() {
 #[test]
 fn narrow_files_that_are_merged_after_the_table_was_widened_keep_their_values_and_bounds() {
     let registry = Registry::start(&[]);
-    let spec = json!({"input": registry.input("Avro"), "output": null, "flush": {"records": 2}});
+    let spec = json!({"input": registry.input("Avro"), "output": null, "flush": {"records": 2, "interval": "1h"}});
     let (topic, sink, table) = fixture("narrow", 1, spec);
     (0..8).for_each(|_| _ = python("produce.py", &["narrow", &topic.name, &registry.url]));
     python("produce.py", &["wide", &topic.name, &registry.url]);
