@@ -157,7 +157,7 @@ impl TimeSpelling {
         let cause = || match text.first() {
             _ if is_string => NOT_A_TIME,
             Some(b'-' | b'0'..=b'9') => OUT_OF_RANGE,
-            _ => "is neither text nor a number, so it cannot be a time",
+            _ => "cannot be a time, which is a string or a finite number",
         };
         let nanos = number::scaled(text, digits_to_nanos).ok_or_else(cause)?.value;
         // Nearly every time fits in 64 bits, in which dividing is several times faster.

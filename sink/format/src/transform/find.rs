@@ -144,11 +144,21 @@ pub fn ensure_no_json_text(tree: &Tree<'_>, at: At) -> Result<(), ValueError> {
         return Ok(());
     }
     let scratch = &mut Vec::new();
-    let text = tree.text(at, scratch)?;
+    ValueError::unless(!may_hold_object(tree.text(at, scratch)?), JSON_IN_TEXT)
+}
+
+/// It may be broken, or encoded more than once. A log line such as `[INFO] GET /users/{id}` is not taken for JSON.
+fn may_hold_object(text: &[u8]) -> bool {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii_start();
-    // It may be encoded more than once, and so begin with a quote.
-    let may_hold_object = matches!(text.first(), Some(b'{' | b'[' | b'"')) && text.contains(&b'{');
-    ValueError::unless(!may_hold_object, JSON_IN_TEXT)
+    let skipping = |text, passed: &[u8]| {
+        let text: &[u8] = text;
+        &text[text.iter().take_while(|byte| passed.contains(byte)).count()..]
+    };
+    // Escaped white space may stand before the quote, and .NET escapes that by its number.
+    let begins_with_name =
+        |members| matches!(skipping(members, b" \t\r\n\\trn"), [b'"' | b'\'', ..] | [b'u', b'0', b'0', b'2', b'2', ..]);
+    skipping(text, b" \t\r\n[").starts_with(b"{")
+        || (matches!(text.first(), Some(b'[' | b'"')) && text.split(|&byte| byte == b'{').skip(1).any(begins_with_name))
 }
 
 pub fn can_enter(tree: &Tree<'_>, at: At) -> bool {

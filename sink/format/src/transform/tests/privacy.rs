@@ -132,10 +132,14 @@ fn a_field_in_a_form_that_its_step_cannot_reach_makes_a_bad_record() {
         let error = after(&steps, text).unwrap_err();
         assert!(error.contains(cause) && !error.contains("secret"), "{steps}: {error}");
     }
-    let object = json!({"email": "secret"}).to_string();
-    for user in [json!(object).to_string(), format!("\u{feff}{object}"), format!("[null, {object}]")] {
+    let object = format!("{:#}", json!({"email": "secret"}));
+    let twice = json!(object).to_string();
+    let (of_dotnet, of_python) = (twice.replace("\\\"", "\\u0022"), "[None, {'email': 'secret'}]".into());
+    for user in [twice, of_dotnet, of_python, format!("\u{feff}{object}"), format!("[null, {object}]")] {
         let error = after(&json!([{"drop": ["user.email"]}]), &json!({"user": user}).to_string()).unwrap_err();
         assert!(error.contains("inside a string"), "{user}: {error}");
     }
-    assert_eq!(after(&json!([{"drop": ["user.email"]}]), r#"{"user":"[gone]"}"#).unwrap(), r#"{"user":"[gone]"}"#);
+    for text in [r#"{"user":"[gone]"}"#, r#"{"user":"[INFO] GET /users/{id}"}"#] {
+        assert_eq!(after(&json!([{"drop": ["*.email"]}]), text).unwrap(), text);
+    }
 }

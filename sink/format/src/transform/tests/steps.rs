@@ -255,6 +255,6 @@ fn a_written_tombstone_is_filtered_once_and_needs_a_field() {
 fn a_cast_to_a_time_names_the_type_as_the_cause() {
     for value in ["true", "[1]", r#"{"x":1}"#] {
         let error = after(&json!([{"cast": {"path": "a", "type": "timestamp"}}]), &format!(r#"{{"a":{value}}}"#));
-        assert!(error.as_ref().unwrap_err().contains("neither text nor a number"), "{error:?}");
+        assert!(error.as_ref().unwrap_err().contains("cannot be a time"), "{error:?}");
     }
 }
