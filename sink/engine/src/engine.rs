@@ -232,6 +232,15 @@ impl Engine {
         self.context.budget.record_bytes()
     }
 
+    /// What a running job has just spilled is still in [`Self::buffered_bytes`], and must not count twice.
+    pub fn spooled_bytes(&self) -> usize {
+        let batches = || self.chains.iter().flat_map(Chain::batches);
+        if batches().any(|batch| batch.is_in_job) {
+            return batches().map(|batch| batch.summary.spooled_bytes).sum();
+        }
+        self.context.settings.new_batches.config.spool.used_bytes()
+    }
+
     /// The share in use of whatever is scarcest now: threads, upload memory or store requests.
     pub fn utilisation(&self) -> f64 {
         self.context.budget.utilisation()

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use s3sink_engine::buffer::Spool;
 use s3sink_engine::{Command, Engine, Event, Lane, Pruning, Request, Settings, Time};
 use s3sink_kafka::{AdviceCollector, Connection, Discovery, GroupConsumer, KafkaEvent, ProblemSlot, Reader, Requests};
 use s3sink_ledger::{Fault, PartitionId};
@@ -65,7 +64,6 @@ pub struct Driver {
     tokio: Handle,
     cleanups: JoinSet<()>,
     status: Arc<StatusRegistry>,
-    spool: Arc<Spool>,
     /// Rebalances that wait for these partitions. Once the worker is stopping, they wait until it leaves the group.
     revocations: Vec<(BTreeSet<PartitionId>, Sender<()>)>,
     stop_by: Option<Instant>,
@@ -81,7 +79,7 @@ impl Driver {
         tables: Option<Service>,
         (mailbox, messages): (Mailbox, Receiver<Message>),
     ) -> Result<Self, Fault> {
-        let Worker { sink, limits, spool, status, .. } = worker;
+        let Worker { sink, limits, status, .. } = worker;
         let events = mailbox.for_kafka();
         let consumer = GroupConsumer::join(connection.clone(), events.clone(), status.clone())?;
         let (dead_letter_topic, name) = (sink.spec.errors.dead_letter_topic.as_deref(), sink.metadata.name.as_deref());
@@ -113,7 +111,6 @@ impl Driver {
             tokio: Handle::current(),
             cleanups: JoinSet::new(),
             status: status.clone(),
-            spool: spool.clone(),
             revocations: Vec::new(),
             stop_by: None,
             is_settled: true,
@@ -297,7 +294,7 @@ impl Driver {
             is_stuck: self.engine.is_stuck(),
             totals: self.engine.totals().clone(),
             buffered_bytes: self.engine.buffered_bytes(),
-            spooled_bytes: self.spool.used_bytes(),
+            spooled_bytes: self.engine.spooled_bytes(),
         });
     }
 

@@ -17,6 +17,33 @@ fn parts_that_wait_for_the_store_are_spooled_only_once_it_stays_silent() {
 }
 
 #[test]
+fn rows_that_a_running_job_has_spilled_are_not_reported_twice() {
+    let mut world = World::new(json!({"partitionBy": [{"field": {"path": "tenant"}}]}), 1, |_| false);
+    let mut job = None;
+    for offset in 0..1_000 {
+        let value = format!(r#"{{"tenant":{},"padding":"{}"}}"#, offset % 100, "x".repeat(RECORD_BYTES));
+        let mut chunk = Chunk::default();
+        chunk.push(&Record { offset, value: Some(value.as_bytes()), ..Record::default() });
+        world.engine.apply(Event::Input(world.streams[&0].0, Input::Records(chunk)), world.now);
+        for command in world.engine.decide(world.now) {
+            if let Command::Request(ticket, request @ Request::Work(..)) = command {
+                job = Some((ticket, world.answer(request)));
+            }
+        }
+        if world.spool.used_bytes() > 0 {
+            break;
+        }
+        job.take()
+            .into_iter()
+            .for_each(|(ticket, reply)| world.engine.apply(Event::Reply(ticket, Ok(reply)), world.now));
+    }
+    let (ticket, reply) = job.expect("a job has spilled");
+    assert_eq!(world.engine.spooled_bytes(), 0);
+    world.tell(Event::Reply(ticket, Ok(reply)));
+    assert!(world.engine.spooled_bytes() > 0);
+}
+
+#[test]
 fn a_batch_that_is_stuck_holds_up_the_other_partitions_only_once() {
     for spool in ["1Gi", "0"] {
         let by_tenant = json!([{"field": {"path": "tenant"}}]);
