@@ -221,3 +221,20 @@ fn a_store_that_lists_the_same_page_again_is_reported() {
     world.wait(MINUTE_MS);
     assert_eq!(world.problems(), ["StoreRefused"]);
 }
+
+#[test]
+fn a_busy_worker_leaves_gaps_for_the_owners_of_other_partitions_unless_it_is_leaving() {
+    for (has_others, is_leaving, entries) in [(false, false, 2), (true, false, 1), (true, true, 2)] {
+        let mut world = World::new(json!({"partitionBy": [], "flush": {"scope": "Topic", "records": 1}}), 2, |_| false);
+        world.partitions -= i32::from(has_others);
+        world.restart();
+        world.wait(5_000);
+        (0..2).for_each(|_| world.deliver(0, 0, "{}"));
+        if is_leaving {
+            world.tell(Event::Revoked { partitions: world.ids(), grace: Duration::from_secs(20) });
+        }
+        assert_eq!(world.tokens.len(), entries, "{has_others} {is_leaving}");
+        world.wait(1_000);
+        assert_eq!(world.tokens.len(), 2);
+    }
+}

@@ -12,7 +12,7 @@ use crate::time::{Instant, Time};
 /// It does not grow, or those who have waited longest would try least often.
 pub(super) const PAUSE_AFTER_LOSS: Duration = Duration::from_millis(200);
 const ROUND: Duration = Duration::from_secs(8);
-/// Of a round. Scheduled flushes, which begin at its second 0 or 4, mostly pass it by.
+/// Of a round. A full minute, at which most scheduled flushes begin, is its second 0 or 4.
 const RESERVED_MS: Range<i64> = 5_000..7_000;
 const LONG_WAIT: Duration = Duration::from_secs(4);
 /// What a worker that loses no race leaves between its entries in the reserved time.
